@@ -1,0 +1,46 @@
+"""What the benchmark scripts share: saved results and Markdown tables."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
+class Results:
+    """Saves each result as it finishes, so that a stopped benchmark resumes where it was.
+
+    Delete output/benchmarks/ to measure afresh.
+    """
+
+    def __init__(self, name):
+        self.folder = Path("output", "benchmarks", name)
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def get(self, key, compute, *arguments):
+        path = self.folder / f"{key}.json"
+        if not path.exists():
+            start = time.perf_counter()
+            text = json.dumps(compute(*arguments), default=float)
+            path.with_suffix(".partial").write_text(text)
+            path.with_suffix(".partial").replace(path)
+            print(f"{key} ({time.perf_counter() - start:.0f} s): {text[:300]}", flush=True)
+        return json.loads(path.read_text())
+
+
+def spread(values, digits=2):
+    """The mean and the standard deviation."""
+    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1):.{digits}f}"
+
+
+def print_table(header, rows):
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |")
+
+
+def print_target(text, met):
+    print(f"{'MET' if met else 'MISSED'}: {text}")

@@ -1,0 +1,40 @@
+"""Contextual Explanation Networks for Keras 3.
+
+A network reads the context and produces a simple model over interpretable attributes. That
+model makes the prediction, so it is an exact explanation of it.
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from cen import constraints, layers, regularizers
+from cen._explain.api import explain
+from cen.explanations._explanation import Explanation
+
+if TYPE_CHECKING:
+    from cen import analysis, datasets
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Explanation",
+    "analysis",
+    "constraints",
+    "datasets",
+    "explain",
+    "layers",
+    "regularizers",
+]
+
+_LAZY = ("analysis", "datasets")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _LAZY:
+        return importlib.import_module(f"cen.{name}")
+    raise AttributeError(f"module 'cen' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

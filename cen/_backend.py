@@ -1,0 +1,87 @@
+"""The only code that knows which back end Keras runs on."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from cen._types import Tensor
+
+
+def is_sparse(tensor: Tensor) -> bool:
+    """Whether a back-end tensor is sparse."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        return isinstance(tensor, tf.SparseTensor)
+    if keras.backend.backend() == "jax":
+        from jax.experimental import sparse
+
+        return isinstance(tensor, sparse.JAXSparse)
+    return False
+
+
+def densify(tensor: Tensor) -> Tensor:
+    return keras.ops.convert_to_tensor(tensor, sparse=False) if is_sparse(tensor) else tensor
+
+
+def to_host(value: Any) -> Any:
+    """Turns any framework's tensor into a NumPy array, or a SciPy one if it is sparse.
+
+    A `tf.data` pipeline or a PyTorch loader may feed any back end, so the tensor's own type
+    decides.
+    """
+    if isinstance(value, np.ndarray):
+        return value
+    tf, torch = sys.modules.get("tensorflow"), sys.modules.get("torch")
+    if tf is not None and isinstance(value, tf.SparseTensor):
+        if len(value.shape) != 2:
+            return tf.sparse.to_dense(tf.sparse.reorder(value)).numpy()
+        from scipy import sparse
+
+        entries = (value.values.numpy(), tuple(value.indices.numpy().T))
+        return sparse.csr_array(entries, shape=tuple(value.dense_shape.numpy()))
+    if torch is not None and isinstance(value, torch.Tensor):
+        return value.detach().cpu().numpy()
+    return np.asarray(densify(value))
+
+
+def from_host(value: Any) -> Tensor:
+    """Turns a NumPy or SciPy array into a model's input."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        if not hasattr(value, "tocoo"):
+            return tf.convert_to_tensor(value)
+        coo = value.tocoo()
+        indices = np.stack([coo.row, coo.col], axis=1)
+        return tf.sparse.reorder(tf.SparseTensor(indices, coo.data, coo.shape))
+    # PyTorch takes no sparse inputs, and JAX would recompile for each count of non-zeros.
+    value = value.toarray() if hasattr(value, "tocoo") else value
+    if keras.backend.backend() == "torch":
+        return keras.ops.convert_to_tensor(np.require(value, requirements=["C", "W"]))
+    return value
+
+
+def compile_inference(
+    function: Callable[[Any], Any], variables: Sequence[keras.Variable], *, jit_compile: bool
+) -> Callable[[Any], Any]:
+    """Compiles `function` so that each call reads the current values of `variables`."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        return tf.function(function, autograph=False, reduce_retracing=True, jit_compile=jit_compile)
+    if keras.backend.backend() == "jax":
+        import jax
+
+        def stateless(values: list[Tensor], inputs: Any) -> Any:
+            with keras.StatelessScope(list(zip(variables, values, strict=True))):
+                return function(inputs)
+
+        compiled = jax.jit(stateless) if jit_compile else stateless
+        return lambda inputs: compiled([variable.value for variable in variables], inputs)
+    import torch
+
+    return torch.no_grad()(function)

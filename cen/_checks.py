@@ -1,0 +1,70 @@
+"""Argument checks shared by the whole package."""
+
+import importlib
+import math
+import numbers
+from collections import Counter
+from collections.abc import Collection, Iterable
+from types import ModuleType
+from typing import Any
+
+
+def integer(name: str, value: Any, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ValueError(
+            f"`{name}` must be an integer of at least {minimum}. Received: {name}={value!r}"
+        )
+    return int(value)
+
+
+def non_negative(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(
+            f"`{name}` must be a finite number, zero or more. Received: {name}={value!r}"
+        )
+    return float(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"`{name}` must be one of {list(options)}. Received: {name}={value!r}")
+    return value
+
+
+def names(argument: str, values: Iterable[Any], count: int, what: str) -> tuple[str, ...]:
+    """Returns `count` distinct strings, one for each of the `what`."""
+    if isinstance(values, str | set | frozenset | dict):
+        raise ValueError(
+            f"`{argument}` must be a list of names, in order. Received: {argument}={values!r}"
+        )
+    result = tuple(str(value) for value in values)
+    if len(result) != count:
+        raise ValueError(
+            f"`{argument}` needs one name for each of the {count} {what}. "
+            f"Received {len(result)}: {listing(result)}"
+        )
+    repeated = [name for name, times in Counter(result).items() if times > 1]
+    if repeated:
+        raise ValueError(f"`{argument}` must not repeat a name. Repeated: {listing(repeated)}")
+    return result
+
+
+def listing(values: Iterable[Any], limit: int = 10) -> str:
+    """Lists the first few values for a message."""
+    items = [value.item() if hasattr(value, "item") else value for value in values]
+    shown = ", ".join(repr(item) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
+
+
+def optional_import(module: str, *, extra: str | None = None) -> ModuleType:
+    """Imports an optional dependency, or says how to install it."""
+    package = module.partition(".")[0]
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != package:
+            raise
+        fix = f"Run `pip install {package}`"
+        if extra:
+            fix += f', or install keras-cen with its `{extra}` extra: `pip install ".[{extra}]"`'
+        raise ImportError(f"This feature needs the `{package}` package. {fix}.") from error

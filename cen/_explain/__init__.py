@@ -1,0 +1,1 @@
+"""Finds a contextual layer in a model and reads it out."""

@@ -1,0 +1,169 @@
+"""`cen.explain`."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from cen import _checks, _progress
+from cen._explain import batches, names
+from cen._explain.readout import Readout
+from cen._types import Array
+from cen.explanations._explanation import Explanation
+from cen.explanations._parts import Parts
+
+
+def explain(
+    model: keras.Model,
+    inputs: Any,
+    *,
+    layer: str | keras.layers.Layer | None = None,
+    attribute_names: Sequence[Any] | None = None,
+    output_names: Sequence[Any] | None = None,
+    batch_size: int = 256,
+    verbose: bool = True,
+) -> Explanation:
+    """Returns the linear model that a contextual layer applied to each row.
+
+    It takes one forward pass, in inference mode. It explains the contextual layer's output: any
+    layers after that one are not part of the explanation.
+
+    Args:
+        model: A Functional, Sequential or subclassed model that calls a contextual layer, at any
+            depth.
+        inputs: Whatever `model.predict` takes: arrays, DataFrames, a list or dict of them, a
+            `tf.data.Dataset`, a `PyDataset` or another finite iterable of batches.
+        layer: The layer or its name, if the model has several.
+        attribute_names: By default, the names of the DataFrame columns that the attributes come
+            from, or else "attribute 0" and so on.
+        output_names: One for each output. A lone sigmoid unit also takes both classes' names,
+            the negative first.
+        batch_size: Rows in one forward pass. A dataset keeps its own batches.
+        verbose: Whether a run of more than two seconds shows a progress bar.
+
+    Returns:
+        A `cen.Explanation`. A warning names any rows that hold NaN or infinity.
+
+    Example:
+        ```python
+        explanation = cen.explain(model, [images, surveys], attribute_names=questions)
+        print(explanation[0])
+        ```
+    """
+    parts, _ = read_out(
+        Readout.of(model, layer), inputs, attribute_names, output_names, batch_size, verbose
+    )
+    return Explanation._of(parts)
+
+
+def read_out(
+    readout: Readout,
+    inputs: Any,
+    attribute_names: Sequence[Any] | None = None,
+    output_names: Sequence[Any] | None = None,
+    batch_size: int = 256,
+    verbose: bool = True,
+) -> tuple[Parts, Array | None]:
+    """Returns the explanation's parts, and the layer's context if the read-out includes it."""
+    batch_size = _checks.integer("batch_size", batch_size)
+    arrays = None
+    if batches.is_stream(inputs):
+        count, source = batches.count_batches(inputs), batches.from_stream(inputs)
+    else:
+        arrays = batches.to_arrays(inputs)
+        count = -(-batches.count_rows(arrays) // batch_size)
+        source = batches.from_arrays(arrays, batch_size)
+
+    pieces = _run(readout, _progress.track(source, count, "Explaining", "batch", verbose))
+    first = next(pieces, None)
+    if first is None:
+        raise ValueError("`inputs` has no rows, so there is nothing to explain.")
+    # Names are checked now, so that a slip in them does not cost a long run.
+    shared = readout.layer._snapshot()
+    if attribute_names is None and arrays is not None:
+        attribute_names = names.column_names(readout, inputs, arrays)
+    shared |= _name_axes(shared, attribute_names, output_names)
+
+    collected = [first, *pieces]
+    fields: dict[str, Any] = {name: _join([piece.pop(name) for piece in collected]) for name in list(first)}
+    finite, context = fields.pop("finite"), fields.pop("context", None)
+    labels = names.row_labels(None if arrays is None else inputs, len(finite))
+    parts = Parts(**fields, **shared, **labels)
+    _warn_if_not_finite(parts, finite)
+    return parts, context
+
+
+def _run(readout: Readout, source: Iterable[batches.Batch]) -> Iterator[dict[str, Array]]:
+    for inputs, rows in source:
+        fields = readout(inputs)
+        size = batches.count_rows(inputs)
+        if len(fields["attributes"]) != size:
+            raise ValueError(
+                f"The layer received {len(fields['attributes'])} rows for a batch of {size}, so "
+                "its explanations cannot be matched to rows. Contextual layers take a steps axis "
+                "themselves: do not fold it into the rows."
+            )
+        # The inputs too, because a ReLU can turn NaN into a plausible number.
+        checked = [*keras.tree.flatten(inputs), fields["attributes"], fields["codes"]]
+        fields["finite"] = np.logical_and.reduce(
+            [_finite_rows(a) for a in checked if isinstance(a, np.ndarray) and a.dtype.kind == "f"]
+        )
+        yield {name: value[:rows] for name, value in fields.items()}
+
+
+def _finite_rows(array: Array) -> Array:
+    return np.isfinite(array).reshape(len(array), -1).all(axis=1)
+
+
+def _join(pieces: list[Array]) -> Array:
+    """Concatenates batches. Shorter sequences gain zeros, which their masks read as padding."""
+    if pieces[0].ndim > 1 and len({piece.shape[1] for piece in pieces}) > 1:
+        steps = max(piece.shape[1] for piece in pieces)
+        rest = [(0, 0)] * (pieces[0].ndim - 2)
+        pieces = [np.pad(piece, [(0, 0), (0, steps - piece.shape[1]), *rest]) for piece in pieces]
+    return np.concatenate(pieces)
+
+
+def _name_axes(
+    shared: dict[str, Any],
+    attribute_names: Sequence[Any] | None,
+    output_names: Sequence[Any] | None,
+) -> dict[str, Any]:
+    _, width, outputs = shared["atoms"].shape
+    if attribute_names is None:
+        attribute_names = [f"attribute {i}" for i in range(width)]
+    result: dict[str, Any] = {
+        "attribute_names": _checks.names("attribute_names", attribute_names, width, "attributes")
+    }
+    is_binary = shared["link"] == "sigmoid" and outputs == 1
+    if output_names is None:
+        word = "class" if shared["link"] in ("softmax", "log_softmax") else "output"
+        output_names = (
+            ["class 0", "class 1"] if is_binary else [f"{word} {i}" for i in range(outputs)]
+        )
+    if is_binary and len(output_names) == 2:
+        negative, positive = _checks.names("output_names", output_names, 2, "classes")
+        return result | {"output_names": (positive,), "negative_name": negative}
+    return result | {
+        "output_names": _checks.names("output_names", output_names, outputs, "outputs")
+    }
+
+
+def _warn_if_not_finite(parts: Parts, finite: Array) -> None:
+    if not (np.isfinite(parts.atoms).all() and np.isfinite(parts.atom_bias).all()):
+        raise ValueError(
+            "The layer's weights hold NaN or infinity, so training went wrong. Check the training "
+            "data for missing values, or lower the learning rate, and train a new model."
+        )
+    if not finite.all():
+        positions = np.flatnonzero(~finite)
+        where = f"positions {_checks.listing(positions)}"
+        if not np.array_equal(parts.labels[0][positions], positions):
+            where += f" (labels {_checks.listing(parts.labels[0][positions])})"
+        warnings.warn(
+            f"The rows at {where} hold NaN or infinity, in the inputs or inside the model. Do not "
+            "trust their explanations; impute or drop those values. Other rows are unaffected.",
+            stacklevel=4,
+        )

@@ -1,0 +1,126 @@
+"""Turns whatever `model.predict` takes into batches of NumPy or SciPy arrays."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from cen import _backend, _checks
+
+
+class Batch(NamedTuple):
+    inputs: Any
+    rows: int  # any rows after these are padding
+
+
+def is_pandas(value: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+
+
+def is_stream(inputs: Any) -> bool:
+    """Whether the inputs are an iterable of batches, and not arrays."""
+    if isinstance(inputs, keras.utils.PyDataset):
+        return True
+    is_structure = isinstance(inputs, list | tuple | dict | str | bytes)
+    return isinstance(inputs, Iterable) and not is_structure and not hasattr(inputs, "shape")
+
+
+def to_arrays(inputs: Any) -> Any:
+    """Converts each array of a nested structure, and checks that all have the same rows."""
+    arrays = keras.tree.map_structure(_to_array, inputs)
+    counts = [array.shape[0] for array in keras.tree.flatten(arrays) if array is not None]
+    if len(set(counts)) > 1:
+        raise ValueError(f"All inputs must have the same number of rows. Received {counts} rows.")
+    return arrays
+
+
+def count_rows(arrays: Any) -> int:
+    return next((a.shape[0] for a in keras.tree.flatten(arrays) if a is not None), 0)
+
+
+def take_rows(arrays: Any, rows: Any) -> Any:
+    return keras.tree.map_structure(lambda array: None if array is None else array[rows], arrays)
+
+
+def from_arrays(arrays: Any, batch_size: int) -> Iterator[Batch]:
+    """Batches of one size, a power of two if the data is small, so that few shapes are compiled."""
+    total = count_rows(arrays)
+    size = min(batch_size, 1 << max(total - 1, 0).bit_length())
+    for start in range(0, total, size):
+        stop = start + size
+        rows = slice(start, stop) if stop <= total else np.arange(start, stop).clip(max=total - 1)
+        yield Batch(take_rows(arrays, rows), min(stop, total) - start)
+
+
+def count_batches(stream: Any) -> int | None:
+    """The length of a stream if it is known. An endless one is an error."""
+    endless = False
+    if isinstance(stream, keras.utils.PyDataset):
+        endless = stream.num_batches is None
+        if not endless:
+            return int(stream.num_batches)
+    elif hasattr(stream, "cardinality"):
+        endless = int(stream.cardinality()) == -1
+    if endless:
+        raise ValueError(
+            "The dataset never ends. Pass a finite one: for example, drop `.repeat()` or add "
+            "`.take(batches)`."
+        )
+    with contextlib.suppress(TypeError):
+        return len(stream)
+    return None
+
+
+def from_stream(stream: Any) -> Iterator[Batch]:
+    """As in Keras, an item that is a tuple holds inputs, then targets, then sample weights."""
+    items = stream
+    if isinstance(stream, keras.utils.PyDataset):
+        items = (stream[position] for position in range(stream.num_batches))
+    for item in items:
+        arrays = to_arrays(keras.utils.unpack_x_y_sample_weight(item)[0])
+        if count_rows(arrays):
+            yield Batch(arrays, count_rows(arrays))
+
+
+def _to_array(value: Any) -> Any:
+    if value is None:  # an optional input
+        return None
+    if not hasattr(value, "shape") or len(value.shape) == 0:
+        raise TypeError(
+            "Inputs must be arrays or DataFrames with a rows axis, a list or dict of them, or a "
+            "batched dataset. Wrap a list of numbers in `np.array`, and select one row with "
+            f"`array[i:i + 1]`. Received a {type(value).__name__}"
+        )
+    if is_pandas(value):
+        array = _from_frame(value.to_frame() if value.ndim == 1 else value)
+    else:
+        array = value if hasattr(value, "tocsr") else _backend.to_host(value)
+    if hasattr(array, "tocsr"):
+        array = array.tocsr()
+    if array.dtype.kind == "f" and array.dtype != keras.config.floatx():
+        return array.astype(keras.config.floatx())
+    return array
+
+
+def _from_frame(frame: Any) -> Any:
+    text = [name for name, dtype in frame.dtypes.items() if not _holds_numbers(dtype)]
+    if not text:
+        if frame.isna().to_numpy().any() or len(set(frame.dtypes)) > 1:
+            return frame.astype("float64").to_numpy()
+        return np.asarray(frame.to_numpy(), getattr(frame.dtypes.iloc[0], "numpy_dtype", None))
+    array = frame.to_numpy(dtype=object)
+    # A frame of nothing but strings may be meant for a text layer.
+    if all(isinstance(cell, str | bytes) for cell in array.flat):
+        return array
+    raise ValueError(
+        f"These columns do not hold numbers: {_checks.listing(text)}. Convert or encode them as "
+        "you did for training, for example with `pd.to_numeric` or `pd.get_dummies`."
+    )
+
+
+def _holds_numbers(dtype: Any) -> bool:
+    return (dtype.categories.dtype if hasattr(dtype, "categories") else dtype).kind in "biuf"

@@ -1,0 +1,83 @@
+"""Carries DataFrames' column names and row labels over to an explanation."""
+
+import warnings
+from typing import Any
+
+import keras
+import numpy as np
+
+from cen._explain import batches
+from cen._explain.readout import Readout
+from cen._types import Array
+
+
+def row_labels(inputs: Any, rows: int) -> dict[str, Any]:
+    """The `labels` and `label_names` fields of `Parts`."""
+    indexes = [one.index for one in keras.tree.flatten(inputs) if batches.is_pandas(one)]
+    if not indexes:
+        return {"labels": (np.arange(rows),)}
+    # A default index is usually what a conversion left behind, so any other says more.
+    index = next((one for one in indexes if not np.array_equal(one, range(rows))), indexes[0])
+    if not all(index.equals(other) for other in indexes):
+        warnings.warn(
+            "The DataFrames have different indexes. Rows are matched by position, as in "
+            "`model.predict`, and not by label. If that is wrong, align them with `.loc`.",
+            stacklevel=4,
+        )
+    levels = (index.get_level_values(level).to_numpy(copy=True) for level in range(index.nlevels))
+    return {"labels": tuple(levels), "label_names": tuple(index.names)}
+
+
+def column_names(readout: Readout, inputs: Any, arrays: Any) -> list[Any] | None:
+    """Each attribute's column name, if each comes from one column of its own.
+
+    Widths cannot tell which input holds the attributes, and the model may scale, reorder or
+    slice the columns. So we change columns and watch which attributes move.
+    """
+    flat = keras.tree.flatten(arrays)
+    frames = {
+        position: [one.name] if one.ndim == 1 else list(one.columns)
+        for position, one in enumerate(keras.tree.flatten(inputs))
+        if batches.is_pandas(one) and flat[position].dtype.kind in "biuf"
+    }
+    columns = [name for names in frames.values() for name in names]
+    if not columns:
+        return None
+    key = tuple((position, len(names)) for position, names in frames.items())
+    if readout.column_sources.get(key) is None:
+        readout.column_sources[key] = _trace_columns(readout, arrays, list(frames), len(columns))
+    sources = readout.column_sources[key]
+    if sources is not None:
+        names = [columns[source] for source in sources]
+        if None not in names and len(set(map(str, names))) == len(names):
+            return names
+    return None
+
+
+def _trace_columns(readout: Readout, arrays: Any, positions: list[int], count: int) -> Array | None:
+    # Probe rows: nothing changed, everything changed, then for each bit of a column's number the
+    # columns that have it, and those that lack it.
+    bits = (np.arange(count) >> np.arange(max(count - 1, 1).bit_length())[:, None] & 1).astype(bool)
+    changed = np.vstack([np.zeros(count, bool), np.ones(count, bool), bits, ~bits])
+    flat = keras.tree.flatten(batches.take_rows(arrays, np.zeros(len(changed), int)))
+    start = 0
+    for position in positions:
+        column_count = flat[position].shape[1]
+        original = np.nan_to_num(flat[position], posinf=0, neginf=0)
+        other = (np.abs(original) < 0.5).astype(original.dtype)  # 0 and 1 are valid ids too
+        flat[position] = np.where(changed[:, start : start + column_count], other, original)
+        start += column_count
+    try:
+        attributes = readout(keras.tree.pack_sequence_as(arrays, flat))["attributes"]
+    except Exception:  # the model may refuse made-up rows in any way, and names are optional
+        return None
+    if attributes.ndim != 2:
+        return None
+
+    distance = np.abs(attributes[:, None] - attributes[:2])  # (probes, 2, attributes)
+    moved = distance[:, 1] < distance[:, 0]
+    is_one_or_other = distance.min(axis=1) < 0.01 * distance[0, 1]
+    sources = (1 << np.arange(len(bits))) @ moved[2 : 2 + len(bits)]
+    if not is_one_or_other.all() or sources.max() >= count:
+        return None
+    return sources if np.array_equal(moved, changed[:, sources]) else None

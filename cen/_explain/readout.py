@@ -1,0 +1,128 @@
+"""Runs a model, and returns what one of its contextual layers saw."""
+
+import weakref
+from typing import Any
+
+import keras
+import numpy as np
+
+from cen import _backend, _checks
+from cen._types import Array, Tensor
+from cen.layers import _recording
+from cen.layers._base import ContextualLayer
+
+_CACHE: "weakref.WeakKeyDictionary[keras.Model, dict[Any, Readout]]" = weakref.WeakKeyDictionary()
+
+
+class Readout:
+    """A compiled forward pass. It holds the model weakly, so that a cache cannot keep it alive."""
+
+    def __init__(self, model: keras.Model, wanted: Any, with_context: bool) -> None:
+        self._model = weakref.ref(model)
+        self._wanted = weakref.ref(wanted) if isinstance(wanted, ContextualLayer) else wanted
+        self._with_context = with_context
+        self._calls: list[weakref.ref[ContextualLayer]] = []
+        self.fingerprint = _fingerprint(model)
+        self.column_sources: dict[Any, Array | None] = {}  # see `names.py`
+        self._run = _backend.compile_inference(
+            self._forward, model.variables, jit_compile=bool(model.jit_compile)
+        )
+
+    @classmethod
+    def of(cls, model: Any, layer: Any, with_context: bool = False) -> "Readout":
+        if not isinstance(model, keras.Model):
+            raise TypeError(
+                "`model` must be the `keras.Model` that holds the contextual layer. "
+                f"Received a {type(model).__name__}"
+            )
+        if not (layer is None or isinstance(layer, str | ContextualLayer)):
+            raise TypeError(
+                f"`layer` must be a contextual layer or its name. Received: layer={layer!r}"
+            )
+        if not model.built:
+            raise ValueError("The model has no weights yet. Fit it, load it or call it first.")
+        readouts = _CACHE.setdefault(model, {})
+        key = (weakref.ref(layer) if isinstance(layer, ContextualLayer) else layer, with_context)
+        if key not in readouts or readouts[key].fingerprint != _fingerprint(model):
+            readouts[key] = cls(model, layer, with_context)
+        return readouts[key]
+
+    @property
+    def layer(self) -> ContextualLayer:
+        """The chosen layer, known once a batch has run."""
+        matches = self._matches()
+        if len(matches) != 1:
+            raise ValueError(self._problem())
+        return self._called()[matches[0]]
+
+    def __call__(self, inputs: Any) -> dict[str, Array]:
+        tensors = keras.tree.map_structure(
+            lambda array: None if array is None else _backend.from_host(array), inputs
+        )
+        fields = self._run(tensors)
+        if not fields:
+            raise ValueError(self._problem())
+        return {name: np.asarray(_backend.to_host(value)) for name, value in fields.items()}
+
+    def _forward(self, inputs: Any) -> dict[str, Tensor]:
+        model: Any = self._model()
+        with _recording.recording() as calls:
+            model(inputs, training=False)
+        self._calls = [weakref.ref(layer) for layer, _ in calls]
+        matches = self._matches()
+        if len(matches) != 1:
+            return {}  # raised outside, where no tracer rewrites the message
+        state = calls[matches[0]][1]
+        fields = {"codes": state.codes, "log_codes": state.log_codes, "spread": state.spread}
+        fields = {name: value for name, value in fields.items() if value is not None}
+        if len(state.codes.shape) > len(state.context.shape):  # the steps axis of length one
+            fields = {name: value[:, 0] for name, value in fields.items()}
+        fields["attributes"] = _backend.densify(state.attributes)
+        if len(state.attributes.shape) == 3:
+            everything = keras.ops.ones_like(state.attributes[..., 0], dtype="bool")
+            fields["mask"] = everything if state.real is None else state.real
+        if self._with_context:
+            fields["context"] = state.context
+        return fields
+
+    def _called(self) -> list[ContextualLayer]:
+        return [layer for reference in self._calls if (layer := reference()) is not None]
+
+    def _matches(self) -> list[int]:
+        wanted = self._wanted() if isinstance(self._wanted, weakref.ref) else self._wanted
+        return [
+            position
+            for position, layer in enumerate(self._called())
+            if wanted is None or wanted is layer or wanted == layer.name
+        ]
+
+    def _problem(self) -> str:
+        called = self._called()
+        matched = {id(called[position]): called[position] for position in self._matches()}
+        found = _checks.listing(dict.fromkeys(layer.name for layer in called))
+        if not called:
+            model: Any = self._model()
+            kinds = _checks.listing(dict.fromkeys(type(layer).__name__ for layer in model.layers))
+            return (
+                f"The model calls no contextual layer. Found: {kinds}. "
+                "Replace its last Dense layer with `cen.layers.ContextualDense`."
+            )
+        if not matched:
+            wanted: Any = self._wanted
+            name = wanted if isinstance(wanted, str) else wanted().name
+            return f"The model does not call the contextual layer {name!r}. Found: {found}."
+        if len(matched) == 1:
+            return (
+                f"The model calls the layer {next(iter(matched.values())).name!r} "
+                f"{len(self._matches())} times, so a row has several explanations. Build a model "
+                "that makes only the call you want, and explain that."
+            )
+        return (
+            f"The model has {len(matched)} contextual layers: {found}. Choose one with `layer=`, "
+            "by its name or, if names repeat, by passing the layer itself."
+        )
+
+
+def _fingerprint(model: keras.Model) -> tuple[Any, ...]:
+    """Changes when a compiled pass would be out of date. New values of weights do not count."""
+    return (model.jit_compile, *map(id, model.layers), *map(id, model.variables))

@@ -1,0 +1,18 @@
+"""Progress bars that appear only when a run turns out to be long."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+DELAY_SECONDS = 2.0
+
+
+def track(
+    items: Iterable[Item], total: int | None, description: str, unit: str, verbose: bool
+) -> Iterable[Item]:
+    if not verbose or total == 1:
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, total=total, desc=description, unit=unit, delay=DELAY_SECONDS)

@@ -1,0 +1,94 @@
+"""Plots of one row's explanation."""
+
+import math
+
+from matplotlib.axes import Axes
+
+from cen import _checks
+from cen.analysis import _drawing
+from cen.explanations._explanation import Explanation
+from cen.explanations._view import view_row
+
+
+def plot_contributions(
+    explanation: Explanation,
+    *,
+    output: str | int | None = None,
+    versus: str | int | None = None,
+    step: int | None = None,
+    max_attributes: int = 12,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws one row's contributions as bars that, with the bias, add up to its score.
+
+    Args:
+        explanation: One row, such as `explanation[0]`.
+        output: A name or position. By default, the output with the highest prediction. A binary
+            model also takes its negative class's name, which flips the signs.
+        versus: Another class of a softmax. The bars then say why `output` beats that class.
+        step: Which step, if the row is a sequence.
+        max_attributes: How many attributes get a bar of their own. The others share one.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = _drawing.one_row(explanation)
+    view = view_row(parts, output, versus, step)
+    shown, others, rest = view.largest(_checks.integer("max_attributes", max_attributes))
+    names = [f"{view.names[i]} = {view.values[i]:.4g}" for i in shown]
+    sizes = [float(view.contributions[i]) for i in shown]
+    colours = [_drawing.RAISES if size > 0 else _drawing.LOWERS for size in sizes]
+    for name, size in ((others, rest), ("bias (from the context)", view.bias)):
+        if name:
+            names.append(name)
+            sizes.append(size)
+            colours.append(_drawing.NEUTRAL)
+
+    ax = _drawing.axes(ax, 7.5, _drawing.list_height(names))
+    bars = ax.barh(range(len(sizes)), sizes, color=colours)
+    ax.bar_label(bars, [f"{size:+.3g}" for size in sizes], padding=3, fontsize="small")
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.2, y=0.02)
+    ax.yaxis.set_inverted(True)
+    _drawing.name_ticks(ax.yaxis, names)
+    x = _drawing.with_units(f"Contribution to the score of {view.output}", view.units)
+    _drawing.label(ax, view.headline, x, "Attribute and its value", parts=parts, width=50)
+    return ax
+
+
+def plot_weight_image(
+    explanation: Explanation,
+    shape: tuple[int, int],
+    *,
+    output: str | int | None = None,
+    versus: str | int | None = None,
+    step: int | None = None,
+    show: str = "weights",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws one row's weights as an image, for attributes that are pixels.
+
+    Args:
+        explanation: One row, such as `explanation[0]`.
+        shape: The (height, width) that the attributes were flattened from.
+        output: As in `plot_contributions`.
+        versus: As in `plot_contributions`.
+        step: Which step, if the row is a sequence.
+        show: `"weights"`, or `"contributions"` for weight times value.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = _drawing.one_row(explanation)
+    view = view_row(parts, output, versus, step)
+    _checks.choice("show", show, ("weights", "contributions"))
+    if len(shape) != 2 or min(shape) < 1 or math.prod(shape) != len(view.names):
+        raise ValueError(
+            f"`shape` must be a (height, width) with {len(view.names)} pixels, one for each "
+            f"attribute. Received: shape={shape!r}"
+        )
+    ax = _drawing.axes(ax, 5, 4)
+    legend = f"{show[:-1].capitalize()} toward {view.output}"
+    _drawing.heat_map(
+        ax, getattr(view, show).reshape(shape), _drawing.with_units(legend, view.units)
+    )
+    ax.locator_params(integer=True)
+    _drawing.label(ax, view.headline, "Pixel column", "Pixel row", parts=parts, width=40)
+    return ax

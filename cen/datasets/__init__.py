@@ -1,0 +1,7 @@
+"""Real and synthetic data, split into context and attributes."""
+
+from cen.datasets._dataset import Dataset
+from cen.datasets._mnist import load_mnist
+from cen.datasets._synthetic import make_label_leak, make_varying_coefficients
+
+__all__ = ["Dataset", "load_mnist", "make_label_leak", "make_varying_coefficients"]

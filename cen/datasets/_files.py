@@ -1,0 +1,79 @@
+"""Finds a data set's file, in `CEN_DATA` or in a download cache."""
+
+import http.client
+import os
+import tarfile
+import tempfile
+import urllib.request
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from cen import _progress
+
+Content = TypeVar("Content")
+
+_READ_ERRORS = (
+    OSError,
+    EOFError,
+    ValueError,
+    KeyError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    zlib.error,
+)
+_BLOCK = 2**20
+
+
+def folder(dataset: str) -> Path:
+    if os.environ.get("CEN_DATA"):
+        return Path(os.environ["CEN_DATA"]).expanduser() / dataset
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(cache) / "keras-cen" / dataset
+
+
+def load(
+    dataset: str, url: str, read: Callable[[Path], Content], *, also: tuple[str, ...] = ()
+) -> Content:
+    """Reads the file that `url` serves, or a file with one of the names in `also`.
+
+    `read` must check the content and raise ValueError if it is wrong: publishers repack files, so
+    a checksum would not last. With `CEN_DATA` set, nothing is downloaded.
+    """
+    target = folder(dataset) / url.rpartition("/")[2]
+    advice = f"Download {url} and save it as {target}"
+    for path in (target, *(target.with_name(name) for name in also)):
+        if path.exists():
+            try:
+                return read(path)
+            except _READ_ERRORS as error:
+                raise ValueError(
+                    f"{path} is damaged or is not the expected file: {error}. {advice}"
+                ) from error
+    if os.environ.get("CEN_DATA"):
+        raise FileNotFoundError(
+            f"CEN_DATA is set, but holds no {dataset} data. {advice}, or unset CEN_DATA to have it "
+            "downloaded."
+        )
+    try:
+        return _download(url, target, read)
+    except (*_READ_ERRORS, http.client.HTTPException) as error:
+        raise OSError(f"Could not fetch the {dataset} data: {error}. {advice}") from error
+
+
+def _download(url: str, target: Path, read: Callable[[Path], Content]) -> Content:
+    """The file gets its real name only once it has been read whole."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
+        partial = Path(scratch) / target.name
+        with urllib.request.urlopen(url, timeout=60) as response, partial.open("wb") as file:
+            size = int(response.headers.get("Content-Length") or 0)
+            blocks = iter(lambda: response.read(_BLOCK), b"")
+            file.writelines(_progress.track(blocks, -(-size // _BLOCK), target.name, "MB", True))
+        if size and partial.stat().st_size != size:
+            raise OSError(f"the download stopped after {partial.stat().st_size} of {size} bytes")
+        content = read(partial)
+        partial.replace(target)
+    return content

@@ -1,0 +1,3 @@
+"""The simple models' mathematics, as pure functions."""
+
+__all__: list[str] = []

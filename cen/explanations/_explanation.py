@@ -1,0 +1,194 @@
+"""The result of `cen.explain`."""
+
+import dataclasses
+import numbers
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cen._types import Array
+from cen.explanations import _display, _export, _outcomes
+from cen.explanations._parts import Parts
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMAT = 1
+
+
+class Explanation:
+    """The linear model that made each row's prediction. `cen.explain` returns it.
+
+    For every row and output, `contributions` summed over attributes, plus `bias`, equal `scores`.
+    It is a snapshot: later training does not change it, and its arrays are read-only. It stores
+    codes and atoms, and builds `weights` and `contributions` when they are first read, so select
+    rows first if there are many.
+
+    Index it as you would a NumPy array's first axis, with a position, a slice, a list of positions
+    or a boolean array. A single position drops the rows axis from every field. Sequences have a
+    steps axis after the rows.
+    """
+
+    __module__ = "cen"  # pickles name this path, which leaves the file free to move
+
+    _parts: Parts
+    _single: bool
+
+    def __init__(self) -> None:
+        raise TypeError("Call `cen.explain(model, inputs)` to get an Explanation.")
+
+    @classmethod
+    def _of(cls, parts: Parts, single: bool = False) -> "Explanation":
+        explanation = cls.__new__(cls)
+        explanation._parts, explanation._single = parts, single
+        return explanation
+
+    def _rows(self, array: Array) -> Array:
+        return _read_only(array[0] if self._single else array)
+
+    @cached_property
+    def weights(self) -> Array:
+        """(rows, attributes, outputs): each row's linear model."""
+        return self._rows(self._parts.weights())
+
+    @cached_property
+    def bias(self) -> Array:
+        """(rows, outputs): the part of the score that no attribute contributes."""
+        return self._rows(self._parts.bias())
+
+    @property
+    def attributes(self) -> Array:
+        """(rows, attributes): the values that the layer received."""
+        return self._rows(self._parts.attributes)
+
+    @cached_property
+    def contributions(self) -> Array:
+        """(rows, attributes, outputs): weight times value."""
+        return self._rows(self._parts.weights() * self._parts.attributes[..., None])
+
+    @cached_property
+    def scores(self) -> Array:
+        """(rows, outputs): contributions summed, plus bias. The layer's pre-activation."""
+        return self._rows(self._parts.scores())
+
+    @property
+    def attention(self) -> Array | None:
+        """(rows, atoms), with a steps axis if the context has one. None without a dictionary."""
+        return None if self._parts.encoding == "free" else self._rows(self._parts.codes)
+
+    @property
+    def atoms(self) -> Array | None:
+        """(atoms, attributes, outputs): the dictionary that all rows share, or None."""
+        return None if self._parts.encoding == "free" else _read_only(self._parts.atoms)
+
+    @cached_property
+    def weights_std(self) -> Array | None:
+        """The spread of `weights` under the variational encoder's attention, or None."""
+        std = self._parts.weights_std()
+        return None if std is None else self._rows(std)
+
+    @property
+    def is_exact(self) -> bool:
+        """False for a mixture, whose `weights` are only the gate-weighted mean of its experts'."""
+        return self._parts.encoding != "mixture"
+
+    @cached_property
+    def components(self) -> "tuple[Explanation, ...] | None":
+        """For a mixture, one exact Explanation for each expert. `attention` is the gate."""
+        if self.is_exact:
+            return None
+        return tuple(Explanation._of(expert, self._single) for expert in self._parts.experts())
+
+    @cached_property
+    def posterior(self) -> Array | None:
+        """(rows, experts): for a mixture of classifiers, p(expert given the predicted outcome)."""
+        if self.is_exact or not _outcomes.has_distribution(self._parts):
+            return None
+        return self._rows(_outcomes.posterior(self._parts))
+
+    @property
+    def mask(self) -> Array | None:
+        """(rows, steps): False on padded steps. None without a steps axis."""
+        return None if self._parts.mask is None else self._rows(self._parts.mask)
+
+    @property
+    def attribute_names(self) -> list[str]:
+        """One name for each attribute."""
+        return list(self._parts.attribute_names)
+
+    @property
+    def output_names(self) -> list[str]:
+        """One name for each output."""
+        return list(self._parts.output_names)
+
+    @property
+    def index(self) -> "pd.Index":
+        """The rows' labels: a DataFrame's index, or else their positions in the inputs."""
+        return _export.row_index(self._parts)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A long table, indexed by the row's label, the step if any, the attribute and the output.
+
+        Its columns are `value`, `weight`, `weight_std` if any, and `contribution`, then the row's
+        `bias` and `score`, repeated for each attribute. Padded steps are left out.
+        """
+        return _export.to_frame(self._parts)
+
+    def to_shap(self) -> Any:
+        """A `shap.Explanation` of the contributions, for shap's plots. Needs `shap`.
+
+        The values are weight times value, not Shapley values, and `base_values` is the bias. A
+        single output loses its axis, and each real step of a sequence becomes a row.
+        """
+        return _export.to_shap(self._parts, self._single)
+
+    def __len__(self) -> int:
+        if self._single:
+            raise TypeError("One row's Explanation has no rows axis, so it has no length.")
+        return len(self._parts)
+
+    def __iter__(self) -> "Iterator[Explanation]":
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, rows: Any) -> "Explanation":
+        if self._single:
+            raise IndexError("This Explanation is one row already. Index a field: `.weights[...]`.")
+        if isinstance(rows, slice):
+            return Explanation._of(self._parts.take(rows))
+        chosen = np.asarray(() if isinstance(rows, tuple) else rows)
+        valid = chosen.ndim == 1 and (chosen.dtype.kind in "biu" or chosen.size == 0)
+        single = isinstance(rows, numbers.Integral) and not isinstance(rows, bool)
+        if isinstance(rows, tuple) or not (valid or single):
+            raise IndexError(
+                "An Explanation is indexed by row only: with a position, a slice, a list of "
+                "positions or a boolean array. For labels, use `explanation.index.get_loc(label)`; "
+                f"for other axes, index a field, as in `.weights[:, 0]`. Received: {rows!r}"
+            )
+        chosen = chosen.reshape(-1).astype(bool if chosen.dtype.kind == "b" else int)
+        return Explanation._of(self._parts.take(chosen), single)
+
+    def __repr__(self) -> str:
+        return _display.as_text(self._parts, self._single)
+
+    def _repr_html_(self) -> str:
+        return _display.as_html(self._parts, self._single)
+
+    def __getstate__(self) -> dict[str, Any]:
+        fields = {f.name: getattr(self._parts, f.name) for f in dataclasses.fields(Parts)}
+        return {"format": _FORMAT, "single": self._single, "parts": fields}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > _FORMAT:
+            raise ValueError(
+                f"This Explanation was saved in format {state['format']}, and this keras-cen reads "
+                f"formats up to {_FORMAT}. Upgrade keras-cen."
+            )
+        self._parts, self._single = Parts(**state["parts"]), state["single"]
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,73 @@
+"""An Explanation as other libraries' objects."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cen import _checks
+from cen.explanations._parts import Parts
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def row_index(parts: Parts) -> "pd.Index":
+    import pandas as pd
+
+    if len(parts.labels) == 1:
+        return pd.Index(parts.labels[0], name=parts.label_names[0], tupleize_cols=False)
+    return pd.MultiIndex.from_arrays(parts.labels, names=parts.label_names)
+
+
+def to_frame(parts: Parts) -> "pd.DataFrame":
+    import pandas as pd
+
+    weights, std = parts.weights(), parts.weights_std()
+    values = parts.attributes[..., None]
+    columns = {"value": values, "weight": weights}
+    if std is not None:
+        columns["weight_std"] = std
+    columns["contribution"] = weights * values
+    columns["bias"] = parts.bias()[..., None, :]
+    columns["score"] = parts.scores()[..., None, :]
+
+    real = np.ones(len(parts), bool) if parts.mask is None else parts.mask
+    kept = np.broadcast_to(real[..., None, None], weights.shape)
+    rows, *positions = np.nonzero(kept)
+    axes: dict[str, Any] = {"step": range(weights.shape[1])} if parts.has_steps else {}
+    axes |= {"attribute": parts.attribute_names, "output": parts.output_names}
+    labels = [pd.factorize(level) for level in parts.labels]
+    index = pd.MultiIndex(
+        levels=[*(distinct for _, distinct in labels), *axes.values()],
+        codes=[*(codes[rows] for codes, _ in labels), *positions],
+        names=[*("row" if name is None else name for name in parts.label_names), *axes],
+    )
+    data = {name: np.broadcast_to(column, weights.shape)[kept] for name, column in columns.items()}
+    return pd.DataFrame(data, index=index)
+
+
+def to_shap(parts: Parts, single: bool) -> Any:
+    shap = _checks.optional_import("shap")
+    if parts.encoding == "mixture":
+        warnings.warn(
+            "A mixture's contributions are the mean of its experts', and do not determine its "
+            "prediction. Convert one of `.components` for exact values.",
+            stacklevel=3,
+        )
+    real = slice(None) if parts.mask is None else parts.mask
+    values = (parts.weights() * parts.attributes[..., None])[real]
+    bias = np.array(parts.bias()[real])
+    one_output = values.shape[-1] == 1  # shap's plots want no output axis then
+    result = shap.Explanation(
+        values=values[..., 0] if one_output else values,
+        base_values=bias[..., 0] if one_output else bias,
+        data=np.array(parts.attributes[real]),
+    )
+    # shap guesses a name's axis from its length, which goes wrong when two axes are equally long.
+    from slicer import Alias
+
+    result._s.feature_names = Alias(list(parts.attribute_names), 1)
+    if not one_output:
+        result._s.output_names = Alias(list(parts.output_names), 2)
+    return result[0] if single and not parts.has_steps else result

@@ -1,0 +1,41 @@
+"""What an explanation's scores predict, in NumPy."""
+
+import numpy as np
+
+from cen._types import Array
+from cen.explanations._parts import Parts, log_softmax
+
+
+def has_distribution(parts: Parts) -> bool:
+    return parts.link not in ("linear", "other")
+
+
+def log_probabilities(parts: Parts) -> Array:
+    """(rows, [steps], units, classes). A sigmoid is a unit of two classes; a softmax, one unit."""
+    if parts.encoding == "mixture":
+        total = np.float64(-np.inf)
+        for position, expert in enumerate(parts.experts()):
+            gate = _log_gate(parts)[..., position, None, None]
+            total = np.logaddexp(total, gate + log_probabilities(expert))
+        return np.asarray(total)
+    scores = parts.scores().astype(float)
+    if parts.link == "sigmoid":
+        return log_softmax(np.stack([np.zeros_like(scores), scores], axis=-1))
+    return log_softmax(scores)[..., None, :]
+
+
+def posterior(parts: Parts) -> Array:
+    """p(expert given the predicted outcome) for a mixture: (rows, [steps], experts)."""
+    predicted = log_probabilities(parts).argmax(axis=-1, keepdims=True)
+    likelihoods = [
+        np.take_along_axis(log_probabilities(expert), predicted, axis=-1).sum(axis=(-2, -1))
+        for expert in parts.experts()
+    ]
+    joint = _log_gate(parts) + np.stack(likelihoods, axis=-1)
+    return np.exp(log_softmax(joint)).astype(parts.codes.dtype)
+
+
+def _log_gate(parts: Parts) -> Array:
+    assert parts.log_codes is not None
+    shared_by_steps = parts.log_codes.ndim < parts.attributes.ndim
+    return parts.log_codes[:, None] if shared_by_steps else parts.log_codes

@@ -1,0 +1,113 @@
+"""The small arrays that an Explanation stores, and the NumPy maths that expands them."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from cen._types import Array
+
+_ROW_FIELDS = ("attributes", "codes", "log_codes", "spread", "mask")
+_CHUNK_SIZE = 2**22  # elements in a temporary array
+_SPREAD_DRAWS = 512
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Parts:
+    """Everything an Explanation knows. These fields are its pickle format: add, never rename."""
+
+    family: str  # "dense"
+    link: str  # "linear", "sigmoid", "softmax", "log_softmax" or "other"
+    encoding: str  # "free", "attention" or "mixture"
+    attributes: Array  # (rows, [steps], d)
+    codes: Array  # (rows, [steps], atoms)
+    atoms: Array  # (atoms, d, outputs)
+    atom_bias: Array  # (atoms, outputs)
+    log_codes: Array | None = None
+    spread: Array | None = None  # of the variational logits
+    mask: Array | None = None  # (rows, steps), False on padding
+    attribute_names: tuple[str, ...] = ()
+    output_names: tuple[str, ...] = ()
+    negative_name: str | None = None  # the other class of a lone sigmoid unit
+    labels: tuple[Array, ...] = ()  # the rows' labels, one array for each index level
+    label_names: tuple[Any, ...] = (None,)
+
+    def __len__(self) -> int:
+        return len(self.attributes)
+
+    @property
+    def has_steps(self) -> bool:
+        return self.attributes.ndim == 3
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def take(self, rows: Array | slice) -> Self:
+        present = (name for name in _ROW_FIELDS if getattr(self, name) is not None)
+        return self.replace(
+            **{name: getattr(self, name)[rows] for name in present},
+            labels=tuple(level[rows] for level in self.labels),
+        )
+
+    def expert(self, position: int) -> Self:
+        """One expert of a mixture, as a model of its own."""
+        codes = np.zeros_like(self.codes)
+        codes[..., position] = 1
+        return self.replace(encoding="attention", codes=codes, log_codes=None)
+
+    def experts(self) -> Iterator[Self]:
+        return (self.expert(position) for position in range(len(self.atoms)))
+
+    def weights(self) -> Array:
+        """(rows, [steps], d, outputs)"""
+        weights = np.tensordot(self._aligned_codes(), self.atoms, axes=1)
+        return np.broadcast_to(weights, (*self.attributes.shape, weights.shape[-1]))
+
+    def bias(self) -> Array:
+        """(rows, [steps], outputs)"""
+        bias = self._aligned_codes() @ self.atom_bias
+        return np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
+
+    def scores(self) -> Array:
+        """(rows, [steps], outputs), without building the weights."""
+        return self._in_chunks(Parts._linear_scores, self.atom_bias.size) + self.bias()
+
+    def _linear_scores(self) -> Array:
+        used = self.codes.reshape(-1, len(self.atoms)).any(axis=0)  # one atom, for an expert
+        projected = np.tensordot(self.attributes, self.atoms[used], axes=([-1], [1]))
+        return np.einsum("...k,...ku->...u", self._aligned_codes()[..., used], projected)
+
+    def _aligned_codes(self) -> Array:
+        return self.codes[:, None] if self.codes.ndim < self.attributes.ndim else self.codes
+
+    def weights_std(self) -> Array | None:
+        if self.spread is None:
+            return None
+        return self._in_chunks(Parts._sampled_std, _SPREAD_DRAWS * len(self.atoms))
+
+    def _sampled_std(self) -> Array:
+        assert self.log_codes is not None
+        assert self.spread is not None
+        # All rows share the draws, so a row's result does not depend on its neighbours.
+        noise = np.random.default_rng(0).standard_normal((_SPREAD_DRAWS // 2, len(self.atoms)))
+        noise = np.concatenate([noise, -noise])
+        draws = np.exp(
+            log_softmax(self.log_codes[..., None, :] + self.spread[..., None, :] * noise)
+        )
+        draws -= draws.mean(axis=-2, keepdims=True)
+        # Weights are linear in attention, so a square root of its covariance stands in for draws.
+        factor = np.asarray(np.linalg.qr(draws / _SPREAD_DRAWS**0.5, mode="r"), self.codes.dtype)
+        variance = sum(self.replace(codes=f).weights() ** 2 for f in np.moveaxis(factor, -2, 0))
+        return np.sqrt(variance)
+
+    def _in_chunks(self, function: Callable[["Parts"], Array], size_per_vector: int) -> Array:
+        vectors = max(np.prod(a.shape[1:-1], dtype=int) for a in (self.attributes, self.codes))
+        rows = max(1, _CHUNK_SIZE // max(1, int(vectors) * size_per_vector))
+        starts = range(0, max(len(self), 1), rows)
+        return np.concatenate([function(self.take(slice(i, i + rows))) for i in starts])
+
+
+def log_softmax(scores: Array) -> Array:
+    shifted = scores - scores.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))

@@ -1,0 +1,168 @@
+"""The contextual counterpart of `keras.layers.Dense`."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from cen import _checks
+from cen._types import Shape, Tensor
+from cen.layers._base import ContextualLayer, Pass
+from cen.layers._encoders import Encoder
+from cen.layers._masking import AttachMask
+from cen.regularizers import ConditionalEntropy
+
+_KNOWN_ACTIVATIONS = ("linear", "sigmoid", "softmax", "log_softmax")
+
+
+@keras.saving.register_keras_serializable(package="cen")
+class ContextualDense(ContextualLayer):
+    """A Dense layer whose weights are produced, row by row, from a context.
+
+    Call it as `layer(attributes, context=h)`. Without `context` the attributes are their own
+    context. `cen.explain` returns the weights that each row was given. The layer computes and
+    returns float32 under mixed precision, which keeps those explanations exact.
+
+    Args:
+        units: The number of outputs.
+        activation: As in Dense: none for regression, `"sigmoid"` for binary or multi-label
+            targets, `"softmax"` or `"log_softmax"` for classes.
+        encoder: `"dictionary"`, `"deterministic"`, `"mixture"`, `"variational"`, or an encoder.
+        use_bias: Whether each atom has a bias, which then varies with the context too.
+        kernel_initializer: For each atom, as for a Dense kernel. By default, normal with a
+            standard deviation of 0.01.
+        bias_initializer: For each atom's bias.
+        kernel_regularizer: A Keras regulariser for the atoms.
+        bias_regularizer: A Keras regulariser for the atoms' biases.
+        kernel_constraint: A Keras constraint or a `cen.constraints.AtomConstraint` for the atoms.
+        explanation_regularizer: A Keras regulariser for the generated weights, averaged over rows.
+        entropy_regularizer: One or a list of the penalties in `cen.regularizers`.
+
+    Shapes:
+        attributes: (rows, d), which may be sparse, or (rows, steps, d), which may be masked.
+        context: (rows, h), or (rows, steps, h) if the attributes have steps.
+        output: (rows, units) or (rows, steps, units).
+
+    Example:
+        ```python
+        image, survey = keras.Input((28, 28)), keras.Input((20,))
+        h = keras.layers.Dense(64, "relu")(keras.layers.Flatten()(image))
+        poor = cen.layers.ContextualDense(1, "sigmoid")(survey, context=h)
+        model = keras.Model([image, survey], poor)
+        ```
+
+    Reference: Al-Shedivat 2021, sections 7.4.1 and 7.4.2.
+    """
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = None,
+        *,
+        encoder: str | Encoder = "dictionary",
+        use_bias: bool = True,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        explanation_regularizer: Any = None,
+        entropy_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            encoder=encoder,
+            use_bias=use_bias,
+            kernel_initializer=kernel_initializer,
+            bias_initializer=bias_initializer,
+            kernel_regularizer=kernel_regularizer,
+            bias_regularizer=bias_regularizer,
+            kernel_constraint=kernel_constraint,
+            explanation_regularizer=explanation_regularizer,
+            entropy_regularizer=entropy_regularizer,
+            **kwargs,
+        )
+        self.units = _checks.integer("units", units)
+        self.activation = keras.activations.get(activation)
+        self._link = _link(self.activation)
+        self._attach_mask = AttachMask()
+        self._check_options()
+
+    def _check_options(self) -> None:
+        if self.encoder._kind == "mixture" and self._link == "linear":
+            raise ValueError(
+                "MixtureEncoder needs an activation: a mixture of linear outputs is just the "
+                'dictionary model. Use `encoder="dictionary"`, or an activation such as '
+                '"sigmoid" or "log_softmax".'
+            )
+        wants_distribution = any(
+            isinstance(one, ConditionalEntropy) for one in self.entropy_regularizer
+        )
+        if wants_distribution and self._link in ("linear", "other"):
+            raise ValueError(
+                "ConditionalEntropy needs a distribution over classes, so the activation must be "
+                '"sigmoid", "softmax" or "log_softmax" (which suits `from_logits=True`). '
+                f"Received: activation={self.activation!r}"
+            )
+        if self._link in ("softmax", "log_softmax"):
+            if self.units == 1:
+                raise ValueError(
+                    'A softmax over one unit is constant. Use "sigmoid" for two classes, or one '
+                    "unit for each class."
+                )
+            self._refuse_one_sign_for_all_classes()
+
+    def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
+        if len(attributes_shape) > 3:
+            raise ValueError(
+                "`attributes` must be (rows, attributes) or (rows, steps, attributes). Flatten an "
+                f"image first. Received shape {attributes_shape}"
+            )
+        if len(context_shape) > len(attributes_shape):
+            raise ValueError(
+                "`context` must be one vector for each row, or for each step if the attributes "
+                "have steps. Pool or flatten it first, for example with `keras.layers.Flatten()`. "
+                f"Received context of shape {context_shape} and attributes of {attributes_shape}"
+            )
+
+    def _outputs_per_atom(self, context_shape: Shape) -> int:
+        return self.units
+
+    def compute_output_shape(
+        self, attributes_shape: Shape, context_shape: Shape | None = None
+    ) -> Shape:
+        return (*attributes_shape[:-1], self.units)
+
+    def _predict(self, scores: Tensor, state: Pass) -> Tensor:
+        output = self._activate(scores, state)
+        return output if state.real is None else self._attach_mask(output, mask=state.real)
+
+    def _activate(self, scores: Tensor, state: Pass) -> Tensor:
+        output = self.activation(scores)
+        if self.encoder._kind != "mixture":
+            return output
+        if self._link == "log_softmax":
+            return ops.logsumexp(output + ops.expand_dims(state.log_codes, -1), axis=-2)
+        return ops.sum(output * ops.expand_dims(state.codes, -1), axis=-2)
+
+    def _probabilities(self, scores: Tensor, state: Pass) -> Tensor:
+        output = self._activate(scores, state)
+        if self._link == "sigmoid":
+            # A mixture's sum can pass 1 by a rounding error.
+            return ops.stack([ops.relu(1 - output), output], axis=-1)
+        return ops.expand_dims(ops.exp(output) if self._link == "log_softmax" else output, -2)
+
+    def _describe(self) -> dict[str, Any]:
+        return {"family": "dense", "link": self._link}
+
+    def get_config(self) -> dict[str, Any]:
+        activation = keras.activations.serialize(self.activation)
+        return {**super().get_config(), "units": self.units, "activation": activation}
+
+
+def _link(activation: Any) -> str:
+    """Names the activation if it is one whose meaning we know."""
+    for name in _KNOWN_ACTIVATIONS:
+        if activation in (getattr(keras.activations, name), getattr(ops, name, None)):
+            return name
+    return "other"
