@@ -65,7 +65,9 @@ def main():
         ],
     )
     dense, default = (np.mean([r["accuracy"] for r in runs[h]]) for h in HEADS[:2])
-    common.print_target(f"within 0.3 points of Dense: {default - dense:+.2f}", default >= dense - 0.3)
+    common.print_target(
+        f"within 0.3 points of Dense: {default - dense:+.2f}", default >= dense - 0.3
+    )
 
 
 if __name__ == "__main__":

@@ -72,7 +72,9 @@ def compile_inference(
     if keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 
-        return tf.function(function, autograph=False, reduce_retracing=True, jit_compile=jit_compile)
+        return tf.function(
+            function, autograph=False, reduce_retracing=True, jit_compile=jit_compile
+        )
     if keras.backend.backend() == "jax":
         import jax
 

@@ -87,7 +87,9 @@ def read_out(
     shared |= _name_axes(shared, attribute_names, output_names)
 
     collected = [first, *pieces]
-    fields: dict[str, Any] = {name: _join([piece.pop(name) for piece in collected]) for name in list(first)}
+    fields: dict[str, Any] = {
+        name: _join([piece.pop(name) for piece in collected]) for name in list(first)
+    }
     finite, context = fields.pop("finite"), fields.pop("context", None)
     labels = names.row_labels(None if arrays is None else inputs, len(finite))
     parts = Parts(**fields, **shared, **labels)

@@ -99,7 +99,7 @@ class Readout:
     def _problem(self) -> str:
         called = self._called()
         matched = {id(called[position]): called[position] for position in self._matches()}
-        found = _checks.listing(dict.fromkeys(layer.name for layer in called))
+        found = _checks.listing(sorted({layer.name for layer in called}))
         if not called:
             model: Any = self._model()
             kinds = _checks.listing(dict.fromkeys(type(layer).__name__ for layer in model.layers))

@@ -63,11 +63,8 @@ def to_shap(parts: Parts, single: bool) -> Any:
         values=values[..., 0] if one_output else values,
         base_values=bias[..., 0] if one_output else bias,
         data=np.array(parts.attributes[real]),
+        feature_names=list(parts.attribute_names),
+        output_names=None if one_output else list(parts.output_names),
     )
-    # shap guesses a name's axis from its length, which goes wrong when two axes are equally long.
-    from slicer import Alias
-
-    result._s.feature_names = Alias(list(parts.attribute_names), 1)
-    if not one_output:
-        result._s.output_names = Alias(list(parts.output_names), 2)
+    # shap guesses names' axes from their lengths, and guesses right only if there is a rows axis.
     return result[0] if single and not parts.has_steps else result

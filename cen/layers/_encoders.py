@@ -24,6 +24,7 @@ class Encoder(keras.layers.Layer):
     # "free" codes are any numbers; "attention" and "mixture" codes are shares that sum to one.
     _kind: ClassVar[str]
     _num_codes: int
+    _is_owned = False
 
     def build(self, context_shape: Shape) -> None:
         self._context_width = int(context_shape[-1] or 0)
@@ -326,15 +327,23 @@ _BY_NAME = {
 
 
 def get_encoder(identifier: Any) -> Encoder:
-    """Resolves a name, a saved config or an encoder."""
+    """Resolves a name, a saved config or an encoder, to an encoder that no layer owns yet.
+
+    A second layer gets a fresh copy. Sharing would carry trained weights from one fold's model
+    into the next, and Keras could not load the saved file.
+    """
     if isinstance(identifier, dict):
         identifier = keras.saving.deserialize_keras_object(identifier)
     if isinstance(identifier, Encoder):
-        return identifier
-    if isinstance(identifier, str) and identifier in _BY_NAME:
-        return _BY_NAME[identifier]()
-    raise ValueError(
-        f"`encoder` must be one of {list(_BY_NAME)}, or an encoder such as "
-        "`cen.layers.DictionaryEncoder(16)`. Your own network goes before the layer: "
-        f"`layer(attributes, context=network(inputs))`. Received: encoder={identifier!r}"
-    )
+        is_free = not identifier._is_owned
+        encoder = identifier if is_free else identifier.from_config(identifier.get_config())
+    elif isinstance(identifier, str) and identifier in _BY_NAME:
+        encoder = _BY_NAME[identifier]()
+    else:
+        raise ValueError(
+            f"`encoder` must be one of {list(_BY_NAME)}, or an encoder such as "
+            "`cen.layers.DictionaryEncoder(16)`. Your own network goes before the layer: "
+            f"`layer(attributes, context=network(inputs))`. Received: encoder={identifier!r}"
+        )
+    encoder._is_owned = True
+    return encoder

@@ -1,0 +1,114 @@
+"""The cases of the contract suite. A new layer joins the suite by adding its forms here."""
+
+import dataclasses
+from collections.abc import Callable
+
+import keras
+import numpy as np
+from helpers import ENCODERS, make_encoder, normal, scramble
+from scipy import special
+
+import cen
+
+ROWS, STEPS, WIDTH, FEATURES, OUTPUTS = 6, 4, 5, 2, 3
+
+
+@dataclasses.dataclass
+class Form:
+    layer: Callable  # (encoder, **options) -> layer
+    loss: Callable
+    targets: np.ndarray
+    rebuild: Callable  # an exact Explanation -> the predictions that it implies
+    attribute_axes: tuple = ()
+    context_axes: tuple = ()
+    read: Callable = np.asarray  # the model's output -> predictions comparable with `rebuild`
+    encoders: tuple = ENCODERS
+    has_distribution: bool = True
+
+    @property
+    def inputs(self):
+        attributes = normal(ROWS, *self.attribute_axes, WIDTH)
+        if self.attribute_axes:
+            attributes[1, 2:] = attributes[2, 0] = attributes[3] = 0  # padding
+        return [normal(ROWS, *self.context_axes, FEATURES), attributes]
+
+    def model(self, encoder, **options):
+        context = keras.Input((*self.context_axes, FEATURES))
+        attributes = keras.Input((*self.attribute_axes, WIDTH))
+        h = keras.layers.Dropout(0.1)(keras.layers.Dense(4, "tanh")(context))
+        masked = keras.layers.Masking()(attributes) if self.attribute_axes else attributes
+        output = self.layer(make_encoder(encoder), name="head", **options)(masked, context=h)
+        model = scramble(keras.Model([context, attributes], output))
+        model.compile("adam", self.loss())
+        return model
+
+    def penalties(self, encoder):
+        """Every penalty that the layer and encoder allow."""
+        entropy = [] if encoder == "deterministic" else [cen.regularizers.AttentionEntropy(0.1)]
+        if self.has_distribution:
+            entropy += [
+                cen.regularizers.ConditionalEntropy(0.2, estimator=name, num_samples=3)
+                for name in ("auto", "perturb")
+            ]
+        return {
+            "kernel_regularizer": keras.regularizers.L1L2(0.01, 0.02),
+            "bias_regularizer": "l2",
+            "explanation_regularizer": "l1",
+            "entropy_regularizer": entropy,
+        }
+
+
+def dense(activation):
+    return lambda encoder, **options: cen.layers.ContextualDense(
+        OUTPUTS, activation, encoder=encoder, **options
+    )
+
+
+def classes(*shape):
+    return np.random.default_rng(0).integers(OUTPUTS, size=shape)
+
+
+def softmax(explanation):
+    return special.softmax(explanation.scores, axis=-1)
+
+
+NO_MIXTURE = tuple(name for name in ENCODERS if name != "mixture")
+FORMS = {
+    "regression": Form(
+        dense(None),
+        keras.losses.MeanSquaredError,
+        normal(ROWS, OUTPUTS),
+        lambda explanation: explanation.scores,
+        encoders=NO_MIXTURE,
+        has_distribution=False,
+    ),
+    "multilabel": Form(
+        dense("sigmoid"),
+        keras.losses.BinaryCrossentropy,
+        (normal(ROWS, OUTPUTS) > 0).astype("float32"),
+        lambda explanation: special.expit(explanation.scores),
+    ),
+    "multiclass": Form(
+        dense("log_softmax"),
+        lambda: keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+        classes(ROWS),
+        softmax,
+        read=np.exp,
+    ),
+    "steps": Form(
+        dense("softmax"),
+        keras.losses.SparseCategoricalCrossentropy,
+        classes(ROWS, STEPS),
+        softmax,
+        attribute_axes=(STEPS,),
+    ),
+    "steps_each": Form(
+        dense("softmax"),
+        keras.losses.SparseCategoricalCrossentropy,
+        classes(ROWS, STEPS),
+        softmax,
+        attribute_axes=(STEPS,),
+        context_axes=(STEPS,),
+    ),
+}
+CASES = [(name, encoder) for name, form in FORMS.items() for encoder in form.encoders]

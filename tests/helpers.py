@@ -1,0 +1,86 @@
+"""Small models and back-end-neutral tools for the tests."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+
+import cen
+
+ROOT = Path(__file__).parent.parent
+BACKEND = keras.backend.backend()
+ENCODERS = ("deterministic", "dictionary", "sparsemax", "variational", "mixture")
+
+
+def make_encoder(name, size=3):
+    return {
+        "deterministic": cen.layers.DeterministicEncoder,
+        "dictionary": lambda: cen.layers.DictionaryEncoder(size),
+        "sparsemax": lambda: cen.layers.DictionaryEncoder(size, attention="sparsemax"),
+        "variational": lambda: cen.layers.VariationalEncoder(size, reconstruction_weight=0.1),
+        "mixture": lambda: cen.layers.MixtureEncoder(size),
+    }[name]()
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype("float32")
+
+
+def numpy(tensor):
+    return np.asarray(tensor.detach().cpu() if hasattr(tensor, "detach") else tensor)
+
+
+def scramble(model, seed=0, scale=0.5):
+    """Gives every trainable weight a sizeable value, so that no term hides behind a zero."""
+    rng = np.random.default_rng(seed)
+    for weight in model.trainable_weights:
+        weight.assign(rng.normal(0, scale, weight.shape))
+    return model
+
+
+def wrap(layer, context_shape=(4,), attributes_shape=(3,)):
+    """A model of the layer alone, with the inputs [context, attributes]."""
+    context = keras.Input(context_shape, name="context")
+    attributes = keras.Input(attributes_shape, name="attributes")
+    return keras.Model([context, attributes], layer(attributes, context=context))
+
+
+def fixed_dense(weights, bias, activation=None):
+    """A Sequential model with one atom that holds the given (attributes, outputs) weights."""
+    layer = cen.layers.ContextualDense(
+        len(bias), activation, encoder=cen.layers.DictionaryEncoder(1)
+    )
+    model = keras.Sequential([keras.Input((len(weights),)), layer])
+    layer.set_weights([np.array(weights, "float32"), np.array(bias, "float32")])
+    return model
+
+
+def training_penalty(layer, attributes, **arguments):
+    tensors = {name: keras.ops.convert_to_tensor(value) for name, value in arguments.items()}
+    layer(keras.ops.convert_to_tensor(attributes), training=True, **tensors)
+    return float(sum(numpy(loss) for loss in layer.losses))
+
+
+def gradients(model, inputs, targets):
+    """Each trainable weight's gradient, as one step of plain descent in the real trainer shows."""
+    before = [numpy(keras.ops.convert_to_tensor(w)).copy() for w in model.trainable_weights]
+    model.compile(keras.optimizers.SGD(1.0), model.loss, jit_compile=model.jit_compile)
+    model.train_on_batch(inputs, targets)
+    after = [numpy(keras.ops.convert_to_tensor(w)) for w in model.trainable_weights]
+    return {w.path: b - a for w, b, a in zip(model.trainable_weights, before, after, strict=True)}
+
+
+def run_python(code, *arguments, backend=BACKEND, cwd=None):
+    """Runs code in a new process, and returns what it printed."""
+    result = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        env={**os.environ, "KERAS_BACKEND": backend},
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+    )
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout

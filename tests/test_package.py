@@ -1,0 +1,86 @@
+"""The import rule and the public surface."""
+
+import ast
+import inspect
+import os
+import re
+
+from helpers import ROOT, run_python
+
+import cen
+
+FLOORS = {
+    "_backend": 0,
+    "_checks": 0,
+    "_progress": 0,
+    "_types": 0,
+    "constraints": 1,
+    "explanations": 1,
+    "regularizers": 1,
+    "layers": 2,
+    "_explain": 3,
+    "analysis": 4,
+    "datasets": 4,
+}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_run_downward_and_one_module_knows_the_back_ends():
+    for path in (ROOT / "cen").rglob("*.py"):
+        home = path.relative_to(ROOT / "cen").parts[0].removesuffix(".py")
+        for name in imports(path):
+            package, *rest = name.split(".")
+            if package == "cen" and home != "__init__":
+                assert FLOORS[rest[0]] <= FLOORS[home], f"{path} imports {name}"
+            assert package not in ("tensorflow", "jax", "torch") or home == "_backend", path
+            assert not name.startswith("keras.src"), path
+
+
+def test_import_loads_nothing_beyond_keras():
+    code = "import sys, keras; old = set(sys.modules); import cen; print(*set(sys.modules) - old)"
+    loaded = run_python(code).split()
+    assert "cen.layers" in loaded
+    assert {name.split(".")[0] for name in loaded} == {"cen"}
+    assert not [name for name in loaded if FLOORS.get([*name.split("."), ""][1], 0) > 3]
+
+
+def signature(function):
+    parameters = [
+        p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()
+    ]
+    return str(inspect.Signature([p for p in parameters if p.name != "self"]))
+
+
+def describe(path, value):
+    if inspect.ismodule(value):
+        for name in sorted(value.__all__):
+            yield from describe(f"{path}.{name}", getattr(value, name))
+        return
+    yield path + signature(value.__init__ if inspect.isclass(value) else value)
+    assert value.__doc__, f"{path} has no docstring"
+    if inspect.isclass(value) and not hasattr(value, "get_config"):  # Keras defines the rest
+        for name, member in sorted(vars(value).items()):
+            if not name.startswith("_"):
+                yield f"{path}.{name}" + (signature(member) if inspect.isfunction(member) else "")
+
+
+def test_public_api_matches_its_snapshot():
+    """A line here is a promise. Add lines with UPDATE_API=1; never change what one allowed."""
+    snapshot, lines = ROOT / "tests" / "public_api.txt", list(describe("cen", cen))
+    if os.environ.get("UPDATE_API"):
+        snapshot.write_text("\n".join(lines) + "\n")
+    assert lines == snapshot.read_text().splitlines()
+
+
+def test_every_public_name_is_in_the_docs():
+    docs = " ".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    names = {line.split("(")[0].split(".")[-1] for line in describe("cen", cen)}
+    assert not [name for name in names if not re.search(rf"\b{name}\b", docs)]

@@ -1,0 +1,81 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from helpers import fixed_dense, normal, scramble, wrap
+from numpy.testing import assert_allclose
+
+import cen
+from cen.analysis import plot_contributions, plot_dictionary, plot_weight_image
+
+
+def widths(ax):
+    return [bar.get_width() for bar in ax.patches]
+
+
+@pytest.fixture(scope="module")
+def pixels():
+    model = scramble(wrap(cen.layers.ContextualDense(3, "softmax"), (4,), (30,)))
+    return cen.explain(model, [normal(5, 4), normal(5, 30)], output_names=["x", "y", "z"])
+
+
+def test_the_negative_class_flips_the_signs_and_is_named():
+    model = fixed_dense([[2]], [0.5], "sigmoid")
+    explanation = cen.explain(model, np.ones((1, 1)), output_names=["no", "yes"])
+    yes, no = (plot_contributions(explanation, output=name) for name in ("yes", "no"))
+    assert (widths(yes), widths(no)) == ([2, 0.5], [-2, -0.5])
+    assert "of no (log-odds)" in no.get_xlabel()
+    assert "probability 0.076" in no.get_title()
+
+
+def test_bars_add_up_to_the_score_of_the_predicted_class(pixels):
+    ax = plot_contributions(pixels[2], max_attributes=4)
+    assert len(widths(ax)) == 6
+    assert sum(widths(ax)) == pytest.approx(pixels.scores[2].max(), abs=1e-5)
+    against = plot_contributions(pixels[2], output="z", versus="x")
+    assert sum(widths(against)) == pytest.approx(pixels.scores[2] @ [-1, 0, 1], abs=1e-5)
+
+
+def test_weight_image_is_centred_on_zero_and_uses_the_given_axes(pixels):
+    ax = plt.subplots()[1]
+    assert plot_weight_image(pixels[1], (5, 6), output="y", ax=ax) is ax
+    assert_allclose(ax.images[0].get_array(), pixels.weights[1, :, 1].reshape(5, 6), atol=1e-6)
+    assert ax.images[0].norm(0) == 0.5
+
+
+def test_dictionary_cells_match_their_labels(pixels):
+    ax = plot_dictionary(pixels, output="y", max_attributes=5, max_atoms=4)
+    atoms = [int(tick.get_text().split()[0]) for tick in ax.get_xticklabels()]
+    rows = [pixels.attribute_names.index(tick.get_text()) for tick in ax.get_yticklabels()]
+    assert atoms[0] == pixels.attention.mean(axis=0).argmax()
+    assert_allclose(ax.images[0].get_array(), pixels.atoms[atoms][:, rows, 1].T)
+
+
+def test_dollar_signs_are_not_typeset():
+    name = r"$\broken{ and $"
+    model = fixed_dense([[2]], [0.5])
+    explanation = cen.explain(model, np.ones((1, 1)), attribute_names=[name], output_names=[name])
+    for ax in (
+        plot_contributions(explanation),
+        plot_dictionary(explanation),
+        plot_weight_image(explanation, (1, 1)),
+    ):
+        ax.figure.canvas.draw()  # mathtext would raise
+        assert name in ax.get_title() + ax.get_yticklabels()[0].get_text()
+
+
+def test_mistakes_are_named(pixels):
+    with pytest.raises(ValueError, match=r"explanation\[0\]"):
+        plot_contributions(pixels)
+    with pytest.raises(ValueError, match="'x', 'y', 'z'"):
+        plot_contributions(pixels[0], output="w")
+    with pytest.raises(ValueError, match="30 pixels"):
+        plot_weight_image(pixels[0], (5, 5))
+    with pytest.raises(ValueError, match="choose one"):
+        plot_dictionary(pixels)
+    model = wrap(cen.layers.ContextualDense(1, encoder="deterministic"))
+    with pytest.raises(ValueError, match="no dictionary"):
+        plot_dictionary(cen.explain(model, [normal(2, 4), normal(2, 3)]))
+    with pytest.warns(UserWarning, match="NaN"):
+        broken = cen.explain(model, [normal(1, 4), np.full((1, 3), np.nan)])
+    with pytest.raises(ValueError, match="would mislead"):
+        plot_contributions(broken)
