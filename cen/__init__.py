@@ -8,7 +8,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from cen import constraints, layers, regularizers
+from cen import constraints, layers, losses, metrics, regularizers, survival
 from cen._explain.api import explain
 from cen.explanations._explanation import Explanation
 
@@ -24,7 +24,10 @@ __all__ = [
     "datasets",
     "explain",
     "layers",
+    "losses",
+    "metrics",
     "regularizers",
+    "survival",
 ]
 
 _LAZY = ("analysis", "datasets")

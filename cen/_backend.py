@@ -65,6 +65,28 @@ def from_host(value: Any) -> Tensor:
     return value
 
 
+def require(condition: Tensor, message: str) -> None:
+    """Raises an error if a scalar condition fails, wherever the back end can.
+
+    XLA and JAX's compiled code cannot, so callers must also make the failure show in the result.
+    """
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        if not tf.executing_eagerly():
+            tf.debugging.Assert(condition, [message])
+            return
+    elif keras.backend.backend() == "jax":
+        import jax
+
+        if isinstance(condition, jax.core.Tracer):
+            return
+    elif condition.is_meta:  # Keras is only working out shapes
+        return
+    if not condition:
+        raise ValueError(message)
+
+
 def compile_inference(
     function: Callable[[Any], Any], variables: Sequence[keras.Variable], *, jit_compile: bool
 ) -> Callable[[Any], Any]:

@@ -72,6 +72,16 @@ def softmax(explanation):
     return special.softmax(explanation.scores, axis=-1)
 
 
+def survival(encoder, **options):
+    return cen.layers.ContextualSurvival(GRID, encoder=encoder, time_unit="days", **options)
+
+
+def outcome_probabilities(explanation):
+    return special.softmax(np.pad(explanation.cumulative().scores, ((0, 0), (0, 1))), axis=1)
+
+
+GRID = [1, 2.5, 4]
+OUTCOMES = cen.survival.make_targets(time=[0, 1, 2, 3, 4, 5], event=[1, 0, 1, 0, 1, 1])
 NO_MIXTURE = tuple(name for name in ENCODERS if name != "mixture")
 FORMS = {
     "regression": Form(
@@ -109,6 +119,22 @@ FORMS = {
         softmax,
         attribute_axes=(STEPS,),
         context_axes=(STEPS,),
+    ),
+    "survival": Form(
+        survival,
+        lambda: cen.losses.SurvivalLoss(GRID),
+        OUTCOMES,
+        outcome_probabilities,
+        read=np.exp,
+    ),
+    "survival_each": Form(
+        survival,
+        lambda: cen.losses.SurvivalLoss(GRID),
+        OUTCOMES,
+        outcome_probabilities,
+        context_axes=(len(GRID),),
+        read=np.exp,
+        encoders=NO_MIXTURE,
     ),
 }
 CASES = [(name, encoder) for name, form in FORMS.items() for encoder in form.encoders]

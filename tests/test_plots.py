@@ -79,3 +79,29 @@ def test_mistakes_are_named(pixels):
         broken = cen.explain(model, [normal(1, 4), np.full((1, 3), np.nan)])
     with pytest.raises(ValueError, match="would mislead"):
         plot_contributions(broken)
+
+
+@pytest.mark.parametrize("axes", [(), (3,)])
+def test_time_heatmap_columns_add_up_to_the_scores(axes):
+    model = scramble(wrap(cen.layers.ContextualSurvival([5, 10, 30], time_unit="days"), (*axes, 2)))
+    explanation = cen.explain(model, [normal(2, *axes, 2), normal(2, 3)]).cumulative()
+    ax = cen.analysis.plot_time_heatmap(explanation[1], max_attributes=2)
+    assert_allclose(ax.images[0].get_array().sum(axis=0), explanation.scores[1], atol=1e-5)
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["0", "5", "10", "30"]
+    assert "days" in ax.get_xlabel()
+    assert plot_dictionary(explanation, output=None if axes else 0).images[0].get_array().shape == (
+        3,
+        16,
+    )
+
+
+def test_survival_curves_and_calibration():
+    predictions = np.log([[0.1, 0.3, 0.6], [0.3, 0.3, 0.4], [0.7, 0.2, 0.1]])
+    ax = cen.analysis.plot_survival_curves(predictions, [10, 20], groups=["_$a{$", "_$a{$", "b"])
+    ax.figure.canvas.draw()
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_$a{$ (mean of 2)", "b"]
+    assert_allclose(ax.lines[2].get_ydata(), [1, 0.8, 0.5])
+    ax = cen.analysis.plot_calibration(
+        predictions, [10, 20], 10, time=[15, 12, 3], event=[0, 1, 1], num_groups=1
+    )
+    assert_allclose(ax.containers[0].lines[0].get_xydata(), [[1.9 / 3, 2 / 3]])

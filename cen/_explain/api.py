@@ -12,6 +12,7 @@ from cen._explain import batches, names
 from cen._explain.readout import Readout
 from cen._types import Array
 from cen.explanations._explanation import Explanation
+from cen.explanations._naming import name_axes
 from cen.explanations._parts import Parts
 
 
@@ -84,7 +85,7 @@ def read_out(
     shared = readout.layer._snapshot()
     if attribute_names is None and arrays is not None:
         attribute_names = names.column_names(readout, inputs, arrays)
-    shared |= _name_axes(shared, attribute_names, output_names)
+    shared |= name_axes(shared, attribute_names, output_names)
 
     collected = [first, *pieces]
     fields: dict[str, Any] = {
@@ -116,7 +117,7 @@ def _run(readout: Readout, source: Iterable[batches.Batch]) -> Iterator[dict[str
 
 
 def _finite_rows(array: Array) -> Array:
-    return np.isfinite(array).reshape(len(array), -1).all(axis=1)
+    return np.asarray(np.isfinite(array).reshape(len(array), -1).all(axis=1))
 
 
 def _join(pieces: list[Array]) -> Array:
@@ -126,31 +127,6 @@ def _join(pieces: list[Array]) -> Array:
         rest = [(0, 0)] * (pieces[0].ndim - 2)
         pieces = [np.pad(piece, [(0, 0), (0, steps - piece.shape[1]), *rest]) for piece in pieces]
     return np.concatenate(pieces)
-
-
-def _name_axes(
-    shared: dict[str, Any],
-    attribute_names: Sequence[Any] | None,
-    output_names: Sequence[Any] | None,
-) -> dict[str, Any]:
-    _, width, outputs = shared["atoms"].shape
-    if attribute_names is None:
-        attribute_names = [f"attribute {i}" for i in range(width)]
-    result: dict[str, Any] = {
-        "attribute_names": _checks.names("attribute_names", attribute_names, width, "attributes")
-    }
-    is_binary = shared["link"] == "sigmoid" and outputs == 1
-    if output_names is None:
-        word = "class" if shared["link"] in ("softmax", "log_softmax") else "output"
-        output_names = (
-            ["class 0", "class 1"] if is_binary else [f"{word} {i}" for i in range(outputs)]
-        )
-    if is_binary and len(output_names) == 2:
-        negative, positive = _checks.names("output_names", output_names, 2, "classes")
-        return result | {"output_names": (positive,), "negative_name": negative}
-    return result | {
-        "output_names": _checks.names("output_names", output_names, outputs, "outputs")
-    }
 
 
 def _warn_if_not_finite(parts: Parts, finite: Array) -> None:

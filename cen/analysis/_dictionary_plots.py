@@ -34,13 +34,17 @@ def plot_dictionary(
     """
     parts = _drawing.parts_of(explanation)
     shares = real_attention(parts).mean(axis=0)
+    if parts.per_interval:
+        if output is not None:
+            raise ValueError("All intervals share these atoms, so leave out `output`.")
+        parts = parts.replace(output_names=("an event in an interval",), is_cumulative=False)
     if output is None and len(parts.output_names) > 1:
         raise ValueError(
             "Each output has its own weights, so choose one with `output=`: "
             f"{_checks.listing(parts.output_names)}."
         )
     chosen = choose_output(parts, 0 if output is None else output, versus)
-    weights = parts.atoms @ chosen.signs  # (atoms, attributes)
+    weights = parts.dictionary() @ chosen.signs  # (atoms, attributes)
 
     atoms = np.argsort(-shares, kind="stable")[: _checks.integer("max_atoms", max_atoms)]
     largest = np.argsort(-(shares @ np.abs(weights)), kind="stable")

@@ -1,11 +1,13 @@
 """What all plots share: colours, labels that stay plain text, and heat maps."""
 
+import itertools
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from cen._types import Array
@@ -15,6 +17,7 @@ from cen.explanations._view import MIXTURE_NOTE
 
 DIVERGING = "RdBu_r"
 RAISES, LOWERS, NEUTRAL = "#b2182b", "#2166ac", "#777777"
+_GROUP_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 
 
 def parts_of(explanation: Any) -> Parts:
@@ -92,11 +95,45 @@ def with_units(text: str, units: str) -> str:
     return f"{text} ({units})" if units else text
 
 
-def heat_map(ax: Axes, values: Array, legend: str, **style: Any) -> None:
-    """Draws values with white at zero, and a colour bar."""
-    limit = float(np.nanmax(np.abs(values))) or 1.0
+def line_styles() -> Iterator[dict[str, Any]]:
+    """Styles that stay distinct with colour blindness."""
+    for dashes, colour in itertools.product(("-", "--", ":"), _GROUP_COLOURS):
+        yield {"color": colour, "linestyle": dashes}
+
+
+def split_groups(groups: Any, rows: int) -> dict[str, Array]:
+    """Each group's name and a mask of its rows."""
+    if np.ndim(groups) != 1 or len(groups) != rows:
+        raise ValueError(
+            f"`groups` needs one label for each of the {rows} rows. "
+            f"Received shape {np.shape(groups)}"
+        )
+    codes, names = pd.factorize(pd.Series(groups), sort=True, use_na_sentinel=False)
+    if len(names) > 3 * len(_GROUP_COLOURS):
+        raise ValueError(
+            f"`groups` has {len(names)} different labels, too many to tell apart. Bin it first, "
+            "for example with `pd.qcut`."
+        )
+    return {str(name): codes == code for code, name in enumerate(names)}
+
+
+def legend(ax: Axes, marks: dict[str, Any], *, below: bool = False) -> None:
+    """A legend outside the data, whose entries stay plain text."""
+    corner: Any = "upper center" if below else "upper left"
+    anchor = (0.5, -0.15) if below else (1.01, 1)
+    box = ax.legend(
+        marks.values(), ["entry"] * len(marks), loc=corner, bbox_to_anchor=anchor, frameon=False
+    )
+    for text, name in zip(box.get_texts(), marks, strict=True):  # Matplotlib hides "_names"
+        text.set(text=wrap(name, 60 if below else 26), parse_math=False, fontsize="small")
+
+
+def heat_map(ax: Axes, values: Array, legend: str, *, limit: float = 0.0, **style: Any) -> None:
+    """Draws values with white at zero. The colour bar has arrows if some exceed `limit`."""
+    largest = float(np.nanmax(np.abs(values)))
+    limit = limit or largest or 1.0
     image = ax.imshow(
         values, cmap=DIVERGING, vmin=-limit, vmax=limit, interpolation="nearest", **style
     )
-    bar = ax.figure.colorbar(image, ax=ax)
+    bar = ax.figure.colorbar(image, ax=ax, extend="both" if largest > limit else "neither")
     bar.set_label(wrap(legend, 40), parse_math=False)

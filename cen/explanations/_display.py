@@ -3,7 +3,7 @@
 from html import escape
 
 from cen.explanations._parts import Parts
-from cen.explanations._view import MIXTURE_NOTE, RowView, view_row
+from cen.explanations._view import MIXTURE_NOTE, RowView, score_units, view_row
 
 _SHOWN = 10
 _HEADER = ("attribute", "value", "weight", "contribution")
@@ -47,6 +47,8 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
     lines = [f"Explanation: {counts}"]
     if parts.encoding == "mixture":
         lines.append(f"{MIXTURE_NOTE}. See `.components`.")
+    if parts.link == "survival":
+        lines.append(f"Each score is for an event in one interval, as {score_units(parts)}.")
     if len(parts) == 0 or (parts.mask is not None and not parts.mask[0].any()):
         return lines, None
     step = None if parts.mask is None else int(parts.mask[0].argmax())

@@ -81,7 +81,7 @@ class Explanation:
     @property
     def atoms(self) -> Array | None:
         """(atoms, attributes, outputs): the dictionary that all rows share, or None."""
-        return None if self._parts.encoding == "free" else _read_only(self._parts.atoms)
+        return None if self._parts.encoding == "free" else _read_only(self._parts.dictionary())
 
     @cached_property
     def weights_std(self) -> Array | None:
@@ -127,6 +127,21 @@ class Explanation:
     def index(self) -> "pd.Index":
         """The rows' labels: a DataFrame's index, or else their positions in the inputs."""
         return _export.row_index(self._parts)
+
+    @property
+    def time_grid(self) -> Array | None:
+        """For survival, the right edges of the intervals that are the outputs. Otherwise None."""
+        return None if self._parts.time_grid is None else _read_only(self._parts.time_grid)
+
+    def cumulative(self) -> "Explanation":
+        """For survival: the view whose scores compare each interval with surviving the grid.
+
+        Its contributions and bias add up to log(P(event in this interval) / P(beyond the grid)).
+        Each weight is the sum of the plain ones from that interval to the end.
+        """
+        if self._parts.time_grid is None:
+            raise ValueError("Only an explanation of ContextualSurvival has a cumulative view.")
+        return Explanation._of(self._parts.replace(is_cumulative=True), self._single)
 
     def to_frame(self) -> "pd.DataFrame":
         """A long table, indexed by the row's label, the step if any, the attribute and the output.

@@ -27,6 +27,12 @@ def weights(codes: Tensor, atoms: Tensor) -> Tensor:
     return ops.reshape(flat, (*ops.shape(flat)[:-1], width, outputs))
 
 
+def squared_norms(codes: Tensor, atoms: Tensor) -> Tensor:
+    """The sum of squares of the weights that each code stands for, without building them."""
+    gram = ops.einsum("dku,dlu->kl", atoms, atoms)
+    return ops.sum(ops.matmul(codes, gram) * codes, axis=-1)
+
+
 def scores(attributes: Tensor, codes: Tensor, atoms: Tensor) -> Tensor:
     """Sums weight times value, in whichever order is cheaper: (..., outputs)."""
     if len(codes.shape) > len(attributes.shape):  # one set of attributes, many codes

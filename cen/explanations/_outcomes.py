@@ -11,13 +11,16 @@ def has_distribution(parts: Parts) -> bool:
 
 
 def log_probabilities(parts: Parts) -> Array:
-    """(rows, [steps], units, classes). A sigmoid is a unit of two classes; a softmax, one unit."""
+    """(rows, [steps], units, classes). A sigmoid is a unit of two classes; the others, one unit."""
     if parts.encoding == "mixture":
         total = np.float64(-np.inf)
         for position, expert in enumerate(parts.experts()):
             gate = _log_gate(parts)[..., position, None, None]
             total = np.logaddexp(total, gate + log_probabilities(expert))
         return np.asarray(total)
+    if parts.link == "survival":
+        totals = parts.replace(is_cumulative=True).scores().astype(float)
+        return log_softmax(np.pad(totals, ((0, 0), (0, 1))))[:, None]
     scores = parts.scores().astype(float)
     if parts.link == "sigmoid":
         return log_softmax(np.stack([np.zeros_like(scores), scores], axis=-1))

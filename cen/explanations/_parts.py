@@ -17,16 +17,20 @@ _SPREAD_DRAWS = 512
 class Parts:
     """Everything an Explanation knows. These fields are its pickle format: add, never rename."""
 
-    family: str  # "dense"
-    link: str  # "linear", "sigmoid", "softmax", "log_softmax" or "other"
+    family: str  # "dense" or "survival"
+    link: str  # "linear", "sigmoid", "softmax", "log_softmax", "survival" or "other"
     encoding: str  # "free", "attention" or "mixture"
     attributes: Array  # (rows, [steps], d)
-    codes: Array  # (rows, [steps], atoms)
+    codes: Array  # (rows, [steps or intervals], atoms)
     atoms: Array  # (atoms, d, outputs)
     atom_bias: Array  # (atoms, outputs)
     log_codes: Array | None = None
     spread: Array | None = None  # of the variational logits
     mask: Array | None = None  # (rows, steps), False on padding
+    time_grid: Array | None = None
+    time_unit: str | None = None
+    interval_bias: Array | None = None  # (intervals,), where intervals share the atoms
+    is_cumulative: bool = False
     attribute_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
     negative_name: str | None = None  # the other class of a lone sigmoid unit
@@ -39,6 +43,11 @@ class Parts:
     @property
     def has_steps(self) -> bool:
         return self.attributes.ndim == 3
+
+    @property
+    def per_interval(self) -> bool:
+        """Whether each survival interval has its own codes, over atoms with one output."""
+        return self.codes.ndim > self.attributes.ndim
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -61,12 +70,15 @@ class Parts:
 
     def weights(self) -> Array:
         """(rows, [steps], d, outputs)"""
-        weights = np.tensordot(self._aligned_codes(), self.atoms, axes=1)
+        weights = self._arrange(np.tensordot(self._aligned_codes(), self.atoms, axes=1))
         return np.broadcast_to(weights, (*self.attributes.shape, weights.shape[-1]))
 
     def bias(self) -> Array:
         """(rows, [steps], outputs)"""
         bias = self._aligned_codes() @ self.atom_bias
+        if self.interval_bias is not None:
+            bias = bias + self.interval_bias[:, None]
+        bias = self._arrange(bias)
         return np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
 
     def scores(self) -> Array:
@@ -76,7 +88,19 @@ class Parts:
     def _linear_scores(self) -> Array:
         used = self.codes.reshape(-1, len(self.atoms)).any(axis=0)  # one atom, for an expert
         projected = np.tensordot(self.attributes, self.atoms[used], axes=([-1], [1]))
-        return np.einsum("...k,...ku->...u", self._aligned_codes()[..., used], projected)
+        projected = projected[:, None] if self.per_interval else projected
+        codes = self._aligned_codes()[..., used]
+        return self._arrange(np.einsum("...k,...ku->...u", codes, projected))
+
+    def _arrange(self, values: Array) -> Array:
+        """Makes survival intervals the last axis, summed to the end in the cumulative view."""
+        if self.per_interval:
+            values = np.moveaxis(values[..., 0], 1, -1)
+        return sum_to_end(values) if self.is_cumulative else values
+
+    def dictionary(self) -> Array:
+        """The atoms, in the same view as the weights."""
+        return sum_to_end(self.atoms) if self.is_cumulative else self.atoms
 
     def _aligned_codes(self) -> Array:
         return self.codes[:, None] if self.codes.ndim < self.attributes.ndim else self.codes
@@ -106,6 +130,10 @@ class Parts:
         rows = max(1, _CHUNK_SIZE // max(1, int(vectors) * size_per_vector))
         starts = range(0, max(len(self), 1), rows)
         return np.concatenate([function(self.take(slice(i, i + rows))) for i in starts])
+
+
+def sum_to_end(values: Array) -> Array:
+    return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]
 
 
 def log_softmax(scores: Array) -> Array:

@@ -55,6 +55,9 @@ class RowView:
 
 
 def score_units(parts: Parts) -> str:
+    if parts.link == "survival":
+        other = "surviving the whole grid" if parts.is_cumulative else "the next interval"
+        return f"log-odds against {other}"
     known = {"linear": "", "other": "before the activation", "sigmoid": "log-odds"}
     return known.get(parts.link, "logits")
 
@@ -99,6 +102,7 @@ def view_row(
         with np.errstate(invalid="ignore"):  # a row with NaN is shown as NaN
             table = np.exp(_outcomes.log_probabilities(parts)[at])
         probabilities = table[:, 1] if parts.link == "sigmoid" else table[0]
+        probabilities = probabilities[: len(parts.output_names)]  # without "beyond the grid"
     if output is None:
         output = int(np.argmax(parts.scores()[at] if probabilities is None else probabilities))
     chosen = choose_output(parts, output, versus)

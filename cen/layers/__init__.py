@@ -7,9 +7,11 @@ from cen.layers._encoders import (
     MixtureEncoder,
     VariationalEncoder,
 )
+from cen.layers._survival import ContextualSurvival
 
 __all__ = [
     "ContextualDense",
+    "ContextualSurvival",
     "DeterministicEncoder",
     "DictionaryEncoder",
     "MixtureEncoder",

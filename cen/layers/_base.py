@@ -277,11 +277,18 @@ class ContextualLayer(keras.layers.Layer):
         self.add_loss(ops.cast(penalty, keras.config.floatx()))
 
     def _explanation_penalty(self, state: Pass) -> Tensor:
-        weights = _linear.weights(zero_padding(state.codes, state.real_codes), self._atoms())
+        codes, regularizer = (
+            zero_padding(state.codes, state.real_codes),
+            self.explanation_regularizer,
+        )
+        if type(regularizer) is keras.regularizers.L2:
+            total = regularizer.l2 * ops.sum(_linear.squared_norms(codes, self._atoms()))
+        else:
+            total = ops.cast(regularizer(_linear.weights(codes, self._atoms())), self.dtype)
         count = ops.sum(flat_weights(state.codes, state.real_codes))
         if len(state.codes.shape) > len(state.attributes.shape):
             count = count / state.codes.shape[1]  # a row's intervals are one explanation
-        return ops.divide_no_nan(ops.cast(self.explanation_regularizer(weights), self.dtype), count)
+        return ops.divide_no_nan(total, count)
 
     # Reading out and saving.
 

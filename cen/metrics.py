@@ -1,0 +1,90 @@
+"""Keras metrics for the structured layers."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from cen._types import Tensor
+from cen.survival import _curves, _data, _likelihood
+
+__all__ = ["RelativeAbsoluteError", "SurvivalAccuracy"]
+
+
+class _MeanOfKnown(keras.metrics.Mean):
+    """A weighted mean over the entries whose outcome is known."""
+
+    def _measure(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the values, and which of them count."""
+        raise NotImplementedError
+
+    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
+        y_true, y_pred = (ops.cast(ops.convert_to_tensor(y), self.dtype) for y in (y_true, y_pred))
+        values, known = self._measure(y_true, y_pred)
+        weights = ops.cast(known, self.dtype)
+        if sample_weight is not None:
+            given = ops.cast(ops.convert_to_tensor(sample_weight), self.dtype)
+            weights = weights * ops.reshape(given, (-1, *[1] * (len(weights.shape) - 1)))
+        super().update_state(values, sample_weight=weights)
+
+
+@keras.saving.register_keras_serializable(package="cen")
+class SurvivalAccuracy(_MeanOfKnown):
+    """How often S(time) > 0.5 is right about surviving past `time`.
+
+    Rows censored before `time` are left out. The paper's Acc@K has `time` at the K-th percentile
+    of the observed times.
+
+    Args:
+        time_grid: The layer's `time_grid`.
+        time: A time within the grid.
+    """
+
+    def __init__(
+        self, time_grid: Any, time: float, *, name: str | None = None, dtype: Any = None
+    ) -> None:
+        grid = _data.check_grid(time_grid)
+        time = _curves.within_grid("time", time, grid).item()
+        super().__init__(
+            name=name or f"survival_accuracy_at_{time:g}".replace("+", ""), dtype=dtype
+        )
+        self.time_grid, self.time = grid, time
+        self._direction = "up"  # tells callbacks that higher is better
+
+    def _measure(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
+        time, event, poison = _likelihood.unpack(y_true, y_pred, self.time_grid)
+        moment = ops.convert_to_tensor([self.time], dtype=self.dtype)
+        shares = _likelihood.shares_after(moment, self.time_grid)
+        predicted = ops.sum(ops.exp(y_pred) * shares, axis=1) > 0.5
+        survived = (time > moment) | (ops.equal(time, moment) & ~event)
+        return ops.cast(ops.equal(predicted, survived), self.dtype) + poison, survived | event
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "time_grid": self.time_grid.tolist(), "time": self.time}
+
+
+@keras.saving.register_keras_serializable(package="cen")
+class RelativeAbsoluteError(_MeanOfKnown):
+    """The mean over uncensored rows of min(|predicted - actual| / predicted, 1).
+
+    The predicted time is the median. Both times are capped at the end of the grid.
+
+    Args:
+        time_grid: The layer's `time_grid`.
+    """
+
+    def __init__(
+        self, time_grid: Any, *, name: str = "relative_absolute_error", dtype: Any = None
+    ) -> None:
+        super().__init__(name=name, dtype=dtype)
+        self.time_grid = _data.check_grid(time_grid)
+        self._direction = "down"
+
+    def _measure(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
+        time, event, poison = _likelihood.unpack(y_true, y_pred, self.time_grid)
+        predicted = _likelihood.capped_median(y_pred, self.time_grid)
+        actual = ops.minimum(time, float(self.time_grid[-1]))
+        return ops.minimum(ops.abs(predicted - actual) / predicted, 1.0) + poison, event
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "time_grid": self.time_grid.tolist()}

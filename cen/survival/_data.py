@@ -1,0 +1,131 @@
+"""Checked outcomes and time grids."""
+
+from typing import Any
+
+import numpy as np
+
+from cen import _checks
+from cen._types import Array
+
+_TIMESTAMP = 1e8  # seconds since 1970 have been above this since 1973
+
+
+def make_targets(*, time: Any, event: Any) -> Array:
+    """Checks survival outcomes, and returns the (rows, 2) targets for `SurvivalLoss`.
+
+    Args:
+        time: Each row's time from the start of follow-up to its event or its censoring.
+        event: 1 or True if the event was seen, 0 or False if the row was censored.
+    """
+    return np.stack(check_outcomes(time, event), axis=1).astype("float32")
+
+
+def make_time_grid(
+    time: Any,
+    event: Any,
+    num_intervals: int = 20,
+    *,
+    spacing: str = "quantile",
+    horizon: float | None = None,
+) -> Array:
+    """Returns the increasing right edges of time intervals. Give it the training rows only.
+
+    Args:
+        time: As in `make_targets`.
+        event: As in `make_targets`.
+        num_intervals: How many intervals to make. Tied event times can leave fewer.
+        spacing: `"quantile"` for equally many events in each interval, `"even"` for equal widths.
+        horizon: The last edge. By default, the time of the last event.
+    """
+    time, event = check_outcomes(time, event)
+    count = _checks.integer("num_intervals", num_intervals)
+    _checks.choice("spacing", spacing, ("quantile", "even"))
+    end = (
+        time[event].max(initial=0) if horizon is None else _checks.non_negative("horizon", horizon)
+    )
+    events = time[event & (time <= end)]
+    if end == 0 or (spacing == "quantile" and not len(events)):
+        raise ValueError(
+            "No event falls after time zero and within the horizon, so there is no grid to make. "
+            "Check that `event` is 1 for an observed event, and that `horizon` is in `time`'s unit."
+        )
+    shares = np.arange(1, count) / count
+    inner = (
+        end * shares if spacing == "even" else np.quantile(events, shares, method="inverted_cdf")
+    )
+    edges = np.append(inner[inner > 0], end)
+    # The loss sees float32, in which the edges must still differ.
+    return edges[np.append(np.diff(edges.astype("float32")) > 0, True)]
+
+
+def check_grid(time_grid: Any) -> Array:
+    grid = as_numbers("time_grid", time_grid)
+    if (
+        not len(grid)
+        or not np.isfinite(grid).all()
+        or (np.diff(grid.astype("float32"), prepend=0) <= 0).any()
+    ):
+        raise ValueError(
+            "`time_grid` must list the intervals' right edges: above zero, finite and strictly "
+            "increasing. Leave out the leading 0, or use `cen.survival.make_time_grid`. "
+            f"Received: [{_checks.listing(grid)}]"
+        )
+    return grid
+
+
+def check_outcomes(time: Any, event: Any) -> tuple[Array, Array]:
+    """Returns float times and boolean events."""
+    time, event = as_numbers("time", time), as_numbers("event", event)
+    if len(time) != len(event) or not len(time):
+        raise ValueError(
+            "`time` and `event` need one entry for each row, and at least one row. "
+            f"Received {len(time)} and {len(event)}."
+        )
+    _refuse_rows("`time` is negative, infinite or missing", ~(np.isfinite(time) & (time >= 0)))
+    _refuse_rows("`event` is missing", np.isnan(event))
+    if not np.isin(event, (0, 1)).all():
+        codes = np.unique(event)
+        advice = f"Recode it, as in `event == {codes[-1]:g}` if that code marks the event."
+        if np.isin(time, (0, 1)).all():
+            advice = "It looks as if `time` and `event` are swapped."
+        raise ValueError(
+            "`event` must be 1 for an observed event and 0 for censoring. Received the codes "
+            f"{_checks.listing(codes)}. {advice}"
+        )
+    if time.min() > _TIMESTAMP:
+        raise ValueError(
+            "`time` looks like timestamps, which float32 cannot hold precisely. Subtract each "
+            "row's start of follow-up, and use a unit such as days."
+        )
+    return time, event == 1
+
+
+def as_numbers(name: str, values: Any) -> Array:
+    """A one-dimensional float array. A lone number or a single column will do."""
+    array = np.asarray(values)
+    kind = getattr(getattr(values, "dtype", array.dtype), "kind", "O")
+    if kind in "mM":
+        raise ValueError(
+            f"`{name}` holds dates or durations. Convert it to numbers in a unit of your choice, "
+            "as in `(end - start) / np.timedelta64(1, 'D')`."
+        )
+    if hasattr(values, "isna"):
+        array = np.where(values.isna(), np.nan, array.astype(object))
+    try:
+        array = np.atleast_1d(array.astype(float))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"`{name}` must hold numbers: {error}. Convert it, as in `pd.to_numeric(column)` or "
+            '`column == "dead"`.'
+        ) from None
+    if array.shape[1:] not in ((), (1,)):
+        raise ValueError(f"`{name}` must be one-dimensional. Received shape {array.shape}")
+    return array.reshape(-1)
+
+
+def _refuse_rows(problem: str, bad: Array) -> None:
+    if bad.any():
+        raise ValueError(
+            f"{problem} in the rows at positions {_checks.listing(np.flatnonzero(bad))}. "
+            "Correct or drop them."
+        )

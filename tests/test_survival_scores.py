@@ -1,0 +1,185 @@
+"""`cen.survival`, against scikit-survival, closed forms and brute force."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+from sksurv import metrics
+from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.nonparametric import kaplan_meier_estimator
+from sksurv.util import Surv
+
+from cen import survival
+
+GRID, PREDICTION = [10, 20], np.log([[0.1, 0.3, 0.6]])
+
+
+def simulate(seed, rows=300, ties=False):
+    """Proportional hazards: attributes, outcomes, a grid, and the true predictions on it."""
+    rng = np.random.default_rng(seed)
+    attributes = rng.standard_normal((rows, 3))
+    rate = np.exp(attributes @ [0.8, -0.5, 0]) / 10
+    time, censoring = rng.exponential(1 / rate), rng.uniform(0, 30, rows)
+    if ties:
+        time, censoring = np.ceil(time), np.ceil(censoring)
+    grid = np.arange(1.0, 31)
+    outcomes = {"time": np.minimum(time, censoring), "event": time <= censoring}
+    return (
+        attributes,
+        outcomes,
+        grid,
+        survival.predictions_from_curves(np.exp(-np.outer(rate, grid))),
+    )
+
+
+def test_worked_curve():
+    curve = survival.survival_function(PREDICTION, GRID, [15, 0, 20, 99])
+    assert_allclose(curve, [[0.75, 1, 0.6, 0.6]])
+    assert_allclose(survival.restricted_mean_time(PREDICTION, GRID), [9.5 + 7.5])
+    assert_allclose(survival.restricted_mean_time(PREDICTION, GRID, horizon=15), [9.5 + 4.125])
+    assert_allclose(
+        survival.median_time(np.log([[0.2, 0.6, 0.2], [0.1, 0.3, 0.6]]), GRID), [15, np.inf]
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_curves_fall_and_cross_one_half_at_the_median(seed):
+    rng = np.random.default_rng(seed)
+    grid = np.cumsum(rng.uniform(0.1, 5, rng.integers(1, 8)))
+    predictions = special.log_softmax(rng.normal(0, 5, (30, len(grid) + 1)), axis=1)
+    curves = survival.survival_function(predictions, grid, np.linspace(0, grid[-1], 50))
+    assert (np.diff(curves) <= 1e-12).all()
+    medians = survival.median_time(predictions, grid)
+    at_median = np.diag(survival.survival_function(predictions, grid, medians))
+    assert_allclose(at_median[np.isfinite(medians)], 0.5)
+    assert (at_median[np.isinf(medians)] > 0.5).all()
+
+
+def test_grids():
+    time, event = np.arange(1, 101), np.ones(100)
+    assert_array_equal(survival.make_time_grid(time, event, 4), [25, 50, 75, 100])
+    assert_array_equal(survival.make_time_grid(time, time <= 40, 2), [20, 40])
+    assert_array_equal(
+        survival.make_time_grid(time, event, 3, spacing="even", horizon=60), [20, 40, 60]
+    )
+    assert_array_equal(survival.make_time_grid([0] * 9 + [3] * 30 + [7], np.ones(40), 20), [3, 7])
+
+
+@pytest.mark.parametrize(
+    ("time", "event", "message"),
+    [
+        ([1, -2, np.nan], [1, 0, 1], "positions 1, 2"),
+        (pd.Series([1, None], dtype="Int64"), [1, 0], "positions 1"),
+        ([1, 2], pd.Series([True, None], dtype="boolean"), "`event` is missing .* 1"),
+        ([3, 4], [1, 2], "event == 2"),
+        ([0, 1], [5, 9], "swapped"),
+        ([3, 4], ["dead", "alive"], "must hold numbers"),
+        (pd.Series(pd.to_timedelta([1, 2], unit="D")), [1, 0], "dates or durations"),
+        ([1.7e9, 1.8e9], [1, 0], "timestamps"),
+        ([1, 2], [1], "Received 2 and 1"),
+    ],
+)
+def test_bad_outcomes_are_named(time, event, message):
+    with pytest.raises(ValueError, match=message):
+        survival.make_targets(time=time, event=event)
+
+
+def test_bad_predictions_are_named():
+    with pytest.raises(ValueError, match=r"np\.log"):
+        survival.survival_function(np.exp(PREDICTION), GRID, 5)
+    with pytest.raises(ValueError, match="positions 0"):
+        survival.median_time(PREDICTION * np.nan, GRID)
+    with pytest.raises(ValueError, match="never rise"):
+        survival.predictions_from_curves([[0.5, 0.9]])
+    with pytest.raises(ValueError, match="grid's end"):
+        survival.accuracy(PREDICTION, GRID, 25, time=[30], event=[1])
+
+
+@pytest.mark.parametrize("ties", [False, True])
+def test_concordance_equals_scikit_survival(ties):
+    attributes, outcomes, grid, predictions = simulate(0, ties=ties)
+    time, event = outcomes.values()
+    risk = attributes[:, 0].round(1)
+    expected = metrics.concordance_index_censored(event, time, risk)[0]
+    assert survival.concordance_index(time, event, risk) == pytest.approx(expected)
+    # Curves that never cross rank rows alike at every time, so both indices must agree.
+    expected = metrics.concordance_index_censored(event, time, predictions[:, 0])[0]
+    assert survival.time_dependent_concordance(predictions, grid, **outcomes) == pytest.approx(
+        expected
+    )
+
+
+def test_time_dependent_concordance_with_crossing_curves():
+    _, outcomes, grid, _ = simulate(1, rows=60, ties=True)
+    time, event = outcomes.values()
+    predictions = special.log_softmax(np.random.default_rng(0).normal(size=(60, 31)), axis=1)
+    curves = survival.survival_function(predictions, grid, time)
+    pairs = [
+        curves[i, i] < curves[j, i]
+        for i in np.flatnonzero(event)
+        for j in range(60)
+        if time[j] > time[i] or (time[j] == time[i] and not event[j])
+    ]
+    actual = survival.time_dependent_concordance(predictions, grid, **outcomes)
+    assert actual == pytest.approx(np.mean(pairs))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_brier_scores_equal_scikit_survival(seed):
+    _, outcomes, grid, predictions = simulate(seed)
+    y, times = Surv.from_arrays(**outcomes), np.linspace(1, 20, 15)
+    curves = survival.survival_function(predictions, grid, times)
+    expected = metrics.brier_score(y, y, curves, times)[1]
+    assert_allclose(survival.brier_score(predictions, grid, times, **outcomes), expected)
+    integrated = survival.integrated_brier_score(predictions, grid, times, **outcomes)
+    assert integrated == pytest.approx(metrics.integrated_brier_score(y, y, curves, times))
+
+
+def test_kaplan_meier_has_its_closed_form_brier_score_despite_ties():
+    attributes, outcomes, grid, _ = simulate(0, ties=True)
+    predictions = survival.baseline_predictions(
+        "kaplan-meier", attributes, attributes, grid, **outcomes
+    )
+    times, curve = (one[:15] for one in kaplan_meier_estimator(outcomes["event"], outcomes["time"]))
+    assert_allclose(survival.brier_score(predictions, grid, times, **outcomes), curve * (1 - curve))
+
+
+def test_calibration_groups_equal_scikit_survival():
+    _, outcomes, grid, predictions = simulate(0, rows=3000)
+    table = survival.calibration(predictions, grid, 8, num_groups=3, **outcomes)
+    rows = np.argsort(survival.survival_function(predictions, grid, 8)[:, 0])[:1000]
+    times, curve, limits = kaplan_meier_estimator(
+        outcomes["event"][rows], outcomes["time"][rows], conf_type="log-log"
+    )
+    expected = np.vstack([curve, limits])[:, times <= 8][:, -1]
+    assert_allclose(table.loc[0, ["observed", "lower", "upper"]], expected)
+    assert_allclose(table["predicted"], table["observed"], atol=0.05)
+
+
+def test_cox_equals_scikit_survival_and_one_table_ranks_the_models():
+    attributes, outcomes, grid, truth = simulate(0, rows=500)
+    padded = np.hstack([attributes, np.ones((500, 1))])
+    predictions = {
+        method: survival.baseline_predictions(method, padded, padded, grid, penalizer=p, **outcomes)
+        for method, p in (("cox", 0), ("aalen", None), ("kaplan-meier", None))
+    }
+    reference = CoxPHSurvivalAnalysis().fit(attributes, Surv.from_arrays(**outcomes))
+    expected = [curve(grid[:20]) for curve in reference.predict_survival_function(attributes)]
+    assert_allclose(
+        survival.survival_function(predictions["cox"], grid, grid[:20]), expected, atol=1e-3
+    )
+
+    table = survival.score_table(predictions | {"truth": truth}, grid, **outcomes)
+    assert table.notna().all(axis=None)
+    assert table["ibs"].idxmax() == "kaplan-meier"
+    assert table.loc["kaplan-meier", "c_index"] == 0.5
+    assert table.loc["aalen", "c_index"] == pytest.approx(table.loc["truth", "c_index"], abs=0.02)
+
+
+def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "lifelines", None)
+    with pytest.raises(ImportError, match=r"\[survival\]"):
+        survival.concordance_index([1, 2], [1, 1], [2, 1])
