@@ -1,5 +1,7 @@
 """The survival models of benchmarks/survival.py. Each returns predictions and their time grid."""
 
+from types import SimpleNamespace
+
 import keras
 import numpy as np
 from keras import layers
@@ -8,19 +10,34 @@ import cen
 
 # Chosen by `python benchmarks/survival.py tune`, on validation rows.
 SETTINGS = {
-    "support2": {"l2": 0.03, "smoothness": 3.0, "dropout": 0.5, "rate": 0.003, "intervals": 24},
-    "physionet": {"l2": 0.03, "smoothness": 3.0, "dropout": 0.5, "rate": 0.003, "intervals": 12},
+    "support2": {
+        "encoder": "dictionary",
+        "l2": 0.3,
+        "smoothness": 10,
+        "width": 64,
+        "dropout": 0.5,
+        "rate": 0.01,
+        "epochs": 20,
+        "intervals": 24,
+    },
+    "physionet": {
+        "encoder": "dictionary",
+        "l2": 0.3,
+        "smoothness": 30,
+        "width": 32,
+        "dropout": 0.5,
+        "rate": 0.01,
+        "epochs": 8,
+        "intervals": 12,
+    },
 }
+CHANGES = {}
+BATCH = 256
 HORIZONS = {"support2": 1092, "physionet": 60}
 
 
 def outcomes(data):
     return {"time": data.targets[:, 0], "event": data.targets[:, 1]}
-
-
-def split(train, seed):
-    order = np.random.default_rng(seed).permutation(len(train))
-    return train[order[len(order) // 7 :]], train[order[: len(order) // 7]]
 
 
 def daily_grid(dataset):
@@ -46,7 +63,7 @@ def forest(dataset, train, test, leaf=15):
     return cen.survival.predictions_from_curves(at_grid), grid
 
 
-def pycox_mtlr(dataset, train, test, seed=0, dropout=0.5, rate=0.003):
+def pycox_mtlr(dataset, train, test, seed=0, dropout=0.5, rate=0.01, epochs=30, width=64):
     import torch
     import torchtuples
     from pycox.models import MTLR
@@ -54,41 +71,39 @@ def pycox_mtlr(dataset, train, test, seed=0, dropout=0.5, rate=0.003):
     torch.manual_seed(seed)
     grid = cen.survival.make_time_grid(*outcomes(train).values(), 24, horizon=HORIZONS[dataset])
     transform = MTLR.label_transform(np.append(0, grid))
-    fit, validation = (
-        (part.attributes, transform.transform(*outcomes(part).values()))
-        for part in split(train, seed)
-    )
-    network = torchtuples.practical.MLPVanilla(fit[0].shape[1], [64], len(grid) + 1, True, dropout)
-    model = MTLR(network, torchtuples.optim.Adam(rate), duration_index=transform.cuts)
-    stop = torchtuples.callbacks.EarlyStopping(patience=10, file_path=f"output/mtlr-{seed}.pt")
-    model.fit(*fit, 128, 200, [stop], verbose=False, val_data=validation)
-    curves = model.predict_surv(test.attributes)[:, 1:]
-    return cen.survival.predictions_from_curves(curves), grid
+    sizes = train.attributes.shape[1], [width], len(grid) + 1
+    network = torchtuples.practical.MLPVanilla(*sizes, batch_norm=True, dropout=dropout)
+    optimizer = torch.optim.Adam(network.parameters(), rate)
+    model = MTLR(network, optimizer, duration_index=transform.cuts)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs)
+    targets = transform.transform(*outcomes(train).values())
+    for _ in range(epochs):
+        model.fit(train.attributes, targets, BATCH, 1, verbose=False)
+        schedule.step()
+    return cen.survival.predictions_from_curves(model.predict_surv(test.attributes)[:, 1:]), grid
 
 
 def neural(kind, dataset, train, test, seed=0, **changes):
     """`kind` is "CRF", "network-CRF", "CEN" or "recurrent CEN"."""
-    settings = SETTINGS[dataset] | changes
+    settings = SimpleNamespace(**SETTINGS[dataset] | CHANGES.get((dataset, kind), {}) | changes)
     keras.utils.set_random_seed(seed)
+    seen = outcomes(train)
     grid = cen.survival.make_time_grid(
-        *outcomes(train).values(), settings["intervals"], horizon=HORIZONS[dataset]
+        *seen.values(), settings.intervals, horizon=HORIZONS[dataset]
     )
-    context, attributes = (
-        keras.Input(train.context.shape[1:]),
-        keras.Input(train.attributes.shape[1:]),
-    )
+    context, attributes = (keras.Input(array.shape[1:]) for array in train.inputs)
     if dataset == "support2":
-        h = layers.Dense(64, "relu")(context)
+        h = layers.Dense(settings.width, "relu")(context)
     else:
-        h = layers.LSTM(32)(layers.Dropout(0.25)(context))
-    h = layers.Dropout(settings["dropout"])(h)
+        h = layers.LSTM(settings.width)(layers.Dropout(0.25)(context))
+    h = layers.Dropout(settings.dropout)(layers.BatchNormalization(momentum=0.9)(h))
     if kind == "recurrent CEN":
         h = layers.LSTM(16, return_sequences=True)(layers.RepeatVector(len(grid))(h))
     head = cen.layers.ContextualSurvival(
         grid,
-        encoder=cen.layers.DictionaryEncoder(16 if "CEN" in kind else 1),
-        smoothness=settings["smoothness"],
-        explanation_regularizer=keras.regularizers.L2(settings["l2"]),
+        encoder=settings.encoder if "CEN" in kind else cen.layers.DictionaryEncoder(1),
+        smoothness=settings.smoothness,
+        explanation_regularizer=keras.regularizers.L2(settings.l2),
     )
     if kind == "network-CRF":
         inputs, output = [context], head(h)
@@ -96,22 +111,14 @@ def neural(kind, dataset, train, test, seed=0, **changes):
         inputs, output = [attributes], head(attributes)
     else:
         inputs, output = [context, attributes], head(attributes, context=h)
+    head.start_from_baseline(**seen)
 
     def arrays(data):
         return [data.context if tensor is context else data.attributes for tensor in inputs]
 
-    model, (fit, validation) = keras.Model(inputs, output), split(train, seed)
-    model.compile(keras.optimizers.Adam(settings["rate"]), cen.losses.SurvivalLoss(grid))
-    model.fit(
-        arrays(fit),
-        fit.targets,
-        validation_data=(arrays(validation), validation.targets),
-        batch_size=128,
-        epochs=200,
-        callbacks=[
-            keras.callbacks.ReduceLROnPlateau(factor=0.3, patience=3),
-            keras.callbacks.EarlyStopping(patience=8, restore_best_weights=True),
-        ],
-        verbose=0,
-    )
+    model = keras.Model(inputs, output)
+    steps = settings.epochs * -(-len(train) // BATCH)
+    rate = keras.optimizers.schedules.CosineDecay(settings.rate, steps)
+    model.compile(keras.optimizers.Adam(rate), cen.losses.SurvivalLoss(grid))
+    model.fit(arrays(train), train.targets, BATCH, settings.epochs, verbose=0)
     return model.predict_on_batch(arrays(test)), grid

@@ -8,7 +8,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from cen import constraints, layers, losses, metrics, regularizers, survival
+from cen import constraints, explanations, layers, losses, metrics, regularizers, survival
 from cen._explain.api import explain
 from cen.explanations._explanation import Explanation
 
@@ -23,6 +23,7 @@ __all__ = [
     "constraints",
     "datasets",
     "explain",
+    "explanations",
     "layers",
     "losses",
     "metrics",

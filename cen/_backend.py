@@ -87,6 +87,33 @@ def require(condition: Tensor, message: str) -> None:
         raise ValueError(message)
 
 
+def accumulate(
+    step: Callable[[Any, Any], Any], state: Any, inputs: tuple[Tensor, ...], *, reverse: bool
+) -> Any:
+    """Runs `state = step(state, slices)` along the inputs' first axis, and stacks every state.
+
+    No Keras loop is differentiable, compilable and at ease with an unknown length on all back ends.
+    """
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        return tf.scan(step, inputs, state, reverse=reverse)
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.lax.scan(lambda old, x: (step(old, x),) * 2, state, inputs, reverse=reverse)[1]
+    import torch
+
+    # Indexing each step would make the backward pass quadratic in the length.
+    states, order = [], slice(None, None, -1 if reverse else 1)
+    for slices in list(zip(*(one.unbind() for one in inputs), strict=True))[order]:
+        state = step(state, slices)
+        states.append(state)
+    if isinstance(state, tuple):
+        return tuple(torch.stack(field) for field in zip(*states[order], strict=True))
+    return torch.stack(states[order])
+
+
 def compile_inference(
     function: Callable[[Any], Any], variables: Sequence[keras.Variable], *, jit_compile: bool
 ) -> Callable[[Any], Any]:

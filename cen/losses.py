@@ -5,9 +5,10 @@ from typing import Any
 import keras
 
 from cen._types import Tensor
+from cen.explanations._packed import Chains
 from cen.survival import _data, _likelihood
 
-__all__ = ["SurvivalLoss"]
+__all__ = ["CRFLoss", "SurvivalLoss"]
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -35,3 +36,29 @@ class SurvivalLoss(keras.losses.Loss):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "time_grid": self.time_grid.tolist()}
+
+
+@keras.saving.register_keras_serializable(package="cen")
+class CRFLoss(keras.losses.Loss):
+    """The negative log-likelihood of each sequence's tags, for `ContextualCRF`.
+
+    Labels are integer tags, (rows, steps), and are ignored on padded steps. A tag out of range on
+    a real step, or a forbidden path, raises an error, or gives a NaN loss under XLA and JAX.
+    Sample weights are one for each sequence; `class_weight` misreads these labels.
+    """
+
+    def __init__(self, *, name: str = "crf_loss", **kwargs: Any) -> None:
+        super().__init__(name=name, **kwargs)
+
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
+        if sample_weight is not None:
+            sample_weight = keras.ops.convert_to_tensor(sample_weight)
+            if tuple(sample_weight.shape[1:]) not in ((), (1,)):
+                raise ValueError(
+                    "A CRF scores whole sequences, so `sample_weight` must be (rows,). To leave "
+                    f"steps out, mask them. Received shape {tuple(sample_weight.shape)}"
+                )
+        return super().__call__(y_true, y_pred, sample_weight)
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return Chains.unpack(y_pred).negative_log_likelihood(y_true)

@@ -6,9 +6,10 @@ import keras
 from keras import ops
 
 from cen._types import Tensor
+from cen.explanations._packed import Chains
 from cen.survival import _curves, _data, _likelihood
 
-__all__ = ["RelativeAbsoluteError", "SurvivalAccuracy"]
+__all__ = ["CRFAccuracy", "RelativeAbsoluteError", "SurvivalAccuracy"]
 
 
 class _MeanOfKnown(keras.metrics.Mean):
@@ -88,3 +89,17 @@ class RelativeAbsoluteError(_MeanOfKnown):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "time_grid": self.time_grid.tolist()}
+
+
+@keras.saving.register_keras_serializable(package="cen")
+class CRFAccuracy(_MeanOfKnown):
+    """The share of real steps whose tag on `ContextualCRF`'s best path equals the label."""
+
+    def __init__(self, *, name: str = "crf_accuracy", dtype: Any = None) -> None:
+        super().__init__(name=name, dtype=dtype)
+        self._direction = "up"
+
+    def _measure(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
+        chains = Chains.unpack(y_pred)
+        is_right = ops.equal(ops.cast(chains.best_path(), self.dtype), chains.as_tags(y_true))
+        return ops.cast(is_right, self.dtype), chains.mask

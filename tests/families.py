@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import keras
 import numpy as np
-from helpers import ENCODERS, make_encoder, normal, scramble
+from helpers import ENCODERS, enumerate_chain, make_encoder, normal, numpy, scramble
 from scipy import special
 
 import cen
@@ -80,6 +80,19 @@ def outcome_probabilities(explanation):
     return special.softmax(np.pad(explanation.cumulative().scores, ((0, 0), (0, 1))), axis=1)
 
 
+def crf(encoder, **options):
+    return cen.layers.ContextualCRF(OUTPUTS, encoder=encoder, **options)
+
+
+def tag_probabilities(explanation):
+    rows = zip(explanation.scores, explanation.transitions, explanation.mask, strict=True)
+    return np.stack([enumerate_chain(*row).marginals for row in rows])
+
+
+def decode_marginals(output):
+    return numpy(cen.layers.CRFDecoder("marginals")(output))
+
+
 GRID = [1, 2.5, 4]
 OUTCOMES = cen.survival.make_targets(time=[0, 1, 2, 3, 4, 5], event=[1, 0, 1, 0, 1, 1])
 NO_MIXTURE = tuple(name for name in ENCODERS if name != "mixture")
@@ -134,6 +147,24 @@ FORMS = {
         outcome_probabilities,
         context_axes=(len(GRID),),
         read=np.exp,
+        encoders=NO_MIXTURE,
+    ),
+    "chain": Form(
+        crf,
+        cen.losses.CRFLoss,
+        classes(ROWS, STEPS),
+        tag_probabilities,
+        attribute_axes=(STEPS,),
+        read=decode_marginals,
+    ),
+    "chain_each": Form(
+        crf,
+        cen.losses.CRFLoss,
+        classes(ROWS, STEPS),
+        tag_probabilities,
+        attribute_axes=(STEPS,),
+        context_axes=(STEPS,),
+        read=decode_marginals,
         encoders=NO_MIXTURE,
     ),
 }

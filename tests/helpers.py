@@ -1,12 +1,15 @@
 """Small models and back-end-neutral tools for the tests."""
 
+import itertools
 import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import numpy as np
+from scipy import special
 
 import cen
 
@@ -56,6 +59,31 @@ def fixed_dense(weights, bias, activation=None):
     model = keras.Sequential([keras.Input((len(weights),)), layer])
     layer.set_weights([np.array(weights, "float32"), np.array(bias, "float32")])
     return model
+
+
+def enumerate_chain(scores, transitions, mask):
+    """One row's chain, by listing every path. Paths hold -1 on padding."""
+    real, size = np.flatnonzero(mask), scores.shape[1]
+    tags = np.array(list(itertools.product(range(size), repeat=len(real))), int)
+    totals = scores[real, tags].sum(axis=1, dtype=float)
+    totals += transitions[tags[:, :-1], tags[:, 1:]].sum(axis=1)
+    paths = np.full((len(tags), len(mask)), -1)
+    paths[:, real] = tags
+    log_partition = special.logsumexp(totals)
+    probabilities = np.exp(totals - log_partition) if np.isfinite(log_partition) else 0 * tags[:, 0]
+    marginals = np.einsum("p,ptu->tu", probabilities, paths[..., None] == np.arange(size))
+    return SimpleNamespace(
+        paths=paths,
+        totals=totals,
+        log_partition=log_partition,
+        probabilities=probabilities,
+        marginals=marginals,
+    )
+
+
+def information(joint):
+    """The mutual information of a joint table."""
+    return special.rel_entr(joint, np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum()
 
 
 def training_penalty(layer, attributes, **arguments):

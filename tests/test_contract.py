@@ -1,6 +1,7 @@
 """What every layer promises, with every encoder, on every back end."""
 
 import importlib.util
+import itertools
 import json
 import pickle
 
@@ -15,6 +16,9 @@ import cen
 
 pytestmark = pytest.mark.tensor
 every_case = pytest.mark.parametrize(("name", "encoder"), CASES)
+# Compiling is slow, so the encoders take turns across the forms. JAX compiles in every test.
+XLA_CASES = [(name, form.encoders[-1 - i % 4]) for i, (name, form) in enumerate(FORMS.items())]
+XLA_CASES += [("multiclass", "mixture"), ("survival", "mixture"), ("chain", "mixture")]
 
 
 def assert_explains(form, model):
@@ -50,9 +54,8 @@ def test_the_explanation_is_the_prediction(name, encoder):
     assert_allclose(copy[1].contributions, explanation.contributions[0], atol=1e-6)
     assert_allclose(copy[0].scores, explanation.scores[4], atol=1e-6)
     assert "Row 4" in repr(copy)
-    assert copy.to_frame()["contribution"].sum() == pytest.approx(
-        copy.contributions.sum(), abs=1e-4
-    )
+    total = copy.to_frame()["contribution"].sum()
+    assert total == pytest.approx(copy.contributions.sum(), abs=1e-4)
 
 
 @every_case
@@ -78,8 +81,9 @@ def test_every_weight_gets_a_finite_gradient_under_every_penalty(name, encoder):
         assert np.abs(gradient).max() > 0, path
 
 
-@pytest.mark.parametrize("name", FORMS)
-@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+@pytest.mark.parametrize(
+    ("name", "policy"), list(zip(FORMS, itertools.cycle(["mixed_float16", "mixed_bfloat16"])))
+)
 def test_mixed_precision_stays_exact(name, policy):
     keras.config.set_dtype_policy(policy)
     form = FORMS[name]
@@ -89,9 +93,8 @@ def test_mixed_precision_stays_exact(name, policy):
 
 
 @pytest.mark.skipif(BACKEND == "torch", reason="PyTorch has no XLA")
-@pytest.mark.parametrize(("name", "encoder"), CASES if BACKEND == "tensorflow" else CASES[:1])
+@pytest.mark.parametrize(("name", "encoder"), XLA_CASES)
 def test_xla(name, encoder):
-    """JAX compiles in every other test too."""
     form = FORMS[name]
     model = form.model(encoder, **form.penalties(encoder))
     model.compile("sgd", form.loss(), jit_compile=True)

@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 import pytest
-from helpers import normal, scramble, training_penalty, wrap
+from helpers import information, normal, scramble, training_penalty, wrap
 from scipy import special, stats
 
 import cen
@@ -22,11 +22,6 @@ def measure(layer, scale=1.0):
 
 def head(units=3, activation="softmax", **options):
     return ContextualDense(units, activation, encoder=DictionaryEncoder(5, balance=0), **options)
-
-
-def information(joint):
-    """The mutual information of a joint table."""
-    return special.rel_entr(joint, np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum()
 
 
 def test_atoms_estimate():

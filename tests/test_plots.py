@@ -1,7 +1,8 @@
+import keras
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from helpers import fixed_dense, normal, scramble, wrap
+from helpers import enumerate_chain, fixed_dense, normal, scramble, wrap
 from numpy.testing import assert_allclose
 
 import cen
@@ -105,3 +106,23 @@ def test_survival_curves_and_calibration():
         predictions, [10, 20], 10, time=[15, 12, 3], event=[0, 1, 1], num_groups=1
     )
     assert_allclose(ax.containers[0].lines[0].get_xydata(), [[1.9 / 3, 2 / 3]])
+
+
+def test_tag_columns_add_up_to_the_margin_over_the_best_rival():
+    allowed = cen.layers.bio_transitions(["O", "B-X", "I-X"])
+    layer = cen.layers.ContextualCRF(3, allowed_transitions=allowed)
+    model = keras.Sequential([keras.Input((5, 4)), keras.layers.Masking(), layer])
+    steps = normal(1, 5, 4) * np.array([1, 0, 1, 1, 1], "float32")[:, None]
+    row = cen.explain(scramble(model, scale=1), steps, output_names=["O", "B-X", "I-X"])[0]
+    ax = cen.analysis.plot_tags(row, tokens=list("abcd"), max_attributes=2)
+
+    truth = enumerate_chain(row.scores, row.transitions, row.mask)
+    changed = truth.paths != row.tags
+    rivals = [truth.totals[changed[:, t] & (changed.sum(axis=1) == 1)].max() for t in (0, 2, 3, 4)]
+    assert_allclose(ax.images[0].get_array().sum(axis=0), truth.totals.max() - rivals, atol=1e-5)
+    assert ax.get_xticklabels()[1].get_text().startswith(f"b: {row.output_names[row.tags[2]]}, not")
+    assert sum(widths(plot_contributions(row, step=0))) == pytest.approx(
+        row.scores[0, row.tags[0]], abs=1e-5
+    )
+    with pytest.raises(ValueError, match="real steps: 0, 2, 3, 4"):
+        plot_contributions(row, step=1)

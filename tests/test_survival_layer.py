@@ -5,7 +5,7 @@ import itertools
 import keras
 import numpy as np
 import pytest
-from helpers import BACKEND, normal, numpy, scramble, training_penalty, wrap
+from helpers import BACKEND, information, normal, numpy, scramble, training_penalty, wrap
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -112,9 +112,6 @@ def test_entropy_with_attention_for_each_interval():
         normal(8, 3),
     )
 
-    def information(joint):
-        return special.rel_entr(joint, np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum()
-
     pairs = model.predict_on_batch([context.repeat(8, axis=0), np.tile(attributes, (8, 1))])
     pairs = np.exp(pairs).reshape(8, 8, 5)
     attention = cen.explain(model, [context, attributes]).attention
@@ -149,6 +146,19 @@ def test_effects_that_depend_on_context_and_time_are_recovered(axes):
     model.fit([np.eye(2)[group], attributes], targets, batch_size=500, epochs=40, verbose=0)
     weights = cen.explain(model, [np.eye(2), attributes[:2]]).weights
     assert np.abs(weights - truth).max() < 0.2
+
+
+@both_forms
+@pytest.mark.parametrize("encoder", ["dictionary", "deterministic"])
+def test_starting_from_the_baseline_curve(axes, encoder):
+    rng = np.random.default_rng(0)
+    time, censoring = rng.exponential(10, 20_000), rng.uniform(0, 12, 20_000)
+    layer = ContextualSurvival(FINE, encoder=encoder, kernel_initializer="zeros")
+    model = wrap(layer, (*axes, 2))
+    layer.start_from_baseline(time=np.minimum(time, censoring), event=time <= censoring)
+    predictions = model.predict_on_batch([normal(1, *axes, 2), normal(1, 3)])
+    curve = cen.survival.survival_function(predictions, FINE, FINE)[0]
+    assert_allclose(curve, np.exp(-np.array(FINE) / 10), atol=0.015)
 
 
 def test_metrics_equal_the_numpy_scores():

@@ -130,7 +130,8 @@ def _join(pieces: list[Array]) -> Array:
 
 
 def _warn_if_not_finite(parts: Parts, finite: Array) -> None:
-    if not (np.isfinite(parts.atoms).all() and np.isfinite(parts.atom_bias).all()):
+    learnt = (parts.atoms, parts.atom_bias, parts.transition_atoms)
+    if not all(array is None or np.isfinite(array).all() for array in learnt):
         raise ValueError(
             "The layer's weights hold NaN or infinity, so training went wrong. Check the training "
             "data for missing values, or lower the learning rate, and train a new model."

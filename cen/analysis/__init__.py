@@ -1,5 +1,6 @@
 """Plots of explanations."""
 
+from cen.analysis._chain_plots import plot_tags
 from cen.analysis._dictionary_plots import plot_dictionary
 from cen.analysis._row_plots import plot_contributions, plot_weight_image
 from cen.analysis._survival_plots import plot_calibration, plot_survival_curves, plot_time_heatmap
@@ -9,6 +10,7 @@ __all__ = [
     "plot_contributions",
     "plot_dictionary",
     "plot_survival_curves",
+    "plot_tags",
     "plot_time_heatmap",
     "plot_weight_image",
 ]

@@ -44,7 +44,7 @@ def one_row(explanation: Any) -> Parts:
 
 def require_finite(parts: Parts) -> None:
     with np.errstate(invalid="ignore"):
-        scores = parts.scores()
+        scores = parts.replace(allowed=None).scores()  # a forbidden tag is no fault
     if not np.isfinite(scores if parts.mask is None else scores[parts.mask]).all():
         raise ValueError(
             "The explanation holds NaN or infinity, so a plot would mislead. Impute the missing "

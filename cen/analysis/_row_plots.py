@@ -32,6 +32,8 @@ def plot_contributions(
     """
     parts = _drawing.one_row(explanation)
     view = view_row(parts, output, versus, step)
+    if not math.isfinite(view.bias):
+        raise ValueError("`allowed_transitions` forbids that tag at this step. Choose another.")
     shown, others, rest = view.largest(_checks.integer("max_attributes", max_attributes))
     names = [f"{view.names[i]} = {view.values[i]:.4g}" for i in shown]
     sizes = [float(view.contributions[i]) for i in shown]

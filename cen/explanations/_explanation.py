@@ -128,6 +128,20 @@ class Explanation:
         """The rows' labels: a DataFrame's index, or else their positions in the inputs."""
         return _export.row_index(self._parts)
 
+    @cached_property
+    def transitions(self) -> Array | None:
+        """(rows, from, to): a chain's transition scores, minus infinity if forbidden. Or None.
+
+        With `scores` and `mask` they determine the distribution over paths.
+        """
+        return self._rows(self._parts.transitions()) if self._parts.family == "chain" else None
+
+    @cached_property
+    def tags(self) -> Array | None:
+        """(rows, steps): a chain's predicted tags, -1 on padding. Or None."""
+        is_chain = self._parts.family == "chain"
+        return self._rows(_outcomes.best_path(self._parts)) if is_chain else None
+
     @property
     def time_grid(self) -> Array | None:
         """For survival, the right edges of the intervals that are the outputs. Otherwise None."""

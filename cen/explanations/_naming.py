@@ -45,5 +45,7 @@ def _default_outputs(fields: dict[str, Any]) -> list[str]:
         return [
             f"{'(' if i else '['}{edges[i]}, {edges[i + 1]}]{unit}" for i in range(len(edges) - 1)
         ]
-    word = "class" if fields["link"] in ("softmax", "log_softmax") else "output"
+    word = {"softmax": "class", "log_softmax": "class", "chain": "tag"}.get(
+        fields["link"], "output"
+    )
     return [f"{word} {i}" for i in range(fields["atoms"].shape[2])]

@@ -1,8 +1,12 @@
-"""What an explanation's scores predict, in NumPy."""
+"""What an explanation's scores predict."""
 
 import numpy as np
+from keras import ops
 
+from cen import _backend
 from cen._types import Array
+from cen.explanations._chain import FORBIDDEN
+from cen.explanations._packed import Chains
 from cen.explanations._parts import Parts, log_softmax
 
 
@@ -12,6 +16,9 @@ def has_distribution(parts: Parts) -> bool:
 
 def log_probabilities(parts: Parts) -> Array:
     """(rows, [steps], units, classes). A sigmoid is a unit of two classes; the others, one unit."""
+    if parts.family == "chain":
+        marginals = _backend.to_host(chains(parts).marginals()).astype(float)
+        return np.log(np.maximum(marginals, np.finfo(float).tiny))[..., None, :]
     if parts.encoding == "mixture":
         total = np.float64(-np.inf)
         for position, expert in enumerate(parts.experts()):
@@ -29,6 +36,9 @@ def log_probabilities(parts: Parts) -> Array:
 
 def posterior(parts: Parts) -> Array:
     """p(expert given the predicted outcome) for a mixture: (rows, [steps], experts)."""
+    if parts.family == "chain":  # the outcome is the whole path, so there is no steps axis
+        model = chains(parts)
+        return np.exp(log_softmax(_backend.to_host(model.joint(model.best_path()))))
     predicted = log_probabilities(parts).argmax(axis=-1, keepdims=True)
     likelihoods = [
         np.take_along_axis(log_probabilities(expert), predicted, axis=-1).sum(axis=(-2, -1))
@@ -36,6 +46,21 @@ def posterior(parts: Parts) -> Array:
     ]
     joint = _log_gate(parts) + np.stack(likelihoods, axis=-1)
     return np.exp(log_softmax(joint)).astype(parts.codes.dtype)
+
+
+def best_path(parts: Parts) -> Array:
+    """(rows, steps): a chain's tags, as `CRFDecoder` gives them."""
+    return np.asarray(_backend.to_host(chains(parts).best_path()))
+
+
+def chains(parts: Parts) -> Chains:
+    is_mixture = parts.encoding == "mixture"
+    experts = list(parts.experts()) if is_mixture else [parts]
+    scores = np.maximum(np.stack([one.scores() for one in experts], axis=2), FORBIDDEN)
+    transitions = np.maximum(np.stack([one.transitions() for one in experts], axis=1), FORBIDDEN)
+    log_gate = parts.log_codes if is_mixture else np.zeros((len(parts), 1), scores.dtype)
+    arrays = (scores, transitions, log_gate, parts.mask)
+    return Chains(*(ops.convert_to_tensor(np.array(array)) for array in arrays))
 
 
 def _log_gate(parts: Parts) -> Array:

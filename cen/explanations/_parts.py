@@ -17,8 +17,8 @@ _SPREAD_DRAWS = 512
 class Parts:
     """Everything an Explanation knows. These fields are its pickle format: add, never rename."""
 
-    family: str  # "dense" or "survival"
-    link: str  # "linear", "sigmoid", "softmax", "log_softmax", "survival" or "other"
+    family: str  # "dense", "survival" or "chain"
+    link: str  # "linear", "sigmoid", "softmax", "log_softmax", "survival", "chain" or "other"
     encoding: str  # "free", "attention" or "mixture"
     attributes: Array  # (rows, [steps], d)
     codes: Array  # (rows, [steps or intervals], atoms)
@@ -31,6 +31,9 @@ class Parts:
     time_unit: str | None = None
     interval_bias: Array | None = None  # (intervals,), where intervals share the atoms
     is_cumulative: bool = False
+    transition_atoms: Array | None = None  # (atoms or 1, from, to)
+    boundary_atoms: Array | None = None  # (atoms or 1, start and end, tags)
+    allowed: Array | None = None  # (from and start, to and end)
     attribute_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
     negative_name: str | None = None  # the other class of a lone sigmoid unit
@@ -79,7 +82,31 @@ class Parts:
         if self.interval_bias is not None:
             bias = bias + self.interval_bias[:, None]
         bias = self._arrange(bias)
-        return np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
+        bias = np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
+        return self._with_boundaries(bias) if self.family == "chain" else bias
+
+    def _with_boundaries(self, bias: Array) -> Array:
+        """Adds a chain's start and end scores, and zeroes its padding."""
+        assert self.mask is not None
+        seen = self.mask.cumsum(axis=1)
+        ends = np.stack([seen == 1, seen == seen[:, -1:]], axis=-1)  # (rows, steps, 2)
+        if self.boundary_atoms is not None:
+            bias = bias + ends @ self._for_each_row(self.boundary_atoms)
+        if self.allowed is not None:
+            barred = ends @ ~np.stack([self.allowed[-1, :-1], self.allowed[:-1, -1]])
+            bias = np.where(barred, -np.inf, bias)
+        return np.where(self.mask[..., None], bias, 0)
+
+    def transitions(self) -> Array:
+        """(rows, from, to), minus infinity where forbidden."""
+        assert self.transition_atoms is not None
+        table = self._for_each_row(self.transition_atoms)
+        return table if self.allowed is None else np.where(self.allowed[:-1, :-1], table, -np.inf)
+
+    def _for_each_row(self, atoms: Array) -> Array:
+        if self.codes.ndim == 3:  # a context for each step, so all rows share one table
+            return np.broadcast_to(atoms, (len(self), *atoms.shape[1:]))
+        return np.tensordot(self.codes, atoms, axes=1)
 
     def scores(self) -> Array:
         """(rows, [steps], outputs), without building the weights."""

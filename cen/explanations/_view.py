@@ -33,7 +33,6 @@ class RowView:
     contributions: Array
     bias: float
     probability: float | None
-    is_exact: bool
 
     @property
     def score(self) -> float:
@@ -42,7 +41,11 @@ class RowView:
     @property
     def headline(self) -> str:
         text = f"{self.subject}, {self.output}: score {self.score:.4g}"
-        return text if self.probability is None else f"{text}, probability {self.probability:.3f}"
+        if self.probability is None:
+            return text
+        rounded = f"{self.probability:.3f}"
+        rounded = {"0.000": "below 0.001", "1.000": "above 0.999"}.get(rounded, rounded)
+        return f"{text}, probability {rounded}"
 
     def largest(self, count: int) -> tuple[Array, str | None, float]:
         """Positions of the largest contributions, then a label and the total for all others."""
@@ -66,8 +69,8 @@ def choose_output(parts: Parts, output: str | int, versus: str | int | None = No
     """Resolves an output's name or position, or the negative class's name."""
     if versus is not None:
         first, second = choose_output(parts, output), choose_output(parts, versus)
-        if parts.link not in ("softmax", "log_softmax"):
-            raise ValueError("`versus` compares two classes of a softmax. This model has none.")
+        if parts.link not in ("softmax", "log_softmax", "chain"):
+            raise ValueError("`versus` compares two softmax classes or tags. This model has none.")
         return Output(f"{first.name} against {second.name}", first.signs - second.signs)
     names = parts.output_names
     if isinstance(output, str) and output == parts.negative_name:
@@ -103,7 +106,9 @@ def view_row(
             table = np.exp(_outcomes.log_probabilities(parts)[at])
         probabilities = table[:, 1] if parts.link == "sigmoid" else table[0]
         probabilities = probabilities[: len(parts.output_names)]  # without "beyond the grid"
-    if output is None:
+    if output is None and parts.family == "chain":
+        output = max(0, int(_outcomes.best_path(parts)[at]))
+    elif output is None:
         output = int(np.argmax(parts.scores()[at] if probabilities is None else probabilities))
     chosen = choose_output(parts, output, versus)
     probability = None
@@ -118,9 +123,8 @@ def view_row(
         values=parts.attributes[at],
         weights=weights,
         contributions=weights * parts.attributes[at],
-        bias=float(parts.bias()[at] @ chosen.signs),
+        bias=float(np.where(chosen.signs, parts.bias()[at], 0) @ chosen.signs),
         probability=probability,
-        is_exact=parts.encoding != "mixture",
     )
 
 

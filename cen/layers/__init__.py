@@ -1,5 +1,6 @@
 """Contextual layers, and the encoders that turn their context into codes."""
 
+from cen.layers._crf import ContextualCRF, CRFDecoder
 from cen.layers._dense import ContextualDense
 from cen.layers._encoders import (
     DeterministicEncoder,
@@ -8,12 +9,16 @@ from cen.layers._encoders import (
     VariationalEncoder,
 )
 from cen.layers._survival import ContextualSurvival
+from cen.layers._transitions import bio_transitions
 
 __all__ = [
+    "CRFDecoder",
+    "ContextualCRF",
     "ContextualDense",
     "ContextualSurvival",
     "DeterministicEncoder",
     "DictionaryEncoder",
     "MixtureEncoder",
     "VariationalEncoder",
+    "bio_transitions",
 ]

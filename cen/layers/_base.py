@@ -23,10 +23,10 @@ class Pass(NamedTuple):
     attributes: Tensor
     context: Tensor
     codes: Tensor
-    log_codes: Tensor | None
-    spread: Tensor | None
-    real: Tensor | None  # which attribute vectors are not padding
-    real_codes: Tensor | None
+    log_codes: Tensor  # or None, like the fields below
+    spread: Tensor
+    real: Tensor  # which attribute vectors are not padding
+    real_codes: Tensor
 
 
 class ContextualLayer(keras.layers.Layer):
@@ -146,6 +146,11 @@ class ContextualLayer(keras.layers.Layer):
                 f"The encoder was built for a context of {self.encoder._context_width} features. "
                 f"Received shape {context_shape}"
             )
+        if self.built and len(context_shape) != self._context_rank:
+            raise ValueError(
+                f"The layer was built for a context of {self._context_rank} axes. "
+                f"Received shape {context_shape}"
+            )
         if self.built and attributes_shape[-1] != self.kernel.shape[0]:
             raise ValueError(
                 f"The layer was built for {self.kernel.shape[0]} attributes. "
@@ -155,6 +160,7 @@ class ContextualLayer(keras.layers.Layer):
     def build(self, attributes_shape: Shape, context_shape: Shape | None = None) -> None:
         context_shape = attributes_shape if context_shape is None else context_shape
         self._check_shapes(attributes_shape, context_shape)
+        self._context_rank = len(context_shape)
         if not self.encoder.built:
             self.encoder.dtype_policy = self.dtype_policy
             self.encoder.build(tuple(context_shape))

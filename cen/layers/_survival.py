@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from cen import _checks
@@ -75,16 +76,10 @@ class ContextualSurvival(ContextualLayer):
                 "vector for each interval of the grid. Pool or flatten it first. "
                 f"Received shape {context_shape}"
             )
-        per_interval = len(context_shape) == 3
-        if per_interval and self.encoder._kind == "mixture":
+        if len(context_shape) == 3 and self.encoder._kind == "mixture":
             raise ValueError(
                 "A mixture of survival models needs one context for each row, (rows, features). "
                 f"Pool the context, or use DictionaryEncoder. Received shape {context_shape}"
-            )
-        if self.built and per_interval != self._per_interval:
-            raise ValueError(
-                f"The layer was built for a context of {2 + self._per_interval} axes. "
-                f"Received shape {context_shape}"
             )
 
     def _outputs_per_atom(self, context_shape: Shape) -> int:
@@ -92,12 +87,31 @@ class ContextualSurvival(ContextualLayer):
 
     def build(self, attributes_shape: Shape, context_shape: Shape | None = None) -> None:
         super().build(attributes_shape, context_shape)
-        self._per_interval = context_shape is not None and len(context_shape) == 3
+        self._per_interval = self._context_rank == 3
         self.interval_bias = None
         if self._per_interval and self.use_bias:  # shared atoms cannot hold the baseline curve
             self.interval_bias = self.add_weight(
                 (len(self.time_grid), 1), "zeros", name="interval_bias"
             )
+
+    def start_from_baseline(self, *, time: Any, event: Any) -> None:
+        """Sets the bias so that the untrained layer predicts the population's survival curve.
+
+        Call it on the built layer, with the training rows' outcomes, before `fit`. Otherwise the
+        first epochs go into learning that curve, and on small data the weights overfit meanwhile.
+        """
+        if not self.built or self.bias is None:
+            raise ValueError(
+                "`start_from_baseline` needs a built layer with `use_bias=True`. Call the layer on "
+                "its inputs first."
+            )
+        scores = _data.baseline_scores(time, event, self.time_grid)
+        bias = np.zeros((self.encoder._num_codes, 1 if self._per_interval else len(scores)))
+        if self.interval_bias is not None:
+            self.interval_bias.assign(scores[:, None])
+        else:
+            bias[-1 if self.encoder._kind == "free" else slice(None)] = scores
+        self.bias.assign(bias.reshape(-1))
 
     def compute_output_shape(
         self, attributes_shape: Shape, context_shape: Shape | None = None

@@ -58,6 +58,19 @@ def make_time_grid(
     return edges[np.append(np.diff(edges.astype("float32")) > 0, True)]
 
 
+def baseline_scores(time: Any, event: Any, grid: Array) -> Array:
+    """The interval scores of the life-table estimate, smoothed so that none is infinite."""
+    time, event = check_outcomes(time, event)
+    left = np.append(0, grid[:-1])
+    happened = event[:, None] & (np.searchsorted(grid, time)[:, None] == np.arange(len(grid)))
+    survived = np.where(
+        event[:, None], time[:, None] > grid, ((time[:, None] - left) / (grid - left)).clip(0, 1)
+    )
+    hazard = (happened.sum(axis=0) + 0.5) / (happened.sum(axis=0) + survived.sum(axis=0) + 1)
+    logs = np.log(np.append(hazard, 1)) + np.append(0, np.log1p(-hazard).cumsum())
+    return -np.diff(logs)
+
+
 def check_grid(time_grid: Any) -> Array:
     grid = as_numbers("time_grid", time_grid)
     if (
