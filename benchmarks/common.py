@@ -2,12 +2,24 @@
 
 import json
 import os
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+# A run on small synthetic input, which shows only that the script works.
+QUICK = "--quick" in sys.argv
+OUTPUT = Path("output", "quick" if QUICK else "benchmarks")
+
+
+def data_file(*names):
+    path = Path(os.environ.get("CEN_DATA", "data"), *names)
+    if not path.exists():
+        raise SystemExit(f"{path} is missing. Set CEN_DATA, and see docs/benchmarks.md.")
+    return path
 
 
 class Results:
@@ -17,7 +29,7 @@ class Results:
     """
 
     def __init__(self, name):
-        self.folder = Path("output", "benchmarks", name)
+        self.folder = OUTPUT / name
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def get(self, key, compute, *arguments):
@@ -33,14 +45,17 @@ class Results:
 
 def spread(values, digits=2):
     """The mean and the standard deviation."""
+    if len(values) == 1:
+        return f"{values[0]:.{digits}f}"
     return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1):.{digits}f}"
 
 
 def print_table(header, rows):
     print()
     for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, row)) + " |")
+        cells = [*map(str, row), *[""] * (len(header) - len(row))]
+        print("| " + " | ".join(cells) + " |")
 
 
 def print_target(text, met):
-    print(f"{'MET' if met else 'MISSED'}: {text}")
+    print(f"{'NOT MEASURED' if QUICK else 'MET' if met else 'MISSED'}: {text}")

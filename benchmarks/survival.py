@@ -22,6 +22,8 @@ LOADERS = {
 }
 BRIER_TIMES = {"support2": np.linspace(7, 1092, 100), "physionet": np.linspace(2, 40, 100)}
 COLUMNS = {"acc@25": 100, "acc@50": 100, "acc@75": 100, "rae": 1, "c_index": 1, "ibs": 1}
+# Nobody in SUPPORT2 is censored before this day, so up to it the score needs no weights.
+UNCENSORED_TIMES = np.linspace(7, 343, 50)
 MODELS = {
     "Cox": functools.partial(models.classical, "cox"),
     "Aalen": functools.partial(models.classical, "aalen"),
@@ -33,7 +35,8 @@ MODELS = {
     "pycox MTLR": models.pycox_mtlr,
 }
 PEERS = ("random survival forest", "pycox MTLR")
-NEURAL = [{}, {"l2": 0.003}, {"l2": 0.3}, {"smoothness": 0.3}, {"smoothness": 30}]
+RECURRENT = "recurrent CEN"
+NEURAL = [{}, {"l2": 0.03}, {"l2": 3}, {"smoothness": 3}, {"smoothness": 100}, {"epochs": 16}]
 SEARCH = {
     "Cox": [{"penalizer": p} for p in (0.01, 0.1)],
     "CEN": NEURAL,
@@ -51,7 +54,12 @@ def score(model, name, train, test, **options):
     table = cen.survival.score_table(
         {model: predictions}, grid, times=BRIER_TIMES[dataset], **models.outcomes(test)
     )
-    return table.loc[model].to_dict()
+    result = table.loc[model].to_dict()
+    if dataset == "support2":
+        result["ibs to day 343"] = cen.survival.integrated_brier_score(
+            predictions, grid, UNCENSORED_TIMES, **models.outcomes(test)
+        )
+    return result
 
 
 def on_fold(model, name, fold):
@@ -76,16 +84,18 @@ def tune(name, search):
 
 def report(name):
     results = common.Results(f"survival-{name}")
-    chosen = [model for model in MODELS if name == "support2" or model not in PEERS]
+    chosen = [model for model in MODELS if name == "support2" or model not in (*PEERS, RECURRENT)]
     runs = {m: [results.get(f"{m}-{f}", on_fold, m, name, f) for f in range(5)] for m in chosen}
 
     def values(model, column):
         return np.array([run[column] for run in runs[model]])
 
     def cell(model, column):
-        return common.spread(values(model, column) * COLUMNS[column], 1 if "acc" in column else 3)
+        scale = COLUMNS.get(column, 1)
+        return common.spread(values(model, column) * scale, 1 if "acc" in column else 4)
 
-    common.print_table([name, *COLUMNS], [[m, *(cell(m, c) for c in COLUMNS)] for m in chosen])
+    columns = [column for column in runs["CEN"][0] if column != "c_td"]
+    common.print_table([name, *columns], [[m, *(cell(m, c) for c in columns)] for m in chosen])
     rivals = {
         "support2": {"ibs": ("Cox", *PEERS), "c_index": ("Cox",)},
         "physionet": dict.fromkeys(("ibs", "c_index"), ("Cox", "network-CRF")),

@@ -12,8 +12,8 @@ import cen
 SETTINGS = {
     "support2": {
         "encoder": "dictionary",
-        "l2": 0.3,
-        "smoothness": 10,
+        "l2": 3,
+        "smoothness": 30,
         "width": 64,
         "dropout": 0.5,
         "rate": 0.01,
@@ -31,7 +31,7 @@ SETTINGS = {
         "intervals": 12,
     },
 }
-CHANGES = {}
+COX_PENALIZER = 0.1
 BATCH = 256
 HORIZONS = {"support2": 1092, "physionet": 60}
 
@@ -46,6 +46,8 @@ def daily_grid(dataset):
 
 def classical(method, dataset, train, test, **options):
     grid = daily_grid(dataset)
+    if method == "cox":
+        options = {"penalizer": COX_PENALIZER} | options
     arguments = method, train.attributes, test.attributes, grid
     return cen.survival.baseline_predictions(*arguments, **outcomes(train), **options), grid
 
@@ -85,7 +87,7 @@ def pycox_mtlr(dataset, train, test, seed=0, dropout=0.5, rate=0.01, epochs=30, 
 
 def neural(kind, dataset, train, test, seed=0, **changes):
     """`kind` is "CRF", "network-CRF", "CEN" or "recurrent CEN"."""
-    settings = SimpleNamespace(**SETTINGS[dataset] | CHANGES.get((dataset, kind), {}) | changes)
+    settings = SimpleNamespace(**SETTINGS[dataset] | changes)
     keras.utils.set_random_seed(seed)
     seen = outcomes(train)
     grid = cen.survival.make_time_grid(

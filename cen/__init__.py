@@ -9,11 +9,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from cen import constraints, explanations, layers, losses, metrics, regularizers, survival
-from cen._explain.api import explain
+from cen._explain.api import explain, explain_batches
+from cen._explain.serving import serving_model
 from cen.explanations._explanation import Explanation
 
 if TYPE_CHECKING:
-    from cen import analysis, datasets
+    from cen import analysis, datasets, estimators
 
 __version__ = "0.1.0"
 
@@ -22,16 +23,19 @@ __all__ = [
     "analysis",
     "constraints",
     "datasets",
+    "estimators",
     "explain",
+    "explain_batches",
     "explanations",
     "layers",
     "losses",
     "metrics",
     "regularizers",
+    "serving_model",
     "survival",
 ]
 
-_LAZY = ("analysis", "datasets")
+_LAZY = ("analysis", "datasets", "estimators")
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -12,6 +12,8 @@ import cen
 FLOORS = {
     "_backend": 0,
     "_checks": 0,
+    "_global_fit": 0,
+    "_memory": 0,
     "_progress": 0,
     "_types": 0,
     "constraints": 1,
@@ -24,6 +26,7 @@ FLOORS = {
     "_explain": 3,
     "analysis": 4,
     "datasets": 4,
+    "estimators": 5,
 }
 
 

@@ -1,5 +1,6 @@
-"""`cen.explain`."""
+"""`cen.explain` and `cen.explain_batches`."""
 
+import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from cen import _checks, _progress
+from cen import _checks, _memory, _progress
 from cen._explain import batches, names
 from cen._explain.readout import Readout
 from cen._types import Array
@@ -59,6 +60,33 @@ def explain(
     return Explanation._of(parts)
 
 
+def explain_batches(
+    model: keras.Model,
+    inputs: Any,
+    *,
+    layer: str | keras.layers.Layer | None = None,
+    attribute_names: Sequence[Any] | None = None,
+    output_names: Sequence[Any] | None = None,
+    batch_size: int = 4096,
+    verbose: bool = True,
+) -> Iterator[Explanation]:
+    """Yields one Explanation for each batch and keeps none, for data that does not fit in memory.
+
+    The arguments are those of `cen.explain`. Inputs may also be memory-mapped arrays. Row labels
+    run on from batch to batch.
+    """
+    readout, start = Readout.of(model, layer), 0
+    pieces, shared, labels = _start(
+        readout, inputs, attribute_names, output_names, batch_size, verbose
+    )
+    for fields in pieces:
+        stop = start + len(fields["finite"])
+        own = tuple(level[start:stop] for level in labels.get("labels", ()))
+        naming = labels | {"labels": own or (np.arange(start, stop),)}
+        yield Explanation._of(_assemble(fields, shared | naming, start)[0])
+        start = stop
+
+
 def read_out(
     readout: Readout,
     inputs: Any,
@@ -68,6 +96,29 @@ def read_out(
     verbose: bool = True,
 ) -> tuple[Parts, Array | None]:
     """Returns the explanation's parts, and the layer's context if the read-out includes it."""
+    pieces, shared, labels = _start(
+        readout, inputs, attribute_names, output_names, batch_size, verbose
+    )
+    collected, size, checked = [], 0, 2**28
+    for piece in pieces:
+        collected.append(piece)
+        size += sum(value.nbytes for value in piece.values())
+        if size > checked:  # joining the pieces takes as much again
+            _memory.require(size, "Go batch by batch with `cen.explain_batches`.")
+            checked += 2**28
+    fields = {name: _join([piece.pop(name) for piece in collected]) for name in list(collected[0])}
+    return _assemble(fields, shared | (labels or {"labels": (np.arange(len(fields["finite"])),)}))
+
+
+def _start(
+    readout: Readout,
+    inputs: Any,
+    attribute_names: Sequence[Any] | None,
+    output_names: Sequence[Any] | None,
+    batch_size: int,
+    verbose: bool,
+) -> tuple[Iterator[dict[str, Array]], dict[str, Any], dict[str, Any]]:
+    """Returns each batch's fields of `Parts`, those that all share, and any DataFrame's labels."""
     batch_size = _checks.integer("batch_size", batch_size)
     arrays = None
     if batches.is_stream(inputs):
@@ -86,15 +137,16 @@ def read_out(
     if attribute_names is None and arrays is not None:
         attribute_names = names.column_names(readout, inputs, arrays)
     shared |= name_axes(shared, attribute_names, output_names)
+    labels = {} if arrays is None else names.row_labels(inputs)
+    return itertools.chain([first], pieces), shared, labels
 
-    collected = [first, *pieces]
-    fields: dict[str, Any] = {
-        name: _join([piece.pop(name) for piece in collected]) for name in list(first)
-    }
+
+def _assemble(
+    fields: dict[str, Any], shared: dict[str, Any], start: int = 0
+) -> tuple[Parts, Array | None]:
     finite, context = fields.pop("finite"), fields.pop("context", None)
-    labels = names.row_labels(None if arrays is None else inputs, len(finite))
-    parts = Parts(**fields, **shared, **labels)
-    _warn_if_not_finite(parts, finite)
+    parts = Parts(**fields, **shared)
+    _warn_if_not_finite(parts, finite, start)
     return parts, context
 
 
@@ -129,7 +181,7 @@ def _join(pieces: list[Array]) -> Array:
     return np.concatenate(pieces)
 
 
-def _warn_if_not_finite(parts: Parts, finite: Array) -> None:
+def _warn_if_not_finite(parts: Parts, finite: Array, start: int) -> None:
     learnt = (parts.atoms, parts.atom_bias, parts.transition_atoms)
     if not all(array is None or np.isfinite(array).all() for array in learnt):
         raise ValueError(
@@ -138,11 +190,11 @@ def _warn_if_not_finite(parts: Parts, finite: Array) -> None:
         )
     if not finite.all():
         positions = np.flatnonzero(~finite)
-        where = f"positions {_checks.listing(positions)}"
-        if not np.array_equal(parts.labels[0][positions], positions):
+        where = f"positions {_checks.listing(start + positions)}"
+        if not np.array_equal(parts.labels[0][positions], start + positions):
             where += f" (labels {_checks.listing(parts.labels[0][positions])})"
         warnings.warn(
             f"The rows at {where} hold NaN or infinity, in the inputs or inside the model. Do not "
             "trust their explanations; impute or drop those values. Other rows are unaffected.",
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -43,7 +43,7 @@ def count_rows(arrays: Any) -> int:
 
 
 def take_rows(arrays: Any, rows: Any) -> Any:
-    return keras.tree.map_structure(lambda array: None if array is None else array[rows], arrays)
+    return keras.tree.map_structure(lambda a: None if a is None else _to_floatx(a[rows]), arrays)
 
 
 def from_arrays(arrays: Any, batch_size: int) -> Iterator[Batch]:
@@ -83,7 +83,7 @@ def from_stream(stream: Any) -> Iterator[Batch]:
     for item in items:
         arrays = to_arrays(keras.utils.unpack_x_y_sample_weight(item)[0])
         if count_rows(arrays):
-            yield Batch(arrays, count_rows(arrays))
+            yield Batch(take_rows(arrays, slice(None)), count_rows(arrays))
 
 
 def _to_array(value: Any) -> Any:
@@ -101,9 +101,13 @@ def _to_array(value: Any) -> Any:
         array = value if hasattr(value, "tocsr") else _backend.to_host(value)
     if hasattr(array, "tocsr"):
         array = array.tocsr()
-    if array.dtype.kind == "f" and array.dtype != keras.config.floatx():
-        return array.astype(keras.config.floatx())
     return array
+
+
+def _to_floatx(array: Any) -> Any:
+    """Done batch by batch, so that a large or memory-mapped array is never copied whole."""
+    is_float = array.dtype.kind == "f"
+    return array.astype(keras.config.floatx(), copy=False) if is_float else array
 
 
 def _from_frame(frame: Any) -> Any:

@@ -11,18 +11,18 @@ from cen._explain.readout import Readout
 from cen._types import Array
 
 
-def row_labels(inputs: Any, rows: int) -> dict[str, Any]:
-    """The `labels` and `label_names` fields of `Parts`."""
+def row_labels(inputs: Any) -> dict[str, Any]:
+    """The `labels` and `label_names` fields of `Parts`, if any input is a DataFrame."""
     indexes = [one.index for one in keras.tree.flatten(inputs) if batches.is_pandas(one)]
     if not indexes:
-        return {"labels": (np.arange(rows),)}
+        return {}
     # A default index is usually what a conversion left behind, so any other says more.
-    index = next((one for one in indexes if not np.array_equal(one, range(rows))), indexes[0])
+    index = next((one for one in indexes if not np.array_equal(one, range(len(one)))), indexes[0])
     if not all(index.equals(other) for other in indexes):
         warnings.warn(
             "The DataFrames have different indexes. Rows are matched by position, as in "
             "`model.predict`, and not by label. If that is wrong, align them with `.loc`.",
-            stacklevel=4,
+            stacklevel=5,
         )
     levels = (index.get_level_values(level).to_numpy(copy=True) for level in range(index.nlevels))
     return {"labels": tuple(levels), "label_names": tuple(index.names)}

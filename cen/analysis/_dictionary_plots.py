@@ -1,14 +1,17 @@
 """Plots of the atoms and of how rows use them."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
+from scipy import special
 
 from cen import _checks
 from cen._types import Array
 from cen.analysis import _drawing
 from cen.explanations._explanation import Explanation
 from cen.explanations._parts import Parts
-from cen.explanations._view import choose_output, score_units
+from cen.explanations._view import score_units
 
 
 def plot_dictionary(
@@ -32,18 +35,13 @@ def plot_dictionary(
         max_atoms: How many atoms to show.
         ax: Where to draw. By default, a new figure.
     """
-    parts = _drawing.parts_of(explanation)
+    parts = _drawing.parts_of(explanation).layer_view()
     shares = real_attention(parts).mean(axis=0)
     if parts.per_interval:
         if output is not None:
             raise ValueError("All intervals share these atoms, so leave out `output`.")
         parts = parts.replace(output_names=("an event in an interval",), is_cumulative=False)
-    if output is None and len(parts.output_names) > 1:
-        raise ValueError(
-            "Each output has its own weights, so choose one with `output=`: "
-            f"{_checks.listing(parts.output_names)}."
-        )
-    chosen = choose_output(parts, 0 if output is None else output, versus)
+    chosen = _drawing.required_output(parts, output, versus)
     weights = parts.dictionary() @ chosen.signs  # (atoms, attributes)
 
     atoms = np.argsort(-shares, kind="stable")[: _checks.integer("max_atoms", max_atoms)]
@@ -65,12 +63,66 @@ def plot_dictionary(
     return ax
 
 
+def plot_atom_use(
+    explanation: Explanation, groups: Any, *, max_atoms: int = 16, ax: Axes | None = None
+) -> Axes:
+    """Draws each group's mean attention on each atom, as in the paper's Fig. 7.5b.
+
+    Args:
+        explanation: Many rows.
+        groups: A label for each row, such as its class or region.
+        max_atoms: How many of the most used atoms to show.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = _drawing.parts_of(explanation)
+    order = np.argsort(-real_attention(parts).mean(axis=0), kind="stable")
+    atoms = order[: _checks.integer("max_atoms", max_atoms)]
+    members = _drawing.split_groups(groups, len(parts))
+    shares = [real_attention(parts.take(rows)).mean(axis=0)[atoms] for rows in members.values()]
+    names = [f"{name} ({rows.sum():,} rows)" for name, rows in members.items()]
+    ax = _drawing.axes(ax, 4.5 + 0.3 * len(atoms), _drawing.list_height(names))
+    image = ax.imshow(100 * np.array(shares), cmap="Blues", vmin=0, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label="Mean attention (%)")
+    _drawing.name_ticks(ax.yaxis, names)
+    _drawing.name_ticks(ax.xaxis, map(str, atoms))
+    _drawing.label(ax, "Which group uses which atom", "Atom", "Group")
+    return ax
+
+
+def plot_attention_entropy(
+    explanation: Explanation, *, groups: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Draws how undecided the attention is, as in the paper's Fig. E.1e.
+
+    Args:
+        explanation: Many rows.
+        groups: A label for each row, such as whether its prediction was right.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = _drawing.parts_of(explanation)
+    members = _drawing.split_groups(
+        ["all rows"] * len(parts) if groups is None else groups, len(parts)
+    )
+    entropies = [
+        special.entr(real_attention(parts.take(rows))).sum(axis=1) for rows in members.values()
+    ]
+    edges = np.linspace(0, np.log(max(len(parts.atoms), 2)) + 1e-5, 31)
+    ax, marks = _drawing.axes(ax, 7.5, 3.8), {}
+    for name, values, style in zip(members, entropies, _drawing.line_styles(), strict=False):
+        shares = 100 * np.histogram(values, edges)[0] / len(values)
+        marks[f"{name} (mean {values.mean():.2f})"] = ax.stairs(shares, edges, linewidth=2, **style)
+    _drawing.legend(ax, marks)
+    x = f"Attention entropy (nats): 0 is one atom, {edges[-1]:.2f} is all alike"
+    _drawing.label(ax, "How firmly rows choose their atoms", x, "Share of the group (%)")
+    return ax
+
+
 def real_attention(parts: Parts) -> Array:
     """(n, atoms): every attention vector that is not padding."""
     if parts.encoding == "free":
         raise ValueError(
             "This model has no dictionary, because DeterministicEncoder uses no attention. Train "
-            "with DictionaryEncoder to get one."
+            'with `encoder="dictionary"` to get one.'
         )
     _drawing.require_finite(parts)
     if parts.mask is not None:

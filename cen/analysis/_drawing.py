@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from cen import _checks
 from cen._types import Array
 from cen.explanations._explanation import Explanation
 from cen.explanations._parts import Parts
-from cen.explanations._view import MIXTURE_NOTE
+from cen.explanations._view import Output, choose_output
 
 DIVERGING = "RdBu_r"
 RAISES, LOWERS, NEUTRAL = "#b2182b", "#2166ac", "#777777"
@@ -23,7 +24,7 @@ _GROUP_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e
 def parts_of(explanation: Any) -> Parts:
     if not isinstance(explanation, Explanation):
         raise TypeError(
-            "Pass the result of `cen.explain(model, inputs)`. "
+            "Pass the result of `cen.explain(model, inputs)` or `estimator.explain(X)`. "
             f"Received a {type(explanation).__name__}"
         )
     if not len(explanation._parts):
@@ -52,6 +53,17 @@ def require_finite(parts: Parts) -> None:
         )
 
 
+def required_output(
+    parts: Parts, output: str | int | None, versus: str | int | None = None
+) -> Output:
+    if output is None and len(parts.output_names) > 1:
+        raise ValueError(
+            "Each output has its own weights, so choose one with `output=`: "
+            f"{_checks.listing(parts.output_names)}."
+        )
+    return choose_output(parts, 0 if output is None else output, versus)
+
+
 def axes(ax: Axes | None, width: float, height: float) -> Axes:
     return plt.subplots(figsize=(width, height), layout="constrained")[1] if ax is None else ax
 
@@ -70,8 +82,8 @@ def label(
     width: int = 60,
 ) -> None:
     """Sets the title and axis labels. Dollar signs stay dollar signs."""
-    if parts is not None and parts.encoding == "mixture":
-        title = f"{title}\n{MIXTURE_NOTE}"
+    if parts is not None and parts.caveat:
+        title = f"{title}\n{parts.caveat}"
     ax.set_title(wrap(title, width), parse_math=False, fontsize="medium")
     if x is not None:
         ax.set_xlabel(wrap(x, width), parse_math=False)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from cen import _checks
 from cen.analysis import _drawing
 from cen.explanations._explanation import Explanation
-from cen.explanations._view import view_row
+from cen.explanations._view import show_value, view_row
 
 
 def plot_contributions(
@@ -35,7 +35,7 @@ def plot_contributions(
     if not math.isfinite(view.bias):
         raise ValueError("`allowed_transitions` forbids that tag at this step. Choose another.")
     shown, others, rest = view.largest(_checks.integer("max_attributes", max_attributes))
-    names = [f"{view.names[i]} = {view.values[i]:.4g}" for i in shown]
+    names = [f"{view.names[i]} = {show_value(view.values[i])}" for i in shown]
     sizes = [float(view.contributions[i]) for i in shown]
     colours = [_drawing.RAISES if size > 0 else _drawing.LOWERS for size in sizes]
     for name, size in ((others, rest), ("bias (from the context)", view.bias)):

@@ -9,7 +9,7 @@ from cen import _checks
 from cen.analysis import _drawing
 from cen.explanations._explanation import Explanation
 from cen.explanations._naming import edge_labels
-from cen.explanations._view import row_label, score_units
+from cen.explanations._view import row_label, score_units, show_value
 from cen.survival import _curves, calibration
 
 
@@ -38,9 +38,10 @@ def plot_time_heatmap(
         raise ValueError("This plot needs an explanation of a ContextualSurvival layer.")
     values, names = parts.weights()[0], list(parts.attribute_names)
     if show == "contributions":
-        values = values * parts.attributes[0, :, None]
+        values = parts.contributions()[0]
         names = [
-            f"{name} = {value:.3g}" for name, value in zip(names, parts.attributes[0], strict=True)
+            f"{name} = {show_value(value, 3)}"
+            for name, value in zip(names, parts.values()[0], strict=True)
         ]
     order = np.argsort(-np.abs(values).mean(axis=1), kind="stable")
     shown, others = np.split(order, [_checks.integer("max_attributes", max_attributes)])

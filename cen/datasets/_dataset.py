@@ -17,6 +17,7 @@ class Dataset:
         attributes: (rows, attributes), what the explanation is stated in.
         targets: (rows, ...), as `model.fit` takes them.
         attribute_names: One name for each attribute.
+        vocabulary: For text, the word that each number in the context stands for. Otherwise None.
         true_weights: For synthetic data, the weights that made the targets, shaped like
             `Explanation.weights`. Otherwise None.
         true_bias: Likewise, shaped like `Explanation.bias`.
@@ -26,6 +27,7 @@ class Dataset:
     attributes: Array
     targets: Array
     attribute_names: list[str]
+    vocabulary: list[str] | None = None
     true_weights: Array | None = None
     true_bias: Array | None = None
 

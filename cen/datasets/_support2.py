@@ -15,6 +15,7 @@ _BASELINE = (
     "age sex dzgroup num.co edu income scoma race hday diabetes dementia ca meanbp wblc hrt resp "
     "temp pafi alb bili crea sod ph glucose bun urine"
 )
+BASELINE = _BASELINE.split()
 # Outcomes, later measurements, and other models' scores.
 _LEAKING = (
     "slos charges totcst totmcst avtisst sfdm2 surv2m surv6m prg2m prg6m dnr dnrday aps sps adlp "
@@ -42,7 +43,7 @@ def load_support2(
     """
     _checks.choice("features", features, ("baseline", "paper"))
     table = read_table()
-    columns = _BASELINE.split() + (_LEAKING.split() if features == "paper" else [])
+    columns = BASELINE + (_LEAKING.split() if features == "paper" else [])
     train = _tables.training_rows(len(table), fold, num_folds, seed)
     attributes, names = _tables.encode(table[columns], train)
     targets = make_targets(time=table["d.time"], event=table["death"])
@@ -59,7 +60,7 @@ def read_table() -> pd.DataFrame:
 def _read(path: Path) -> pd.DataFrame:
     # Where the header leaves the first column unnamed, pandas takes it as the index.
     table = pd.read_csv(path, skipinitialspace=True)
-    needed = [*_BASELINE.split(), *_LEAKING.split(), "d.time", "death"]
+    needed = [*BASELINE, *_LEAKING.split(), "d.time", "death"]
     missing = [name for name in needed if name not in table]
     if missing:
         raise ValueError(f"it lacks the comma-separated columns {_checks.listing(missing)}")

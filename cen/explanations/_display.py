@@ -3,7 +3,7 @@
 from html import escape
 
 from cen.explanations._parts import Parts
-from cen.explanations._view import MIXTURE_NOTE, RowView, score_units, view_row
+from cen.explanations._view import RowView, score_units, show_value, view_row
 
 _SHOWN = 10
 _HEADER = ("attribute", "value", "weight", "contribution")
@@ -45,8 +45,10 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
     sizes |= {"attribute": len(parts.attribute_names), "output": len(parts.output_names)}
     counts = ", ".join(f"{size:,} {name}{'s' * (size != 1)}" for name, size in sizes.items())
     lines = [f"Explanation: {counts}"]
-    if parts.encoding == "mixture":
-        lines.append(f"{MIXTURE_NOTE}. See `.components`.")
+    if parts.caveat:
+        lines.append(f"{parts.caveat}." + " See `.components`." * (parts.encoding == "mixture"))
+    if parts.layer_view() is not parts:
+        lines.append("Contributions are measured from the average training row.")
     if parts.link == "survival":
         lines.append(f"Each score is for an event in one interval, as {score_units(parts)}.")
     if len(parts) == 0 or (parts.mask is not None and not parts.mask[0].any()):
@@ -61,7 +63,7 @@ def _table(view: RowView) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = [
         (
             view.names[i],
-            f"{view.values[i]:.4g}",
+            show_value(view.values[i]),
             f"{view.weights[i]:+.4g}",
             f"{view.contributions[i]:+.4g}",
         )

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cen._types import Array
-from cen.explanations import _display, _export, _outcomes
+from cen.explanations import _display, _export, _outcomes, _summaries
 from cen.explanations._parts import Parts
+from cen.explanations._table_parts import TableParts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,13 +61,13 @@ class Explanation:
 
     @property
     def attributes(self) -> Array:
-        """(rows, attributes): the values that the layer received."""
-        return self._rows(self._parts.attributes)
+        """(rows, attributes): the values that the layer received, or an estimator's raw ones."""
+        return self._rows(self._parts.values())
 
     @cached_property
     def contributions(self) -> Array:
-        """(rows, attributes, outputs): weight times value."""
-        return self._rows(self._parts.weights() * self._parts.attributes[..., None])
+        """(rows, attributes, outputs): weight times value; for an estimator, from the mean."""
+        return self._rows(self._parts.contributions())
 
     @cached_property
     def scores(self) -> Array:
@@ -81,30 +82,31 @@ class Explanation:
     @property
     def atoms(self) -> Array | None:
         """(atoms, attributes, outputs): the dictionary that all rows share, or None."""
-        return None if self._parts.encoding == "free" else _read_only(self._parts.dictionary())
+        atoms = self._parts.named_atoms()
+        return None if atoms is None else _read_only(atoms)
 
     @cached_property
     def weights_std(self) -> Array | None:
-        """The spread of `weights` under the variational encoder's attention, or None."""
+        """The spread of `weights` under variational attention or over an ensemble, or None."""
         std = self._parts.weights_std()
         return None if std is None else self._rows(std)
 
     @property
     def is_exact(self) -> bool:
-        """False for a mixture, whose `weights` are only the gate-weighted mean of its experts'."""
-        return self._parts.encoding != "mixture"
+        """False for a mixture, whose `weights` are only its experts' mean, and for LIME's."""
+        return self._parts.encoding != "mixture" and not self._parts.is_approximate
 
     @cached_property
     def components(self) -> "tuple[Explanation, ...] | None":
         """For a mixture, one exact Explanation for each expert. `attention` is the gate."""
-        if self.is_exact:
+        if self._parts.encoding != "mixture":
             return None
         return tuple(Explanation._of(expert, self._single) for expert in self._parts.experts())
 
     @cached_property
     def posterior(self) -> Array | None:
         """(rows, experts): for a mixture of classifiers, p(expert given the predicted outcome)."""
-        if self.is_exact or not _outcomes.has_distribution(self._parts):
+        if self._parts.encoding != "mixture" or not _outcomes.has_distribution(self._parts):
             return None
         return self._rows(_outcomes.posterior(self._parts))
 
@@ -157,6 +159,22 @@ class Explanation:
             raise ValueError("Only an explanation of ContextualSurvival has a cumulative view.")
         return Explanation._of(self._parts.replace(is_cumulative=True), self._single)
 
+    def importance(self) -> "pd.DataFrame":
+        """Each attribute's mean absolute contribution: attributes by outputs, largest first.
+
+        Contributions to softmax classes or tags are centred across them first, because a shift
+        that all share changes nothing. It needs little memory for any number of rows.
+        """
+        return _summaries.importance(self._parts)
+
+    def top_attributes(self, count: int = 3, *, output: str | int | None = None) -> "pd.DataFrame":
+        """Each row's largest contributions, indexed by row label, step if any, and rank.
+
+        The columns are `output`, `attribute` and `contribution`, centred as in `importance`. By
+        default the output is each row's highest-scoring one; for survival, its likeliest interval.
+        """
+        return _summaries.top_attributes(self._parts, count, output)
+
     def to_frame(self) -> "pd.DataFrame":
         """A long table, indexed by the row's label, the step if any, the attribute and the output.
 
@@ -205,7 +223,7 @@ class Explanation:
         return _display.as_html(self._parts, self._single)
 
     def __getstate__(self) -> dict[str, Any]:
-        fields = {f.name: getattr(self._parts, f.name) for f in dataclasses.fields(Parts)}
+        fields = {f.name: getattr(self._parts, f.name) for f in dataclasses.fields(self._parts)}
         return {"format": _FORMAT, "single": self._single, "parts": fields}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -214,7 +232,8 @@ class Explanation:
                 f"This Explanation was saved in format {state['format']}, and this keras-cen reads "
                 f"formats up to {_FORMAT}. Upgrade keras-cen."
             )
-        self._parts, self._single = Parts(**state["parts"]), state["single"]
+        kind = TableParts if "column_of" in state["parts"] else Parts
+        self._parts, self._single = kind(**state["parts"]), state["single"]
 
 
 def _read_only(array: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cen import _checks
+from cen._types import Array
 from cen.explanations._parts import Parts
 
 if TYPE_CHECKING:
@@ -20,15 +21,30 @@ def row_index(parts: Parts) -> "pd.Index":
     return pd.MultiIndex.from_arrays(parts.labels, names=parts.label_names)
 
 
+def long_index(
+    parts: Parts, rows: Array, axes: dict[str, Any], positions: list[Array]
+) -> "pd.MultiIndex":
+    """The given rows' labels, then a level for each axis, at the given positions on it."""
+    import pandas as pd
+
+    labels = [pd.factorize(level) for level in parts.labels]
+    return pd.MultiIndex(
+        levels=[*(distinct for _, distinct in labels), *axes.values()],
+        codes=[*(codes[rows] for codes, _ in labels), *positions],
+        names=[*("row" if name is None else name for name in parts.label_names), *axes],
+    )
+
+
 def to_frame(parts: Parts) -> "pd.DataFrame":
     import pandas as pd
 
+    parts.require_room(20)  # the columns, and the index
     weights, std = parts.weights(), parts.weights_std()
-    values = parts.attributes[..., None]
+    values = parts.values()[..., None]
     columns = {"value": values, "weight": weights}
     if std is not None:
         columns["weight_std"] = std
-    columns["contribution"] = weights * values
+    columns["contribution"] = parts.contributions()
     columns["bias"] = parts.bias()[..., None, :]
     columns["score"] = parts.scores()[..., None, :]
 
@@ -37,14 +53,8 @@ def to_frame(parts: Parts) -> "pd.DataFrame":
     rows, *positions = np.nonzero(kept)
     axes: dict[str, Any] = {"step": range(weights.shape[1])} if parts.has_steps else {}
     axes |= {"attribute": parts.attribute_names, "output": parts.output_names}
-    labels = [pd.factorize(level) for level in parts.labels]
-    index = pd.MultiIndex(
-        levels=[*(distinct for _, distinct in labels), *axes.values()],
-        codes=[*(codes[rows] for codes, _ in labels), *positions],
-        names=[*("row" if name is None else name for name in parts.label_names), *axes],
-    )
     data = {name: np.broadcast_to(column, weights.shape)[kept] for name, column in columns.items()}
-    return pd.DataFrame(data, index=index)
+    return pd.DataFrame(data, index=long_index(parts, rows, axes, positions))
 
 
 def to_shap(parts: Parts, single: bool) -> Any:
@@ -56,13 +66,13 @@ def to_shap(parts: Parts, single: bool) -> Any:
             stacklevel=3,
         )
     real = slice(None) if parts.mask is None else parts.mask
-    values = (parts.weights() * parts.attributes[..., None])[real]
+    values = parts.contributions()[real]
     bias = np.array(parts.bias()[real])
     one_output = values.shape[-1] == 1  # shap's plots want no output axis then
     result = shap.Explanation(
         values=values[..., 0] if one_output else values,
         base_values=bias[..., 0] if one_output else bias,
-        data=np.array(parts.attributes[real]),
+        data=np.array(parts.values()[real]),
         feature_names=list(parts.attribute_names),
         output_names=None if one_output else list(parts.output_names),
     )

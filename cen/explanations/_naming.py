@@ -13,7 +13,7 @@ def name_axes(
     output_names: Sequence[Any] | None,
 ) -> dict[str, Any]:
     """Checks the given names or makes some, as fields of `Parts`."""
-    width, defaults = fields["atoms"].shape[1], _default_outputs(fields)
+    width, defaults = fields["atoms"].shape[1], default_outputs(fields)
     if attribute_names is None:
         attribute_names = [f"attribute {i}" for i in range(width)]
     result: dict[str, Any] = {
@@ -38,7 +38,7 @@ def edge_labels(grid: Array) -> list[str]:
     return labels
 
 
-def _default_outputs(fields: dict[str, Any]) -> list[str]:
+def default_outputs(fields: dict[str, Any]) -> list[str]:
     if fields["family"] == "survival":
         edges = edge_labels(fields["time_grid"])
         unit = f" {fields['time_unit']}" if fields["time_unit"] else ""

@@ -1,14 +1,15 @@
 """The small arrays that an Explanation stores, and the NumPy maths that expands them."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from cen import _memory
 from cen._types import Array
 
-_ROW_FIELDS = ("attributes", "codes", "log_codes", "spread", "mask")
 _CHUNK_SIZE = 2**22  # elements in a temporary array
 _SPREAD_DRAWS = 512
 
@@ -16,6 +17,8 @@ _SPREAD_DRAWS = 512
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Parts:
     """Everything an Explanation knows. These fields are its pickle format: add, never rename."""
+
+    _ROW_FIELDS: ClassVar[tuple[str, ...]] = ("attributes", "codes", "log_codes", "spread", "mask")
 
     family: str  # "dense", "survival" or "chain"
     link: str  # "linear", "sigmoid", "softmax", "log_softmax", "survival", "chain" or "other"
@@ -39,6 +42,9 @@ class Parts:
     negative_name: str | None = None  # the other class of a lone sigmoid unit
     labels: tuple[Array, ...] = ()  # the rows' labels, one array for each index level
     label_names: tuple[Any, ...] = (None,)
+    members: int = 1  # an ensemble's members own equal, consecutive blocks of the codes
+    is_approximate: bool = False  # made by LIME
+    note: str | None = None  # for displays and plots
 
     def __len__(self) -> int:
         return len(self.attributes)
@@ -52,11 +58,44 @@ class Parts:
         """Whether each survival interval has its own codes, over atoms with one output."""
         return self.codes.ndim > self.attributes.ndim
 
+    @property
+    def caveat(self) -> str | None:
+        return "Mean of a mixture's experts: not exact" if self.encoding == "mixture" else self.note
+
+    def layer_view(self) -> "Parts":
+        """The parts with one name for each attribute that the layer received."""
+        return self
+
+    def values(self) -> Array:
+        """(rows, [steps], d): the attributes as the user knows them."""
+        return self.attributes
+
+    def spreads(self) -> Array:
+        """(d,): what to multiply weights by, to compare attributes that have different units."""
+        spreads = (self.attributes if self.mask is None else self.attributes[self.mask]).std(
+            axis=0, dtype=float
+        )
+        return np.asarray(spreads if spreads.any() else spreads + 1)
+
+    def contributions(self) -> Array:
+        self.require_room(2)
+        return self.weights() * self.attributes[..., None]
+
+    def require_room(self, copies: float = 1) -> None:
+        """Refuses at once if arrays of the weights' shape cannot fit in memory."""
+        outputs = self.codes.shape[1] if self.per_interval else self.atoms.shape[-1]
+        size = math.prod(self.attributes.shape) * outputs * self.codes.itemsize
+        _memory.require(
+            size * copies,
+            "Select rows first, as in `explanation[:1000]`; summarise with `importance()` or "
+            "`top_attributes()`; or go batch by batch with `cen.explain_batches`.",
+        )
+
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
     def take(self, rows: Array | slice) -> Self:
-        present = (name for name in _ROW_FIELDS if getattr(self, name) is not None)
+        present = (name for name in self._ROW_FIELDS if getattr(self, name) is not None)
         return self.replace(
             **{name: getattr(self, name)[rows] for name in present},
             labels=tuple(level[rows] for level in self.labels),
@@ -73,6 +112,7 @@ class Parts:
 
     def weights(self) -> Array:
         """(rows, [steps], d, outputs)"""
+        self.require_room()
         weights = self._arrange(np.tensordot(self._aligned_codes(), self.atoms, axes=1))
         return np.broadcast_to(weights, (*self.attributes.shape, weights.shape[-1]))
 
@@ -129,13 +169,31 @@ class Parts:
         """The atoms, in the same view as the weights."""
         return sum_to_end(self.atoms) if self.is_cumulative else self.atoms
 
+    def named_atoms(self) -> Array | None:
+        """The dictionary, if there is one that lines up with `attribute_names`."""
+        return None if self.encoding == "free" else self.dictionary()
+
+    def centre(self, values: Array) -> Array:
+        """Removes from the last axis the shift that all classes or tags share."""
+        is_relative = self.link in ("softmax", "log_softmax", "chain")
+        return values - values.mean(axis=-1, keepdims=True) if is_relative else values
+
     def _aligned_codes(self) -> Array:
         return self.codes[:, None] if self.codes.ndim < self.attributes.ndim else self.codes
 
     def weights_std(self) -> Array | None:
-        if self.spread is None:
+        if self.members == 1 and self.spread is None:
             return None
+        self.require_room(2)
+        if self.members > 1:
+            return self._in_chunks(Parts._members_std, self.atoms[0].size * self.members)
         return self._in_chunks(Parts._sampled_std, _SPREAD_DRAWS * len(self.atoms))
+
+    def _members_std(self) -> Array:
+        owner = np.arange(len(self.atoms)) * self.members // len(self.atoms)
+        blocks = (self.codes * (owner == member) for member in range(self.members))
+        weights = [self.replace(codes=block).weights() * self.members for block in blocks]
+        return np.std(weights, axis=0, ddof=1)
 
     def _sampled_std(self) -> Array:
         assert self.log_codes is not None
@@ -152,11 +210,15 @@ class Parts:
         variance = sum(self.replace(codes=f).weights() ** 2 for f in np.moveaxis(factor, -2, 0))
         return np.sqrt(variance)
 
-    def _in_chunks(self, function: Callable[["Parts"], Array], size_per_vector: int) -> Array:
+    def chunks(self, size_per_vector: int) -> Iterator[Self]:
+        """Runs of rows, short enough that so many numbers for each vector take little memory."""
         vectors = max(np.prod(a.shape[1:-1], dtype=int) for a in (self.attributes, self.codes))
         rows = max(1, _CHUNK_SIZE // max(1, int(vectors) * size_per_vector))
         starts = range(0, max(len(self), 1), rows)
-        return np.concatenate([function(self.take(slice(i, i + rows))) for i in starts])
+        return (self.take(slice(start, start + rows)) for start in starts)
+
+    def _in_chunks(self, function: Callable[["Parts"], Array], size_per_vector: int) -> Array:
+        return np.concatenate([function(chunk) for chunk in self.chunks(size_per_vector)])
 
 
 def sum_to_end(values: Array) -> Array:

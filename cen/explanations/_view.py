@@ -11,8 +11,6 @@ from cen._types import Array
 from cen.explanations import _outcomes
 from cen.explanations._parts import Parts
 
-MIXTURE_NOTE = "Mean of a mixture's experts: not exact"
-
 
 @dataclasses.dataclass(frozen=True)
 class Output:
@@ -86,6 +84,15 @@ def choose_output(parts: Parts, output: str | int, versus: str | int | None = No
     return Output(names[int(output)], np.eye(len(names))[int(output)])
 
 
+def show_value(value: Any, digits: int = 4) -> str:
+    """An attribute's value: a number, or a table's level."""
+    if isinstance(value, str | bool | np.bool_):
+        return str(value)
+    if value is None or np.isnan(value):
+        return "missing"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.{digits}g}"
+
+
 def row_label(parts: Parts) -> Any:
     """The first row's label."""
     label = tuple(str(level[0]) for level in parts.labels)
@@ -99,7 +106,7 @@ def view_row(
     step: int | None = None,
 ) -> RowView:
     """Views the only row of `parts`, by default for the output with the highest prediction."""
-    at = _locate(parts, step)
+    at = locate(parts, step)
     probabilities = None
     if _outcomes.has_distribution(parts):
         with np.errstate(invalid="ignore"):  # a row with NaN is shown as NaN
@@ -120,9 +127,9 @@ def view_row(
         output=chosen.name,
         units=score_units(parts),
         names=parts.attribute_names,
-        values=parts.attributes[at],
+        values=parts.values()[at],
         weights=weights,
-        contributions=weights * parts.attributes[at],
+        contributions=parts.contributions()[at] @ chosen.signs,
         bias=float(np.where(chosen.signs, parts.bias()[at], 0) @ chosen.signs),
         probability=probability,
     )
@@ -132,7 +139,7 @@ def _is_position(value: Any, count: int) -> bool:
     return isinstance(value, numbers.Integral) and -count <= int(value) < count
 
 
-def _locate(parts: Parts, step: int | None) -> tuple[int, ...]:
+def locate(parts: Parts, step: int | None) -> tuple[int, ...]:
     if not parts.has_steps:
         if step is not None:
             raise ValueError(f"This explanation has no steps. Received: step={step!r}")

@@ -233,12 +233,7 @@ class ContextualLayer(keras.layers.Layer):
 
         state = self._encode(attributes, context, real, bool(training))
         _recording.record(self, state)
-        if self.encoder._kind == "mixture":
-            scores = _linear.project(state.attributes, self._atoms())
-        else:
-            scores = _linear.scores(state.attributes, state.codes, self._atoms())
-        scores = scores + self._bias(state)
-
+        scores = self._scores(state)
         if self.explanation_regularizer is not None:
             self._penalise(self._explanation_penalty(state))
         if training:
@@ -263,6 +258,11 @@ class ContextualLayer(keras.layers.Layer):
         if penalty is not None:
             self._penalise(penalty)
         return Pass(attributes, context, codes, log_codes, spread, real, real_codes)
+
+    def _scores(self, state: Pass) -> Tensor:
+        if self.encoder._kind == "mixture":
+            return _linear.project(state.attributes, self._atoms()) + self._bias(state)
+        return _linear.scores(state.attributes, state.codes, self._atoms()) + self._bias(state)
 
     def _atoms(self) -> Tensor:
         """The kernel as (attributes, atoms, outputs)."""

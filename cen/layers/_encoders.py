@@ -90,11 +90,14 @@ class _AttentionEncoder(Encoder):
             (), "zeros", trainable=False, aggregation="only_first_replica", name="steps"
         )
 
-    def _affine(self, context: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    @property
+    def _damping(self) -> float:
         # One Adam step moves a logit in proportion to the context's width. Undamped, a wide
         # context saturates the attention before the atoms have learnt anything.
-        damping = min(1.0, 4.0 / math.sqrt(self._context_width))
-        return (ops.matmul(context, kernel) + bias) * damping
+        return min(1.0, 4.0 / math.sqrt(self._context_width))
+
+    def _affine(self, context: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+        return (ops.matmul(context, kernel) + bias) * self._damping
 
     def _encode(self, context: Tensor, real: Tensor | None, training: bool) -> Encoding:
         if self._num_codes == 1:

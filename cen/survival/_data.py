@@ -71,6 +71,41 @@ def baseline_scores(time: Any, event: Any, grid: Array) -> Array:
     return -np.diff(logs)
 
 
+def possible_outcomes(time: Any, event: Any, grid: Array) -> Array:
+    """(rows, m + 1): how much of each outcome agrees with what was seen, as the loss counts it."""
+    time, event = check_outcomes(time, event)
+    time, grid = time.astype("float32"), grid.astype("float32")
+    exact = np.searchsorted(grid, time)[:, None] == np.arange(len(grid) + 1)
+    later = ((grid - time[:, None]) / np.diff(grid, prepend=0)).clip(0, 1)
+    return np.where(event[:, None], exact, np.pad(later, ((0, 0), (0, 1)), constant_values=1))
+
+
+def split_outcomes(y: Any) -> tuple[Any, Any]:
+    """Finds the time and the event in a structured array, a DataFrame or (rows, 2) targets."""
+    names = (
+        list(y.columns)
+        if hasattr(y, "columns")
+        else getattr(getattr(y, "dtype", None), "names", None)
+    )
+    if names is None and np.ndim(y) == 2 and np.shape(y)[1] == 2:
+        return tuple(np.asarray(y).T)
+    if names is None or len(names) != 2:
+        raise ValueError(
+            "A survival target needs two fields, the time and the event. Pass a DataFrame of those "
+            "two columns, or `cen.survival.make_targets(time=..., event=...)`."
+        )
+    is_event = [y[name].dtype.kind == "b" for name in names]
+    if sum(is_event) != 1:
+        counts = [len(np.unique(as_numbers(str(name), y[name]))) for name in names]
+        is_event = [count <= 3 and count < max(counts) for count in counts]  # 0, 1 and NaN
+    if sum(is_event) != 1:
+        raise ValueError(
+            f"Cannot tell which of {_checks.listing(names)} is the event: it should hold only 0 and"
+            " 1. Use `cen.survival.make_targets(time=..., event=...)`."
+        )
+    return y[names[is_event.index(False)]], y[names[is_event.index(True)]]
+
+
 def check_grid(time_grid: Any) -> Array:
     grid = as_numbers("time_grid", time_grid)
     if (

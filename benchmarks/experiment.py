@@ -1,0 +1,114 @@
+"""What the paper's experiments share: one network under different heads, with one budget.
+
+Each script takes `--quick` for a run on small synthetic input, and `--tune` to score on the last
+fifth of the training rows in place of the test rows.
+"""
+
+import sys
+
+import common
+import keras
+import numpy as np
+from sklearn.linear_model import LogisticRegressionCV
+
+import cen
+
+TUNE = "--tune" in sys.argv
+ENCODERS = {
+    "CEN": cen.layers.DictionaryEncoder,
+    "mixture": cen.layers.MixtureEncoder,
+    "variational CEN": cen.layers.VariationalEncoder,
+}
+
+
+def results(name):
+    return common.Results(f"{name}-tuning" if TUNE else name)
+
+
+def seeds(count):
+    return range(1 if TUNE or common.QUICK else count)
+
+
+def split(train, test):
+    cut = len(train) * 4 // 5
+    return (train[:cut], train[cut:]) if TUNE else (train, test)
+
+
+def synthetic(context_shape, width, classes, tokens=None):
+    """Random training and test rows of the given shapes, for `--quick`."""
+    rng = np.random.default_rng(0)
+    shape = (200, *context_shape)
+    attributes = rng.standard_normal((200, width), "float32")
+    data = cen.datasets.Dataset(
+        context=rng.integers(tokens, size=shape) if tokens else rng.random(shape, "float32"),
+        attributes=attributes,
+        targets=attributes[:, :classes].argmax(axis=1),
+        attribute_names=list(map(str, range(width))),
+    )
+    return data[:128], data[128:]
+
+
+def fit(network, head, data, seed, *, epochs, rate, batch=128, atoms=16, **options):
+    """`network` maps the context to features. `head` is "Dense" or a key of ENCODERS."""
+    keras.utils.set_random_seed(seed)
+    context = keras.Input(data.context.shape[1:], dtype=str(data.context.dtype))
+    attributes = keras.Input(data.attributes.shape[1:])
+    h, classes = network(context), int(data.targets.max()) + 1
+    if head == "Dense":
+        output = keras.layers.Dense(classes, "log_softmax")(h)
+    else:
+        encoder = ENCODERS[head](atoms)
+        layer = cen.layers.ContextualDense(classes, "log_softmax", encoder=encoder, **options)
+        output = layer(attributes, context=h)
+    model = keras.Model([context, attributes], output)
+    epochs = 1 if common.QUICK else epochs
+    steps = epochs * -(-len(data) // batch)
+    schedule = keras.optimizers.schedules.CosineDecay(
+        0.0, steps - steps // 10, warmup_target=rate, warmup_steps=steps // 10
+    )
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(keras.optimizers.Adam(schedule), loss)
+    model.fit(data.inputs, data.targets, batch, epochs, verbose=0)
+    return model
+
+
+def error(log_probabilities, targets):
+    return 100 * np.mean(log_probabilities.argmax(axis=1) != targets)
+
+
+def errors(model, test):
+    """The error, and for a CEN the error with the attributes shuffled across rows."""
+    result = {"error": error(model.predict(test.inputs, 500, verbose=0), test.targets)}
+    if isinstance(model.layers[-1], cen.layers.ContextualDense):
+        shuffled = [test.context, np.random.default_rng(0).permutation(test.attributes)]
+        result["shuffled"] = error(model.predict(shuffled, 500, verbose=0), test.targets)
+    return result
+
+
+def run(network, head, train, test, seed, options):
+    return errors(fit(network, head, train, seed, **options), test)
+
+
+def logistic(train, test, strengths=(0.003, 0.03)):
+    """Logistic regression on the attributes, with its penalty chosen on held-out training rows."""
+    rows = np.arange(len(train))
+    model = LogisticRegressionCV(
+        Cs=list(strengths),
+        cv=[(rows[rows % 5 > 0], rows[::5])],
+        scoring="neg_log_loss",
+        max_iter=500,
+        tol=1e-3,
+    ).fit(train.attributes, train.targets)
+    return {"error": error(model.predict_proba(test.attributes), test.targets)}
+
+
+def print_errors(runs):
+    """Prints {model: its runs}, and returns each model's mean error."""
+    common.print_table(
+        ["model", "error, %", "error with the attributes shuffled, %"],
+        [
+            [name, *(common.spread([one[key] for one in each]) for key in each[0])]
+            for name, each in runs.items()
+        ],
+    )
+    return {name: np.mean([one["error"] for one in each]) for name, each in runs.items()}

@@ -1,0 +1,69 @@
+"""Finds attributes that, each on its own, all but give the outcome away."""
+
+import numpy as np
+import pandas as pd
+
+from cen._types import Array
+from cen.analysis._observations import Observations
+
+_ALONE = 0.85  # the share of the outcome's variance that makes any attribute suspect
+_WITH_PURE_VALUE = 0.4  # the share that does so if one common value never errs
+_PURITY, _PURE_ROWS = 0.99, 30
+
+
+def find(data: Observations) -> dict[str, tuple[float, bool]]:
+    """For each attribute: the share of variance that it explains, and whether it is suspect."""
+    values, outcomes = data.flat(data.parts.values()), _outcomes(data)
+    result = {}
+    for name, column in zip(data.parts.attribute_names, values.T, strict=True):
+        groups, is_discrete = _groups(column)
+        share, is_suspect = 0.0, False
+        for known, targets in outcomes:
+            explained, is_pure = _explained(groups[known], targets)
+            is_pure &= is_discrete and data.problem.link != "linear"
+            is_suspect |= explained >= (_WITH_PURE_VALUE if is_pure else _ALONE)
+            share = max(share, explained)
+        result[name] = share, is_suspect
+    return result
+
+
+def _outcomes(data: Observations) -> list[tuple[Array, Array]]:
+    """Pairs of the observations whose outcome is known, and that outcome."""
+    everyone, targets = np.ones(len(data), bool), data.problem.targets
+    if data.problem.link == "softmax":
+        return [(everyone, targets)]
+    if data.problem.link != "survival":
+        return [(everyone, column[:, None]) for column in targets.T]
+    time, event = data.y[:, 0], data.y[:, 1] > 0
+    result = [(everyone, event[:, None].astype(float))]
+    for moment in np.quantile(time[event], (0.25, 0.5, 0.75)) if event.any() else ():
+        known = event | (time > moment)
+        result.append((known, (time[known, None] <= moment).astype(float)))
+    return result
+
+
+def _groups(column: Array) -> tuple[Array, bool]:
+    """Numbers each observation by its value or its quantile bin. Missing is a group too."""
+    count = int(np.clip(len(column) // 20, 4, 32))
+    codes, levels = pd.factorize(column, use_na_sentinel=False)
+    if len(levels) <= count or any(isinstance(level, str) for level in levels):
+        return codes, True
+    column = column.astype(float)
+    edges = np.nanquantile(column, np.linspace(0, 1, count + 1)[1:-1])
+    return np.where(np.isnan(column), count, np.searchsorted(edges, column)), False
+
+
+def _explained(groups: Array, targets: Array) -> tuple[float, bool]:
+    """The adjusted R² of the groups' means, and whether a large group has one outcome only."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    variance = targets.var(axis=0).sum()
+    if variance == 0 or len(groups) <= 2 * len(sizes):
+        return 0.0, False
+    means = np.stack([np.bincount(groups, column) for column in targets.T], axis=1) / sizes[:, None]
+    residual = np.square(targets - means[groups]).sum() / (len(groups) - len(sizes))
+    if targets.shape[1] == 1:
+        means = np.hstack([1 - means, means])
+    # Being sure of an outcome that nearly everyone has is no sign of a leak.
+    is_telling = sizes @ means / len(groups) < 0.7
+    is_pure = (means >= _PURITY) & is_telling & (sizes >= _PURE_ROWS)[:, None]
+    return max(0.0, float(1 - residual / variance)), bool(is_pure.any())

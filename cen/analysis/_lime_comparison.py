@@ -1,0 +1,74 @@
+"""The result of `compare_with_lime`."""
+
+import dataclasses
+from html import escape
+
+import pandas as pd
+
+from cen.explanations._explanation import Explanation
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class LimeComparison:
+    """CEN's and LIME's explanations of the same rows. Print it for a summary.
+
+    Attributes:
+        cen: CEN's explanation. Weights of softmax classes or tags are centred across them.
+        lime: The explanation from matched LIME, in the same units.
+        lime_default: Rows by attributes: the coefficients from LIME at its default settings, or
+            None. They are changes in the output, and not weights.
+        setting: In words, what LIME was pointed at.
+    """
+
+    __module__ = "cen.analysis"
+
+    cen: Explanation
+    lime: Explanation
+    lime_default: pd.DataFrame | None
+    setting: str
+    _table: pd.DataFrame
+
+    def to_frame(self) -> pd.DataFrame:
+        """One line for each row. Columns that start with `default_` are for default LIME."""
+        return self._table.copy()
+
+    def summary(self) -> pd.DataFrame:
+        """Each method's means over the rows."""
+        mean = self._table.mean(numeric_only=True)
+        prefixes = {"CEN": "cen_", "LIME, matched": "lime_", "LIME, default": "default_"}
+        agreement = ("cosine", "sign_agreement", "top_k_agreement")
+        mean = mean.rename({name: f"lime_{name}" for name in agreement})
+        lines = {
+            method: {
+                name.removeprefix(prefix): value
+                for name, value in mean.items()
+                if name.startswith(prefix)
+            }
+            for method, prefix in prefixes.items()
+        }
+        columns = [*agreement, "error", "fidelity", "spread", "seconds"]
+        return (
+            pd.DataFrame.from_dict({k: v for k, v in lines.items() if v}, "index")
+            .reindex(columns=columns)
+            .dropna(axis=1, how="all")
+        )
+
+    def _notes(self) -> list[str]:
+        notes = [
+            f"CEN against LIME on {len(self._table)} rows. {self.setting}",
+            (
+                "Matched LIME fits the scores with all attributes and no penalty, as Theorem 7.1"
+                " needs."
+            ),
+        ]
+        if self.lime_default is not None:
+            notes.append("Default LIME fits the output, so its error is in the output's units.")
+        return notes
+
+    def __repr__(self) -> str:
+        table = self.summary().to_string(na_rep="", float_format="{:.3g}".format)
+        return "\n".join([*self._notes(), table])
+
+    def _repr_html_(self) -> str:
+        table = self.summary().to_html(na_rep="", float_format="{:.3g}".format, border=0)
+        return "".join(f"<p>{escape(note)}</p>" for note in self._notes()) + table

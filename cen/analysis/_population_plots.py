@@ -1,0 +1,200 @@
+"""Plots of weights and contributions across many rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cen import _checks
+from cen._types import Array
+from cen.analysis import _drawing
+from cen.explanations._explanation import Explanation
+from cen.explanations._parts import Parts
+from cen.explanations._view import Output, choose_output, score_units
+
+_MAX_POINTS = 3000
+
+
+def plot_importance(
+    explanation: Explanation,
+    *,
+    output: str | int | None = None,
+    max_attributes: int = 15,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws each attribute's mean absolute contribution, with the bias's variation for scale.
+
+    Args:
+        explanation: Many rows.
+        output: A name or position. By default, the mean over all outputs.
+        max_attributes: How many attributes to show.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = _drawing.parts_of(explanation)
+    count = len(parts.output_names)
+    shares = (
+        np.full(count, 1 / count) if output is None else np.abs(choose_output(parts, output).signs)
+    )
+    sizes = (explanation.importance() @ shares).nlargest(
+        _checks.integer("max_attributes", max_attributes)
+    )
+    bias = parts.centre(_real(parts, parts.replace(allowed=None).bias()))
+    names = [*sizes.index, "bias (from its mean)"]
+    ax = _drawing.axes(ax, 7, _drawing.list_height(names))
+    colours = [_drawing.LOWERS] * len(sizes) + [_drawing.NEUTRAL]
+    ax.barh(
+        range(len(names)),
+        [*sizes, np.abs(bias - bias.mean(axis=0)).mean(axis=0) @ shares],
+        color=colours,
+    )
+    ax.yaxis.set_inverted(True)
+    ax.margins(y=0.02)
+    _drawing.name_ticks(ax.yaxis, names)
+    subject = "all outputs" if shares.max() < 1 else parts.output_names[shares.argmax()]
+    x = _drawing.with_units("Mean absolute contribution", score_units(parts))
+    _drawing.label(
+        ax,
+        f"Importance over {len(parts):,} rows, for {subject}",
+        x,
+        "Attribute",
+        parts=parts,
+        width=50,
+    )
+    return ax
+
+
+def plot_weight_distribution(
+    explanation: Explanation,
+    attribute: str | int,
+    *,
+    output: str | int | None = None,
+    groups: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws a histogram of one attribute's weights across rows, as in the paper's Fig. 7.6.
+
+    Args:
+        explanation: Many rows.
+        attribute: A name or position.
+        output: A name or position. Needed if there are several outputs.
+        groups: A label for each row. Each group gets its own outline.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = _drawing.parts_of(explanation)
+    weights, name, x = _weights(parts, attribute, output)
+    members = _drawing.split_groups(
+        ["all rows"] * len(parts) if groups is None else groups, len(parts)
+    )
+    reach = max(np.ptp(weights), 0.1 * np.abs(weights).max()) or 1.0  # rounding is not a spread
+    middle = (weights.min() + weights.max()) / 2
+    edges = np.linspace(middle - 0.51 * reach, middle + 0.51 * reach, 32)
+    ax, marks = _drawing.axes(ax, 7, 3.8), {}
+    for (group, rows), style in zip(members.items(), _drawing.line_styles(), strict=False):
+        counts = np.histogram(weights[_per_step(parts, rows)], edges)[0]
+        marks[group] = ax.stairs(
+            100 * counts / max(counts.sum(), 1), edges, linewidth=2, fill=groups is None, **style
+        )
+    ax.axvline(0, color="black", linewidth=0.8)
+    if groups is not None:
+        _drawing.legend(ax, marks)
+    _drawing.label(
+        ax, f"The weight of {name} across {len(parts):,} rows", x, "Share of rows (%)", parts=parts
+    )
+    return ax
+
+
+def plot_weight_against(
+    explanation: Explanation,
+    attribute: str | int,
+    values: Any,
+    *,
+    name: str | None = None,
+    output: str | int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws one attribute's weight against a variable of the context, with the running mean.
+
+    Args:
+        explanation: Many rows.
+        attribute: A name or position.
+        values: The variable: a number or a category for each row, by position.
+        name: The variable's name. By default, that of a pandas Series.
+        output: A name or position. Needed if there are several outputs.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = _drawing.parts_of(explanation)
+    weights, attribute_name, y = _weights(parts, attribute, output)
+    if np.shape(values) != (len(parts),):
+        raise ValueError(
+            f"`values` needs one entry for each of the {len(parts)} rows. Received shape"
+            f" {np.shape(values)}"
+        )
+    series, ax = pd.Series(values), _drawing.axes(ax, 7.5, 4)
+    name = name or str("context variable" if series.name is None else series.name)
+    is_number = series.dtype.kind in "iuf"
+    if is_number:
+        x = _per_step(parts, series.to_numpy(float, na_value=np.nan))
+        bins = x if series.nunique() <= 30 else pd.qcut(x, 20, labels=False, duplicates="drop")
+        jitter = np.zeros(len(x))
+    else:
+        members = _drawing.split_groups(series, len(parts))
+        bins = x = _per_step(parts, np.argmax(list(members.values()), axis=0))
+        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
+        _drawing.name_ticks(ax.xaxis, members, rotation=30, ha="right")
+    shown = slice(None, None, -(-len(x) // _MAX_POINTS))
+    means = pd.DataFrame({"x": x, "y": weights}).groupby(bins).mean()
+    marks = {
+        "one row": ax.scatter(
+            (x + jitter)[shown], weights[shown], 8, _drawing.LOWERS, alpha=0.35, linewidths=0
+        ),
+        "mean": ax.plot(
+            means["x"], means["y"], "o-" if is_number else "D", color="black", markersize=4
+        )[0],
+    }
+    ax.axhline(0, color=_drawing.NEUTRAL, linewidth=0.8)
+    _drawing.legend(ax, marks)
+    missing = f" ({np.isnan(x).sum():,} rows without a value are left out)" * bool(
+        np.isnan(x).any()
+    )
+    _drawing.label(
+        ax,
+        f"How the weight of {attribute_name} changes with {name}",
+        name + missing,
+        y,
+        parts=parts,
+    )
+    return ax
+
+
+def _weights(
+    parts: Parts, attribute: str | int, output: str | int | None
+) -> tuple[Array, str, str]:
+    """One weight for each row or real step, the attribute's name, and an axis label."""
+    _drawing.require_finite(parts)
+    names = parts.attribute_names
+    position = names.index(attribute) if attribute in names else attribute
+    if not isinstance(position, int | np.integer) or not -len(names) <= position < len(names):
+        raise ValueError(
+            f"`attribute` must be one of {_checks.listing(names)}, or a position. Received:"
+            f" attribute={attribute!r}"
+        )
+    chosen: Output = _drawing.required_output(parts, output)
+    chunks = parts.chunks(len(names) * len(chosen.signs))
+    weights = [
+        _real(chunk, chunk.centre(chunk.weights()[..., position, :]) @ chosen.signs)
+        for chunk in chunks
+    ]
+    return (
+        np.concatenate(weights),
+        names[position],
+        _drawing.with_units(f"Weight toward {chosen.name}", score_units(parts)),
+    )
+
+
+def _real(parts: Parts, values: Array) -> Array:
+    return values if parts.mask is None else values[parts.mask]
+
+
+def _per_step(parts: Parts, values: Array) -> Array:
+    return values if parts.mask is None else values[np.nonzero(parts.mask)[0]]

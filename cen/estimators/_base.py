@@ -1,0 +1,280 @@
+"""What the three estimators share: scikit-learn's protocol, fitting and explaining."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+import keras
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from cen import _checks
+from cen._explain.names import row_labels
+from cen._global_fit import Problem
+from cen._types import Array
+from cen.estimators import _options, _reading
+from cen.estimators._columns import Categorical, Columns, Encoded, Numeric
+from cen.estimators._ensemble import Ensemble
+from cen.estimators._network import private_seed
+from cen.estimators._training import Settings, Trainer
+from cen.explanations._explanation import Explanation
+from cen.explanations._table_parts import TableParts
+
+_FORMAT = 1
+_NOTES = {
+    "weights": None,
+    "bias": (
+        "All rows share one set of weights: on validation rows, the context helped only the bias"
+    ),
+    "none": "All rows share one global model: on validation rows, the context did not clearly help",
+}
+
+ARGUMENTS = """
+    Args:
+        context: The columns that the network reads, by name or position. By default, all.
+        attributes: The columns that the explanation is stated in. By default, all.
+        encoder: `"deterministic"`, `"dictionary"`, `"variational"`, or such an encoder object.
+            `"auto"` is deterministic, or a dictionary if there are `signs`.
+        n_estimators: How many members are averaged. Their spread is `weights_std`.
+        hidden_units: The widths of the context network's layers.
+        shrinkage: How strongly rows' weights are pulled toward their common mean.
+        signs: A dict from a numeric column to 1 (its weight is never negative) or -1.
+        learning_rate: Adam's first learning rate.
+        batch_size: Rows in one training step.
+        max_epochs: A cap on training, which normally stops earlier by itself.
+        random_state: An integer makes the fit repeatable.
+        verbose: Whether a long fit shows progress."""
+
+
+class CENEstimator(BaseEstimator):
+    """Subclasses supply `_read_targets` and `_describe`."""
+
+    def __init__(
+        self,
+        *,
+        context: Any = None,
+        attributes: Any = None,
+        encoder: Any = "auto",
+        n_estimators: int = 5,
+        hidden_units: tuple[int, ...] = (64, 64),
+        shrinkage: float = 0.1,
+        signs: Mapping[Any, Any] | None = None,
+        learning_rate: float = 0.003,
+        batch_size: int = 256,
+        max_epochs: int = 200,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.context = context
+        self.attributes = attributes
+        self.encoder = encoder
+        self.n_estimators = n_estimators
+        self.hidden_units = hidden_units
+        self.shrinkage = shrinkage
+        self.signs = signs
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _read_targets(self, y: Any, weights: Array) -> "Targets":
+        """Checks the training targets of the rows with positive weight, and changes nothing."""
+        raise NotImplementedError
+
+    def _describe(self) -> dict[str, Any]:
+        """The subclass's own fields of an explanation's `Parts`."""
+        raise NotImplementedError
+
+    def _layer_targets(self, y: Any) -> Any:
+        """Targets as `model_` would take them. `cen.analysis` calls this."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits the model to a table. A fit that fails leaves the estimator as it was."""
+        table = _reading.as_frame(X, self)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        _options.check_rows(table, y)
+        weights = _options.row_weights(sample_weight, len(table))
+        targets = self._read_targets(y, weights)
+        kept = targets.row_weights > 0
+        table, weights = table[kept], targets.row_weights[kept]
+        columns = Columns.fit(table, self.context, self.attributes)
+        encoded, rng = columns.encode(table), _options.generator(self.random_state)
+        problem = targets.problem.take(kept)
+        settings = self._settings(columns, problem, targets.fitted.get("time_grid_"))
+        outcome = Trainer(
+            encoded.context,
+            encoded.attributes / columns.scales,
+            problem,
+            targets.for_keras[kept],
+            weights / weights.mean(),
+            settings,
+            rng,
+        ).fit()
+
+        for name in ("_model", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        self.__dict__.update(targets.fitted)
+        self._columns = columns
+        self._ensemble = _in_raw_units(outcome.ensemble, columns.scales, targets)
+        self.context_effect_, self.n_iter_ = outcome.context_effect, outcome.epochs
+        self.n_features_in_ = table.shape[1]
+        if all(isinstance(label, str) for label in columns.labels):
+            self.feature_names_in_ = np.array(columns.labels, dtype=object)
+        return self
+
+    def _settings(self, columns: Columns, problem: Problem, time_grid: Array | None) -> Settings:
+        signs = _options.sign_table(self.signs, columns, problem)
+        return Settings(
+            members=_checks.integer("n_estimators", self.n_estimators),
+            encoder=_options.encoder(self.encoder, signs is not None),
+            hidden_units=_options.widths(self.hidden_units),
+            shrinkage=_checks.non_negative("shrinkage", self.shrinkage),
+            learning_rate=_checks.non_negative("learning_rate", self.learning_rate),
+            batch_size=_checks.integer("batch_size", self.batch_size, minimum=2),
+            max_epochs=_checks.integer("max_epochs", self.max_epochs),
+            signs=signs,
+            time_grid=time_grid,
+            verbose=bool(self.verbose),
+        )
+
+    def _encode(self, X: Any) -> Encoded:
+        check_is_fitted(self, "n_features_in_")
+        table, labels = _reading.as_frame(X, self), self._columns.labels
+        # A DataFrame is matched by label, unless it or the training table had only positions.
+        if list(range(len(labels))) != labels and (
+            hasattr(X, "columns") or hasattr(X, "to_pandas")
+        ):
+            missing = [label for label in self._columns.coders if label not in table.columns]
+            if missing:
+                raise ValueError(
+                    f"The table lacks the columns {_checks.listing(missing)}, which the model was "
+                    f"fitted on. It has {_checks.listing(table.columns)}."
+                )
+        elif table.shape[1] != len(labels):
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{len(labels)} features as input."
+            )
+        elif set(table.columns) != set(labels) or not hasattr(X, "columns"):
+            table = table.set_axis(labels, axis=1)
+        return self._columns.encode(table)
+
+    def _scores(self, X: Any) -> Array:
+        encoded = self._encode(X)
+        return self._ensemble.scores(encoded.context, encoded.attributes)
+
+    def explain(self, X: Any) -> Explanation:
+        """Returns an exact `cen.Explanation`, with one entry for each attribute column.
+
+        `attributes` holds the raw values. A numeric column's weight is per raw unit, and its
+        contribution is measured from the training mean. A categorical column's weight and
+        contribution are both the effect of the row's level, against the average level.
+        """
+        encoded = self._encode(X)
+        ensemble, described = self._ensemble, self._columns.described
+        atoms = ensemble.atoms.reshape(-1, *ensemble.atoms.shape[2:])
+        parts = TableParts(
+            encoding="free" if ensemble.gate is None else "attention",
+            attributes=encoded.attributes,
+            codes=ensemble.codes(encoded.context),
+            atoms=atoms[:, :-1],
+            atom_bias=atoms[:, -1],
+            members=len(ensemble),
+            note=_NOTES[self.context_effect_],
+            attribute_names=tuple(coder.name for coder in described),
+            encoded_names=tuple(name for coder in described for name in coder.names),
+            raw_values=encoded.raw_values,
+            column_of=self._columns.column_of,
+            is_numeric=np.array([isinstance(coder, Numeric) for coder in described]),
+            **row_labels(pd.DataFrame(index=encoded.index)),
+            **self._describe(),
+        )
+        return Explanation._of(parts)
+
+    @property
+    def model_(self) -> keras.Model:
+        """The fitted ensemble as one Keras model, over the arrays from `model_inputs`.
+
+        It is a copy: training it does not change the estimator.
+        """
+        check_is_fitted(self, "n_features_in_")
+        if "_model" not in vars(self):
+            fields = self._describe()
+            options = {name: fields[name] for name in ("time_grid", "time_unit") if name in fields}
+            with private_seed(0):
+                self._model = self._ensemble.to_keras(fields["link"], **options)
+        return self._model
+
+    def model_inputs(self, X: Any) -> list[Array]:
+        """Encodes a table as the `[context, attributes]` that `model_` takes."""
+        encoded = self._encode(X)
+        return [encoded.context.astype("float32"), encoded.attributes.astype("float32")]
+
+    def _table_with(self, X: Any, row: int, attributes: Array) -> pd.DataFrame:
+        """Copies of one row, with other values of the layer's attributes, for LIME's black box."""
+        described = self._columns.described
+        if not all(isinstance(coder, Numeric) and not coder.missing_share for coder in described):
+            raise ValueError(
+                "LIME can perturb a table for a black box only if every attribute column is numeric"
+                " and complete. Encode and impute the table first, or leave out `black_box`."
+            )
+        table = _reading.as_frame(X, self).iloc[[row] * len(attributes)].reset_index(drop=True)
+        means = [coder.mean for coder in described if isinstance(coder, Numeric)]
+        table = table if hasattr(X, "columns") else table.set_axis(self._columns.labels, axis=1)
+        table[self._columns.attributes] = attributes + means
+        return table
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.target_tags.required = True
+        return tags
+
+    # Pickles hold only built-in types and arrays, which leaves the private classes free to change.
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_model"}
+        if "_columns" in state:
+            coders = {label: vars(coder) for label, coder in self._columns.coders.items()}
+            state["_columns"] = vars(self._columns) | {"coders": coders}
+            state["_ensemble"] = vars(self._ensemble)
+        return state | {"_format": _FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (found := state.pop("_format")) > _FORMAT:
+            raise ValueError(
+                f"This estimator was saved in format {found}, and this keras-cen reads formats up "
+                f"to {_FORMAT}. Upgrade keras-cen."
+            )
+        if "_columns" in state:
+            coders = {
+                label: (Numeric if "mean" in fields else Categorical)(**fields)
+                for label, fields in state["_columns"]["coders"].items()
+            }
+            state["_columns"] = Columns(**state["_columns"] | {"coders": coders})
+            state["_ensemble"] = Ensemble(**state["_ensemble"])
+        self.__dict__.update(state)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Targets:
+    problem: Problem
+    for_keras: Array
+    row_weights: Array
+    fitted: dict[str, Any]  # the estimator's new attributes
+    mean: Any = 0.0  # what was removed from a regression's targets
+    scale: Any = 1.0
+
+
+def _in_raw_units(ensemble: Ensemble, scales: Array, targets: Targets) -> Ensemble:
+    atoms = ensemble.atoms / np.append(scales, 1)[:, None] * targets.scale
+    atoms[:, -1 if ensemble.gate is None else slice(None), -1] += targets.mean
+    return dataclasses.replace(ensemble, atoms=atoms)

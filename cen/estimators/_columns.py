@@ -1,0 +1,217 @@
+"""Turns columns into the network's context and the layer's attributes.
+
+The fitted state is plain arrays, so that a pickle does not depend on scikit-learn's version.
+"""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from cen import _checks
+from cen._types import Array
+from cen.estimators import _reading
+
+MAX_LEVELS = 50
+_MAX_PIECES, _ROWS_PER_PIECE = 32, 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Numeric:
+    name: str
+    mean: float
+    scale: float
+    missing_share: float
+    knots: Array  # of the context's piecewise-linear pieces
+
+    @classmethod
+    def fit(cls, name: str, values: Array) -> "Numeric":
+        seen = values[~np.isnan(values)]
+        if not len(seen):
+            raise ValueError(f"The column {name!r} has only missing values. Drop it.")
+        distinct = np.unique(seen)
+        if len(seen) >= 50 and len(distinct) == len(seen) and (np.diff(seen) == 1).all():
+            warnings.warn(
+                f"The column {name!r} counts up by one from row to row, like an identifier. If it "
+                "is one, make it the index: its weight would mean nothing.",
+                stacklevel=2,
+            )
+        scaler = StandardScaler().fit(seen[:, None])
+        mean = float(scaler.mean_[0] if len(distinct) > 1 else distinct[0])
+        pieces = min(_MAX_PIECES, len(seen) // _ROWS_PER_PIECE) if len(seen) >= 5000 else 0
+        knots = distinct[:0]
+        if 2 < len(distinct) <= 2 * pieces:
+            knots = distinct
+        elif (
+            pieces and len(distinct) > 2
+        ):  # of rows and of values, for columns that are mostly zero
+            shares = np.linspace(0, 1, pieces // 2 + 1)
+            knots = np.union1d(np.quantile(seen, shares), np.quantile(distinct, shares))
+        return cls(name, mean, float(scaler.scale_[0]), 1 - len(seen) / len(values), knots)
+
+    def read(self, column: pd.Series) -> Array:
+        return _reading.read_numbers(column, self.name)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.name, f"{self.name} = missing"][: len(self.scales)]
+
+    @property
+    def scales(self) -> list[float]:
+        return [self.scale, 1.0] if self.missing_share else [self.scale]
+
+    def attributes(self, values: Array) -> Array:
+        missing = np.isnan(values)
+        columns = [np.where(missing, 0, values - self.mean), missing - self.missing_share]
+        return np.stack(columns[: len(self.scales)], axis=1)
+
+    def context(self, values: Array) -> Array:
+        filled = np.nan_to_num(values, nan=self.mean)[:, None]
+        pieces = ((filled - self.knots[:-1]) / np.diff(self.knots)).clip(0, 1) - 0.5
+        return np.hstack([(self.attributes(values) / self.scales).clip(-5, 5), pieces])
+
+    def surprises(self, values: Array) -> list[str]:
+        return ["a missing value"] if not self.missing_share and np.isnan(values).any() else []
+
+
+@dataclasses.dataclass(frozen=True)
+class Categorical:
+    name: str
+    slots: dict[str | None, int]  # None is "missing"; rare levels share the last slot
+    names: list[str]
+    shares: Array
+
+    @classmethod
+    def fit(cls, name: str, values: Array) -> "Categorical":
+        codes, levels = pd.factorize(values, sort=True)
+        if len(levels) > max(20, 0.5 * np.sum(codes >= 0)):
+            raise ValueError(
+                f"The column {name!r} has {len(levels):,} different values in {len(values):,} rows,"
+                " like an identifier or free text. Drop it, make it the index, or group its"
+                " values."
+            )
+        if not len(levels):
+            raise ValueError(f"The column {name!r} has only missing values. Drop it.")
+        rare = OneHotEncoder(max_categories=MAX_LEVELS).fit(codes[codes >= 0, None])
+        pooled = rare.infrequent_categories_[0]
+        pooled = levels[[] if pooled is None else pooled]
+        own: list[str | None] = [*levels[~np.isin(levels, pooled)], *[None] * int(codes.min() < 0)]
+        slots = {level: slot for slot, level in enumerate(own)} | dict.fromkeys(pooled, len(own))
+        labels = ["(missing)" if level is None else level for level in own]
+        names = [f"{name} = {label}" for label in labels + ["(rare levels)"] * bool(len(pooled))]
+        return cls(name, slots, names, np.bincount([slots[v] for v in values]) / len(values))
+
+    def read(self, column: pd.Series) -> Array:
+        return _reading.read_levels(column, self.name)
+
+    @property
+    def scales(self) -> list[float]:
+        return [1.0] * len(self.names)
+
+    def attributes(self, values: Array) -> Array:
+        """Indicators minus their training means. An unseen level is all zero: the average."""
+        table = np.vstack([np.eye(len(self.shares)) - self.shares, np.zeros_like(self.shares)])
+        return table[[self.slots.get(value, -1) for value in values]]
+
+    context = attributes
+
+    def surprises(self, values: Array) -> list[str]:
+        unseen = [value for value in dict.fromkeys(values) if value not in self.slots]
+        return ["a missing value" if value is None else repr(value) for value in unseen]
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoded:
+    context: Array
+    attributes: Array  # in raw units, measured from the training means
+    raw_values: Array
+    index: pd.Index
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The columns in use, by their label in the training table."""
+
+    labels: list[Any]  # of the whole training table
+    coders: dict[Any, Numeric | Categorical]
+    context: list[Any]
+    attributes: list[Any]
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, context: Any, attributes: Any) -> "Columns":
+        labels = list(table.columns)
+        context, attributes = (
+            select("context", context, labels),
+            select("attributes", attributes, labels),
+        )
+        used = list(dict.fromkeys([*context, *attributes]))
+        _reading.check_layout(table[used])
+        coders: dict[Any, Numeric | Categorical] = {}
+        for label in used:
+            name = f"column {label}" if isinstance(label, int) else str(label)
+            if _reading.is_numeric(table[label], name):
+                coders[label] = Numeric.fit(name, _reading.read_numbers(table[label], name))
+            else:
+                coders[label] = Categorical.fit(name, _reading.read_levels(table[label], name))
+        return cls(labels, coders, context, attributes)
+
+    @property
+    def described(self) -> list[Numeric | Categorical]:
+        return [self.coders[label] for label in self.attributes]
+
+    @property
+    def scales(self) -> Array:
+        return np.concatenate([coder.scales for coder in self.described])
+
+    @property
+    def column_of(self) -> Array:
+        return np.repeat(range(len(self.attributes)), [len(c.names) for c in self.described])
+
+    def encode(self, table: pd.DataFrame) -> Encoded:
+        values = {label: coder.read(table[label]) for label, coder in self.coders.items()}
+        surprises = [
+            f"{coder.name!r} has {', '.join(found[:5])}{' and more' * (len(found) > 5)}"
+            for label, coder in self.coders.items()
+            if (found := coder.surprises(values[label]))
+        ]
+        if surprises:
+            warnings.warn(
+                f"Not seen in training: {'; '.join(surprises)}. Such a value counts as the "
+                "training average, and contributes zero.",
+                stacklevel=4,
+            )
+        return Encoded(
+            np.hstack([self.coders[label].context(values[label]) for label in self.context]),
+            np.hstack([self.coders[label].attributes(values[label]) for label in self.attributes]),
+            np.stack([values[label] for label in self.attributes], axis=1),
+            table.index,
+        )
+
+
+def select(argument: str, chosen: Any, labels: list[Any]) -> list[Any]:
+    """Resolves names, positions or a boolean mask to labels. An integer label beats a position."""
+    if chosen is None:
+        return labels
+    items = [chosen] if isinstance(chosen, str | int | np.integer) else list(chosen)
+    if len(items) == len(labels) and all(isinstance(item, bool | np.bool_) for item in items):
+        items = [label for label, keep in zip(labels, items, strict=True) if keep]
+    result = []
+    for item in map(_reading.tidy, items):
+        if item in labels:
+            result.append(labels[labels.index(item)])
+        elif isinstance(item, int | np.integer) and -len(labels) <= item < len(labels):
+            result.append(labels[item])
+        else:
+            raise ValueError(
+                f"`{argument}` lists {item!r}, which is neither a column's name nor a position. "
+                f"The columns are {_checks.listing(labels, 20)}."
+            )
+    if not result or len(set(result)) < len(result):
+        raise ValueError(
+            f"`{argument}` must list one or more columns, each once. Received:"
+            f" {argument}={chosen!r}"
+        )
+    return result

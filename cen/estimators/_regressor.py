@@ -1,0 +1,67 @@
+"""Regression on a table's rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import RegressorMixin
+from sklearn.preprocessing import StandardScaler
+
+from cen._global_fit import Problem
+from cen._types import Array
+from cen.estimators import _options, _reading
+from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
+
+
+class CENRegressor(RegressorMixin, CENEstimator):
+    __doc__ = f"""A regressor whose every prediction comes from a linear model made for that row.
+
+    The target may have several columns. Explanations are in its own units.
+    {ARGUMENTS}
+    """
+    __module__ = "cen.estimators"  # pickles name this path
+
+    _output_names: tuple[str, ...]
+    _is_flat: bool
+
+    def _read_targets(self, y: Any, weights: Array) -> Targets:
+        values = self._layer_targets(y)
+        scaler = StandardScaler().fit(values[weights > 0])
+        scaled = scaler.transform(values)
+        names = (
+            [f"output {i}" for i in range(values.shape[1])]
+            if values.shape[1] > 1
+            else ["prediction"]
+        )
+        if isinstance(y, pd.DataFrame) or getattr(y, "name", None) is not None:
+            names = [str(name) for name in pd.DataFrame(y).columns]
+        return Targets(
+            problem=Problem("linear", scaled),
+            for_keras=scaled,
+            row_weights=weights,
+            fitted={"_output_names": tuple(names), "_is_flat": np.asarray(y).ndim == 1},
+            mean=scaler.mean_,
+            scale=scaler.scale_,
+        )
+
+    def _layer_targets(self, y: Any) -> Array:
+        _options.require_complete(y)
+        table = pd.DataFrame(y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y))
+        values = np.stack(
+            [_reading.read_numbers(column, "y") for _, column in table.items()], axis=1
+        )
+        _options.require_complete(values)
+        return values
+
+    def _describe(self) -> dict[str, Any]:
+        return {"family": "dense", "link": "linear", "output_names": self._output_names}
+
+    def predict(self, X: Any) -> Array:
+        """Returns predictions, shaped like the training target."""
+        scores = self._scores(X)
+        return scores[:, 0] if self._is_flat else scores
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

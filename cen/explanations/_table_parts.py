@@ -1,0 +1,54 @@
+"""An estimator's explanation, which folds the layer's attributes back into a table's columns."""
+
+import dataclasses
+from typing import ClassVar
+
+import numpy as np
+
+from cen._types import Array
+from cen.explanations._parts import Parts
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class TableParts(Parts):
+    """`attribute_names` are the columns, while `attributes` and `atoms` keep the layer's width.
+
+    A numeric column has one attribute, its raw value minus the training mean, and perhaps one that
+    marks a missing value. A categorical column has a centred indicator for each level.
+    """
+
+    _ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts._ROW_FIELDS, "raw_values")
+
+    raw_values: Array  # (rows, columns), of objects unless all columns are numbers
+    column_of: Array  # (d,), never decreasing
+    is_numeric: Array  # (columns,)
+    encoded_names: tuple[str, ...]
+
+    def layer_view(self) -> Parts:
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Parts)}
+        return Parts(**fields).replace(attribute_names=self.encoded_names)
+
+    def values(self) -> Array:
+        return self.raw_values
+
+    def spreads(self) -> Array:
+        return np.where(self.is_numeric, super().spreads()[self._starts()], 1.0)
+
+    def weights(self) -> Array:
+        """A numeric column's slope, or the effect of the row's own level."""
+        weights = self.layer_view().weights()
+        return np.where(self.is_numeric[:, None], weights[:, self._starts()], self._fold(weights))
+
+    def contributions(self) -> Array:
+        self.require_room(3)
+        return self._fold(self.layer_view().weights())
+
+    def named_atoms(self) -> Array | None:
+        atoms = super().named_atoms()
+        return atoms[:, self._starts()] if atoms is not None and self.is_numeric.all() else None
+
+    def _fold(self, weights: Array) -> Array:
+        return np.add.reduceat(weights * self.attributes[..., None], self._starts(), axis=1)
+
+    def _starts(self) -> Array:
+        return np.searchsorted(self.column_of, np.arange(len(self.is_numeric)))
