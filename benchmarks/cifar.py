@@ -65,17 +65,23 @@ def network(h):
 def main():
     results = experiment.results("cifar")
     data = experiment.split(*experiment.synthetic((32, 32, 3), 20, 10) if common.QUICK else load())
-    options = OPTIONS | {"kernel_regularizer": keras.regularizers.L2(1e-4)}
+    models = {
+        "CNN": ("Dense", OPTIONS),
+        "CEN": ("CEN", OPTIONS | {"kernel_regularizer": keras.regularizers.L2(1e-4)}),
+        "spread CEN": ("CEN", OPTIONS | experiment.SPREAD),
+        "spread mixture": ("mixture", OPTIONS | experiment.SPREAD),
+    }
     runs = {
         name: [
             results.get(f"{name}-{seed}", experiment.run, network, head, *data, seed, options)
             for seed in experiment.seeds(2)
         ]
-        for name, head in {"CNN": "Dense", "CEN": "CEN", "mixture": "mixture"}.items()
+        for name, (head, options) in models.items()
     }
     mean = experiment.print_errors(runs)
-    gap = mean["CEN"] - mean["CNN"]
-    common.print_target(f"CEN within one point of the CNN: {gap:+.2f}", gap <= 1)
+    for name in ("CEN", "spread CEN"):
+        gap = mean[name] - mean["CNN"]
+        common.print_target(f"{name} within one point of the CNN: {gap:+.2f}", gap <= 1)
 
 
 if __name__ == "__main__":

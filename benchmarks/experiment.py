@@ -9,7 +9,8 @@ import sys
 import common
 import keras
 import numpy as np
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 
 import cen
 
@@ -18,6 +19,14 @@ ENCODERS = {
     "CEN": cen.layers.DictionaryEncoder,
     "mixture": cen.layers.MixtureEncoder,
     "variational CEN": cen.layers.VariationalEncoder,
+}
+
+
+# Atoms that start with very different biases let the context choose the class from the first
+# step. That is more accurate on a short budget, and leaves the attributes less to do.
+SPREAD = {
+    "bias_initializer": keras.initializers.RandomNormal(stddev=3.0),
+    "kernel_regularizer": keras.regularizers.L2(1e-3),
 }
 
 
@@ -92,12 +101,11 @@ def run(network, head, train, test, seed, options):
 def logistic(train, test, strengths=(0.003, 0.03)):
     """Logistic regression on the attributes, with its penalty chosen on held-out training rows."""
     rows = np.arange(len(train))
-    model = LogisticRegressionCV(
-        Cs=list(strengths),
+    model = GridSearchCV(
+        LogisticRegression(max_iter=500, tol=1e-3),
+        {"C": strengths},
         cv=[(rows[rows % 5 > 0], rows[::5])],
         scoring="neg_log_loss",
-        max_iter=500,
-        tol=1e-3,
     ).fit(train.attributes, train.targets)
     return {"error": error(model.predict_proba(test.attributes), test.targets)}
 

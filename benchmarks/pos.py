@@ -46,7 +46,7 @@ def features(word):
 
 
 def encode(train, test):
-    """Sentences as (word numbers, feature numbers, tags). Zero is padding, and word 1 is unknown."""
+    """Sentences as (word numbers, feature numbers, tags). 0 is padding, and word 1 is unknown."""
     pairs = [pair for sentence in train for pair in sentence]
     counts = Counter(word.lower() for word, _ in pairs)
     words = {word: i + 2 for i, word in enumerate(w for w, n in counts.items() if n > 1)}

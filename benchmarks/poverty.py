@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from keras import layers
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -76,7 +76,9 @@ def network(context):
 def run(name, train, test):
     if name.startswith("logistic"):
         field = "context" if "satellite" in name else "attributes"
-        model = LogisticRegressionCV(scoring="neg_log_loss", max_iter=1000)
+        model = GridSearchCV(
+            LogisticRegression(), {"C": np.logspace(-3, 2, 6)}, scoring="neg_log_loss"
+        )
         predicted = model.fit(getattr(train, field), train.targets).predict_proba(
             getattr(test, field)
         )

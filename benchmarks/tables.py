@@ -21,7 +21,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 
 import cen
-from cen.datasets._support2 import BASELINE, read_table
+from cen.datasets._support2 import columns, read_table
 from cen.estimators import CENClassifier, CENRegressor
 
 TUNE = "--tune" in sys.argv
@@ -145,7 +145,9 @@ def bike(**options):
 def support2(**options):
     """Death within 180 days. Every baseline column is both context and attribute."""
     table = read_table()
-    X, y, X_test, y_test = split(table[BASELINE], (table["d.time"] <= 180) & (table["death"] == 1))
+    X, y, X_test, y_test = split(
+        table[columns("baseline")], (table["d.time"] <= 180) & (table["death"] == 1)
+    )
 
     def auc(fit):
         return metrics.roc_auc_score(y_test, fit.predict_proba(X_test)[:, 1])

@@ -47,8 +47,8 @@ def consistency(
 
     Returns:
         A line for each `damage` and `level`: `cen_error` on all test rows; then, on `rows`,
-        `black_box_error`, `lime_error`, `lime_agreement` (how often the surrogate predicts the black
-        box's class) and `lime_fidelity` (its weighted R² on its own samples).
+        `black_box_error`, `lime_error`, `lime_agreement` (how often the surrogate predicts the
+        black box's class) and `lime_fidelity` (its weighted R² on its own samples).
     """
     _lime_runs.lime("lime_base")
     if train.context.dtype.kind != "f" or test.targets.ndim != 1 or test.attributes.ndim != 2:

@@ -49,7 +49,7 @@ class Diagnosis:
         return "These checks found no reason to distrust the explanations."
 
     def to_frame(self) -> pd.DataFrame:
-        """Every figure, indexed by its name, with its `value`, `question`, `status` and `advice`."""
+        """Every figure, by name, with its `value`, `question`, `status` and `advice`."""
         lines = {
             name: (value, finding.question, finding.status, finding.advice)
             for finding in self._findings

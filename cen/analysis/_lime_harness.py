@@ -274,6 +274,7 @@ class _Harness:
         unused = (
             "log_codes",
             "spread",
+            "row_bias",
             "mask",
             "time_grid",
             "interval_bias",

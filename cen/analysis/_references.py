@@ -72,7 +72,8 @@ def _with_mean_codes(data: Observations) -> Parts:
     parts = data.parts
     mean = data.flat(parts._aligned_codes()).mean(axis=0)
     codes = np.broadcast_to(mean, parts.codes.shape)
-    return parts.replace(codes=codes, log_codes=np.log(np.maximum(codes, 1e-30)))
+    # An estimator's `row_bias` is linear in centred attributes, so its mean is zero.
+    return parts.replace(codes=codes, log_codes=np.log(np.maximum(codes, 1e-30)), row_bias=None)
 
 
 def _cross_fit(data: Observations, features: Array, rng: np.random.Generator) -> Array:

@@ -15,7 +15,6 @@ _BASELINE = (
     "age sex dzgroup num.co edu income scoma race hday diabetes dementia ca meanbp wblc hrt resp "
     "temp pafi alb bili crea sod ph glucose bun urine"
 )
-BASELINE = _BASELINE.split()
 # Outcomes, later measurements, and other models' scores.
 _LEAKING = (
     "slos charges totcst totmcst avtisst sfdm2 surv2m surv6m prg2m prg6m dnr dnrday aps sps adlp "
@@ -43,14 +42,17 @@ def load_support2(
     """
     _checks.choice("features", features, ("baseline", "paper"))
     table = read_table()
-    columns = BASELINE + (_LEAKING.split() if features == "paper" else [])
     train = _tables.training_rows(len(table), fold, num_folds, seed)
-    attributes, names = _tables.encode(table[columns], train)
+    attributes, names = _tables.encode(table[columns(features)], train)
     targets = make_targets(time=table["d.time"], event=table["death"])
     data = Dataset(
         context=attributes, attributes=attributes, targets=targets, attribute_names=names
     )
     return data[train], data[~train]
+
+
+def columns(features: str) -> list[str]:
+    return _BASELINE.split() + (_LEAKING.split() if features == "paper" else [])
 
 
 def read_table() -> pd.DataFrame:
@@ -60,7 +62,7 @@ def read_table() -> pd.DataFrame:
 def _read(path: Path) -> pd.DataFrame:
     # Where the header leaves the first column unnamed, pandas takes it as the index.
     table = pd.read_csv(path, skipinitialspace=True)
-    needed = [*BASELINE, *_LEAKING.split(), "d.time", "death"]
+    needed = [*columns("paper"), "d.time", "death"]
     missing = [name for name in needed if name not in table]
     if missing:
         raise ValueError(f"it lacks the comma-separated columns {_checks.listing(missing)}")

@@ -58,10 +58,10 @@ class CENEstimator(BaseEstimator):
         attributes: Any = None,
         encoder: Any = "auto",
         n_estimators: int = 5,
-        hidden_units: tuple[int, ...] = (64, 64),
-        shrinkage: float = 0.1,
+        hidden_units: tuple[int, ...] = (32, 32),
+        shrinkage: float = 0.3,
         signs: Mapping[Any, Any] | None = None,
-        learning_rate: float = 0.003,
+        learning_rate: float = 0.01,
         batch_size: int = 256,
         max_epochs: int = 200,
         random_state: Any = None,
@@ -131,7 +131,9 @@ class CENEstimator(BaseEstimator):
 
     def _settings(self, columns: Columns, problem: Problem, time_grid: Array | None) -> Settings:
         signs = _options.sign_table(self.signs, columns, problem)
+        movable = np.array([label in columns.context for label in columns.attributes])
         return Settings(
+            movable=movable[columns.column_of] & (signs is None or ~signs.any(axis=1)),
             members=_checks.integer("n_estimators", self.n_estimators),
             encoder=_options.encoder(self.encoder, signs is not None),
             hidden_units=_options.widths(self.hidden_units),
@@ -186,6 +188,7 @@ class CENEstimator(BaseEstimator):
             codes=ensemble.codes(encoded.context),
             atoms=atoms[:, :-1],
             atom_bias=atoms[:, -1],
+            row_bias=-encoded.attributes @ ensemble.moved.mean(axis=0),
             members=len(ensemble),
             note=_NOTES[self.context_effect_],
             attribute_names=tuple(coder.name for coder in described),
@@ -215,7 +218,8 @@ class CENEstimator(BaseEstimator):
     def model_inputs(self, X: Any) -> list[Array]:
         """Encodes a table as the `[context, attributes]` that `model_` takes."""
         encoded = self._encode(X)
-        return [encoded.context.astype("float32"), encoded.attributes.astype("float32")]
+        context = np.hstack([encoded.context, encoded.attributes[:, self._ensemble.is_moved]])
+        return [context.astype("float32"), encoded.attributes.astype("float32")]
 
     def _table_with(self, X: Any, row: int, attributes: Array) -> pd.DataFrame:
         """Copies of one row, with other values of the layer's attributes, for LIME's black box."""
@@ -277,4 +281,5 @@ class Targets:
 def _in_raw_units(ensemble: Ensemble, scales: Array, targets: Targets) -> Ensemble:
     atoms = ensemble.atoms / np.append(scales, 1)[:, None] * targets.scale
     atoms[:, -1 if ensemble.gate is None else slice(None), -1] += targets.mean
-    return dataclasses.replace(ensemble, atoms=atoms)
+    moved = ensemble.moved / scales[:, None] * targets.scale
+    return dataclasses.replace(ensemble, atoms=atoms, moved=moved)

@@ -37,10 +37,10 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         attributes: Any = None,
         encoder: Any = "auto",
         n_estimators: int = 5,
-        hidden_units: tuple[int, ...] = (64, 64),
-        shrinkage: float = 0.1,
+        hidden_units: tuple[int, ...] = (32, 32),
+        shrinkage: float = 0.3,
         signs: Mapping[Any, Any] | None = None,
-        learning_rate: float = 0.003,
+        learning_rate: float = 0.01,
         batch_size: int = 256,
         max_epochs: int = 200,
         random_state: Any = None,
@@ -122,7 +122,7 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         }
 
     def decision_function(self, X: Any) -> Array:
-        """Returns (rows,) log-odds of `classes_[1]`, or (rows, classes) logits for three or more."""
+        """Returns (rows,) log-odds of `classes_[1]`, or (rows, classes) logits for more."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 

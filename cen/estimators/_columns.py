@@ -43,7 +43,7 @@ class Numeric:
         mean = float(scaler.mean_[0] if len(distinct) > 1 else distinct[0])
         pieces = min(_MAX_PIECES, len(seen) // _ROWS_PER_PIECE) if len(seen) >= 5000 else 0
         knots = distinct[:0]
-        if 2 < len(distinct) <= 2 * pieces:
+        if 2 < len(distinct) <= 5 * pieces:
             knots = distinct
         elif (
             pieces and len(distinct) > 2

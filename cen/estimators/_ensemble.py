@@ -21,6 +21,8 @@ class Ensemble:
     hidden: list[tuple[Array, Array]]  # each ReLU layer's kernel and bias
     gate: tuple[Array, Array] | None  # the attention's logits; None for free codes
     atoms: Array  # (members, atoms, attributes + 1, outputs), the bias last
+    # (members, attributes, outputs): slopes that were moved from the bias into the weights
+    moved: Array
 
     def __len__(self) -> int:
         return len(self.atoms)
@@ -45,7 +47,7 @@ class Ensemble:
             pieces.append(
                 np.einsum("nk,nku->nu", self.member_codes(context[rows], member), projected)
             )
-        return np.concatenate(pieces)
+        return np.asarray(np.concatenate(pieces) - attributes @ self.moved[member])
 
     def scores(self, context: Array, attributes: Array) -> Array:
         return np.mean(
@@ -60,13 +62,34 @@ class Ensemble:
             own[:, :-1] = constant_atoms(mean, len(own), self.gate is None)
         return dataclasses.replace(self, atoms=atoms)
 
+    def with_plain_bias(self, context: Array, attributes: Array, movable: Array) -> "Ensemble":
+        """Moves whatever part of the bias is linear in the `movable` attributes into their weights.
+
+        A column that is context too can act through the bias, where no contribution shows it, and
+        its weight then understates it. The scores do not change.
+        """
+        atoms, moved = self.atoms.copy(), self.moved.copy()
+        features = attributes[:, movable]
+        gram = features.T @ features + 1e-3 * len(features) * np.eye(features.shape[1])
+        for member, own in enumerate(atoms):
+            bias = self.member_codes(context, member) @ own[:, -1]
+            moved[member, movable] = np.linalg.solve(gram, features.T @ (bias - bias.mean(axis=0)))
+            own[:, :-1] += constant_atoms(moved[member], len(own), self.gate is None)
+        return dataclasses.replace(self, atoms=atoms, moved=moved)
+
+    @property
+    def is_moved(self) -> Array:
+        """(attributes,): those that the Keras model's context must end with."""
+        return np.asarray(self.moved.any(axis=(0, 2)))
+
     def to_keras(self, link: str, **options: Any) -> keras.Model:
         """One network that gives all members' codes, under one layer that holds all their atoms."""
-        context = keras.Input((self.hidden[0][0].shape[1],), name="context")
+        width, slopes = self.hidden[0][0].shape[1], self.moved.mean(axis=0)[self.is_moved]
+        context = keras.Input((width + len(slopes),), name="context")
         attributes = keras.Input((self.atoms.shape[2] - 1,), name="attributes")
         maps = [(*pair, "relu") for pair in self.hidden]
         maps += [(*self.gate, "softmax")] if self.gate else []
-        h = layers.RepeatVector(len(self), dtype="float32")(context)
+        h = layers.RepeatVector(len(self), dtype="float32")(context[:, :width])
         for kernel, bias, activation in maps:
             layer = member_dense(len(self), kernel.shape[-1], activation, "zeros")
             h = layer(h)
@@ -75,11 +98,15 @@ class Ensemble:
         varying, constant = atoms, 0 * atoms[:1, 0]
         if self.gate is None:
             varying, constant = atoms[:, :-1], atoms[:, -1].sum(axis=0, keepdims=True)
-        atoms = np.concatenate([varying.reshape(-1, *atoms.shape[2:]), constant])
+        returned = np.pad(-slopes[:, None], ((0, 0), (atoms.shape[2] - 1, 0), (0, 0)))
+        atoms = np.concatenate([varying.reshape(-1, *atoms.shape[2:]), returned, constant])
         head = make_head(
             link, atoms.shape[-1], encoder="deterministic", name="explained", **options
         )
-        output = head(attributes, context=layers.Flatten(dtype="float32")(h))
+        codes = layers.Flatten(dtype="float32")(h)
+        if len(slopes):
+            codes = keras.ops.concatenate([codes, context[:, width:]], axis=1)
+        output = head(attributes, context=codes)
         set_atoms(head, atoms)
         return keras.Model([context, attributes], output)
 

@@ -58,6 +58,7 @@ class Network:
         context_width: int,
         hidden_units: tuple[int, ...],
         encoder: Any,
+        sparsity: float,
         rng: np.random.Generator,
         **options: Any,
     ) -> None:
@@ -66,6 +67,8 @@ class Network:
         self.is_free = encoder._kind == "free"
         self.hidden = [_ensemble.member_dense(members, n, "relu", "zeros") for n in hidden_units]
         h = layers.RepeatVector(members, dtype="float32")(context)
+        # Most columns of a wide context carry nothing, and would only lend noise to the weights.
+        self.hidden[0].kernel_regularizer = keras.regularizers.L1(sparsity)
         for layer in self.hidden:
             h = layer(h)
             layer.kernel.assign(rng.normal(0, layer.kernel.shape[1] ** -0.5, layer.kernel.shape))
@@ -95,11 +98,12 @@ class Network:
         flat = np.stack([np.vstack([read(head.kernel), read(head.bias)]) for head in self.heads])
         encoders = [head.encoder for head in self.heads]
         atoms = flat.reshape(*flat.shape[:2], encoders[0]._num_codes, -1).swapaxes(1, 2)
+        moved = np.zeros_like(atoms[:, 0, :-1])
         if self.is_free:
-            return Ensemble(hidden, None, atoms)
+            return Ensemble(hidden, None, atoms, moved)
         kernel = np.stack([read(one.kernel) * one._damping for one in encoders])
         bias = np.stack([read(one.bias) * one._damping for one in encoders])
-        return Ensemble(hidden, (kernel, bias), atoms)
+        return Ensemble(hidden, (kernel, bias), atoms, moved)
 
 
 class _MemberLoss(keras.losses.Loss):

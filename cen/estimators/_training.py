@@ -17,6 +17,7 @@ from cen.estimators._network import Network, Shrinkage, private_seed
 
 _MIN_ROWS = 50  # below this, validation could not show that a context helps
 _MIN_FOLDS, _MAX_VALIDATION_ROWS = 8, 4000
+_SPARSITY = 0.005
 _MIN_STEPS, _PATIENCE, _RATE_CUTS = 40, 3, 2
 
 
@@ -30,6 +31,7 @@ class Settings:
     batch_size: int
     max_epochs: int
     signs: Array | None  # (attributes, outputs)
+    movable: Array  # (attributes,): those that are context too, and have no sign
     time_grid: Array | None
     verbose: bool
 
@@ -70,7 +72,12 @@ class Trainer:
         chosen = "none"
         for name in ("bias", "weights"):
             chosen = name if self._is_clear_gain(losses[chosen] - losses[name]) else chosen
-        return Outcome(candidates[chosen], chosen, epochs)
+        ensemble = candidates[chosen]
+        if chosen != "none":
+            ensemble = ensemble.with_plain_bias(
+                self.context, self.attributes, self.settings.movable
+            )
+        return Outcome(ensemble, chosen, epochs)
 
     def _split(self) -> list[Array]:
         rows, members = len(self.context), self.settings.members
@@ -125,6 +132,7 @@ class Trainer:
         shrinkage = settings.shrinkage / len(self.context) ** 0.5
         if self.problem.link == "survival":
             shrinkage *= self.problem.outputs**0.5
+        sparsity = _SPARSITY / len(self.context) ** 0.5
         options: dict[str, Any] = {"explanation_regularizer": Shrinkage(shrinkage, self.ridge)}
         if settings.signs is not None:
             signs = {i: row.tolist() for i, row in enumerate(settings.signs) if row.any()}
@@ -133,7 +141,9 @@ class Trainer:
             options |= {"time_grid": settings.time_grid, "smoothness": smoothness}
         with private_seed(int(self.rng.integers(2**31))):
             shape = self.context.shape[1], settings.hidden_units
-            return Network(self.problem.link, starts, *shape, settings.encoder, self.rng, **options)
+            return Network(
+                self.problem.link, starts, *shape, settings.encoder, sparsity, self.rng, **options
+            )
 
     def _train(self, network: Network) -> tuple[Ensemble, int]:
         """Stops early, after cutting the learning rate whenever validation stalls."""

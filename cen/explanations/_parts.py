@@ -18,7 +18,14 @@ _SPREAD_DRAWS = 512
 class Parts:
     """Everything an Explanation knows. These fields are its pickle format: add, never rename."""
 
-    _ROW_FIELDS: ClassVar[tuple[str, ...]] = ("attributes", "codes", "log_codes", "spread", "mask")
+    _ROW_FIELDS: ClassVar[tuple[str, ...]] = (
+        "attributes",
+        "codes",
+        "log_codes",
+        "spread",
+        "mask",
+        "row_bias",
+    )
 
     family: str  # "dense", "survival" or "chain"
     link: str  # "linear", "sigmoid", "softmax", "log_softmax", "survival", "chain" or "other"
@@ -42,6 +49,7 @@ class Parts:
     negative_name: str | None = None  # the other class of a lone sigmoid unit
     labels: tuple[Array, ...] = ()  # the rows' labels, one array for each index level
     label_names: tuple[Any, ...] = (None,)
+    row_bias: Array | None = None  # (rows, outputs): bias that does not come from the atoms
     members: int = 1  # an ensemble's members own equal, consecutive blocks of the codes
     is_approximate: bool = False  # made by LIME
     note: str | None = None  # for displays and plots
@@ -121,7 +129,7 @@ class Parts:
         bias = self._aligned_codes() @ self.atom_bias
         if self.interval_bias is not None:
             bias = bias + self.interval_bias[:, None]
-        bias = self._arrange(bias)
+        bias = self._arrange(bias if self.row_bias is None else bias + self.row_bias)
         bias = np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
         return self._with_boundaries(bias) if self.family == "chain" else bias
 

@@ -1,0 +1,68 @@
+"""Training on two devices gives one device's weights."""
+
+import json
+
+import pytest
+from helpers import BACKEND, ROOT, run_python
+
+PROGRAM = """
+import contextlib, json, os, sys
+os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
+sys.path.insert(0, sys.argv[1])
+is_jax = os.environ["KERAS_BACKEND"] == "jax"
+if not is_jax:
+    import tensorflow as tf
+    tf.config.set_logical_device_configuration(
+        tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+    )
+import keras, numpy as np, cen
+from families import FORMS
+from helpers import scramble
+
+def train(form, scope):
+    with scope:
+        # Penalties that are nonlinear in the batch are per replica on TensorFlow.
+        encoder = cen.layers.DictionaryEncoder(3, balance=0.1 * is_jax)
+        entropy = cen.regularizers.ConditionalEntropy(num_samples=3) if is_jax else None
+        layer = form.layer(encoder, explanation_regularizer="l2", entropy_regularizer=entropy)
+        inputs = [keras.Input(one.shape[1:]) for one in form.inputs]
+        model = scramble(keras.Model(inputs, layer(inputs[1], context=inputs[0])))
+        model.compile(keras.optimizers.SGD(0.1), form.loss())
+        start = np.concatenate([w.ravel() for w in model.get_weights()])
+        model.fit(form.inputs, form.targets, 6, 3, shuffle=False, verbose=0)
+        scores = cen.explain(model, [one[:3] for one in form.inputs]).scores if not is_jax else []
+    return np.append(np.concatenate([w.ravel() for w in model.get_weights()]) - start, scores)
+
+gaps = []
+for name in ("multiclass", "survival", "chain"):
+    if is_jax:
+        scope = keras.distribution.DataParallel(devices=keras.distribution.list_devices()).scope()
+        assert len(keras.distribution.list_devices()) == 2
+    else:
+        scope = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope()
+    one, two = train(FORMS[name], contextlib.nullcontext()), train(FORMS[name], scope)
+    gaps.append(float(np.abs(one - two).max() / np.abs(one).max()))
+print(json.dumps(gaps))
+"""
+
+
+@pytest.mark.tensor
+@pytest.mark.skipif(BACKEND == "torch", reason="Keras has no engine for PyTorch.")
+def test_two_devices_match_one():
+    gaps = json.loads(run_python(PROGRAM, ROOT / "tests").splitlines()[-1])
+    assert len(gaps) == 3
+    assert max(gaps) < 1e-4
+
+
+@pytest.mark.tensor
+@pytest.mark.skipif(BACKEND != "jax", reason="JAX only.")
+def test_the_two_process_example_agrees_with_itself():
+    code = "import subprocess, sys; subprocess.run([sys.executable, sys.argv[1]], check=True)"
+    lines = [
+        line
+        for line in run_python(code, ROOT / "examples" / "two_hosts.py").splitlines()
+        if line.startswith("process")
+    ]
+    first, second = (line.partition(":")[2] for line in lines)
+    assert first == second
+    assert float(first.split()[1].rstrip(",")) < 2  # the targets' variance is about 6

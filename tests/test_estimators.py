@@ -1,0 +1,398 @@
+import gc
+import io
+import pickle
+import random
+
+import joblib
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import normal, run_python
+from scipy import optimize, special
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from sksurv import metrics
+from sksurv.util import Surv
+
+import cen
+from cen import _global_fit
+from cen.estimators import CENClassifier, CENRegressor, CENSurvival
+
+SMALL = {"n_estimators": 2, "max_epochs": 2, "hidden_units": (8,), "random_state": 0}
+
+
+def patients(rows=400, seed=0):
+    """The dose helps in the north and harms in the south."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "age": rng.normal(60, 10, rows).round(1),
+            "dose": rng.normal(500, 100, rows).round(2),
+            "site": rng.choice(["north", "south"], rows),
+            "smoker": rng.random(rows) < 0.3,
+            "lab": np.where(rng.random(rows) < 0.2, np.nan, rng.normal(size=rows).round(3)),
+        },
+        index=[f"p{i}" for i in range(rows)],
+    )
+    slope = np.where(table["site"] == "north", -0.02, 0.02)
+    score = 0.1 * (table["age"] - 60) + slope * (table["dose"] - 500) + table["lab"].isna()
+    return table, score + rng.normal(0, 0.3, rows)
+
+
+def outcomes(score):
+    time = np.random.default_rng(1).exponential(10 * np.exp(-score / 2)).round(2) + 0.01
+    return pd.DataFrame({"days": np.minimum(time, 30), "died": time < 30}, score.index)
+
+
+@pytest.fixture(scope="module")
+def regressor():
+    return CENRegressor(n_estimators=3, random_state=0).fit(*patients(1500))
+
+
+@parametrize_with_checks(
+    [
+        kind(**SMALL | {"n_estimators": 1, "max_epochs": 1})
+        for kind in (CENClassifier, CENRegressor)
+    ],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": (
+            "Scaling, the penalties' strength and the validation split count rows, not weights."
+        )
+    },
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_explanations_are_exact_and_in_the_users_terms(regressor):
+    table, _ = patients(200, seed=1)
+    explanation = regressor.explain(table)
+    assert explanation.attribute_names == list(table)
+    assert list(explanation.index) == list(table.index)
+    assert list(explanation.attributes[0, :3]) == list(table.iloc[0, :3])
+    total = explanation.contributions.sum(axis=1) + explanation.bias
+    np.testing.assert_allclose(total[:, 0], regressor.predict(table), atol=1e-9)
+    weights, north = explanation.weights[..., 0], (table["site"] == "north").to_numpy()
+    assert regressor.context_effect_ == "weights"
+    np.testing.assert_allclose(weights[:, 0], 0.1, atol=0.015)
+    assert np.abs(weights[:, 1] - np.where(north, -0.02, 0.02)).mean() < 0.003
+    mean = patients(1500)[0]["age"].mean()
+    np.testing.assert_allclose(
+        explanation.contributions[:, 0, 0], weights[:, 0] * (table["age"] - mean)
+    )
+    np.testing.assert_array_equal(weights[:, 2], explanation.contributions[:, 2, 0])
+    assert np.abs(explanation.contributions[:, 3]).mean() < 0.05  # smoking has no effect
+    missing = table["lab"].isna().to_numpy()
+    assert explanation.contributions[missing, 4].mean() == pytest.approx(0.8, abs=0.15)
+    assert "missing" in repr(explanation[int(missing.argmax())])
+    assert explanation.to_frame().loc[("p0", "site"), "value"].item() == table["site"].iloc[0]
+    restored = pickle.loads(pickle.dumps(explanation[:3]))
+    np.testing.assert_allclose(restored.weights_std, explanation.weights_std[:3])
+
+
+def test_weights_std_is_the_members_spread(regressor):
+    table = patients(20, seed=2)[0]
+    ensemble, context = regressor._ensemble, regressor._encode(table).context
+    slopes = [ensemble.member_codes(context, m) @ ensemble.atoms[m, :, 1, 0] for m in range(3)]
+    np.testing.assert_allclose(
+        regressor.explain(table).weights_std[:, 1, 0], np.std(slopes, axis=0, ddof=1), rtol=1e-3
+    )
+
+
+@pytest.mark.tensor
+@pytest.mark.parametrize(
+    ("kind", "encoder"),
+    [
+        ("binary", "auto"),
+        ("classes", "dictionary"),
+        ("survival", "auto"),
+        ("outputs", "variational"),
+    ],
+)
+def test_the_keras_model_and_the_explanation_agree_with_predict(kind, encoder):
+    table, score = patients()
+    make, y, method = {
+        "binary": (CENClassifier, np.where(score > 0, "yes", "no"), "predict_proba"),
+        "classes": (CENClassifier, pd.qcut(score, 3, ["low", "mid", "high"]), "predict_proba"),
+        "survival": (CENSurvival, outcomes(score), "predict_log_proba"),
+        "outputs": (CENRegressor, np.c_[score, 100 - 30 * score], "predict"),
+    }[kind]
+    model = make(encoder=encoder, **SMALL | {"max_epochs": 4, "hidden_units": (16,)}).fit(table, y)
+    assert model.context_effect_ != "none"
+    expected = getattr(model, method)(table)[:, int(kind == "binary") :]
+    inputs = model.model_inputs(table)
+    np.testing.assert_allclose(model.model_.predict_on_batch(inputs), expected, atol=2e-4)
+    explanation = model.explain(table)
+    total = explanation.contributions.sum(axis=1) + explanation.bias
+    np.testing.assert_allclose(cen.explain(model.model_, inputs).scores, total, atol=2e-4)
+    if make is CENClassifier:
+        np.testing.assert_allclose(total.squeeze(), model.decision_function(table), atol=1e-9)
+        assert list(model.predict(table)) == list(
+            model.classes_[model.predict_proba(table).argmax(1)]
+        )
+
+
+def test_without_row_specific_effects_it_falls_back_to_logistic_regression():
+    x = normal(1500, 4)
+    y = np.random.default_rng(0).random(1500) < special.expit(x @ [1, -2, 0, 0.5])
+    model = CENClassifier(random_state=0).fit(x, y)
+    explanation = model.explain(x)
+    assert model.context_effect_ == "none"
+    assert "global model" in repr(explanation[0])
+    np.testing.assert_allclose(
+        explanation.weights[..., 0] - LogisticRegression().fit(x, y).coef_, 0, atol=0.15
+    )
+    assert np.ptp(explanation.weights, axis=0).max() < 1e-9
+
+
+@pytest.mark.parametrize("link", ["linear", "sigmoid", "softmax", "survival"])
+def test_the_global_fit_finds_the_minimum(link):
+    x, rng = normal(60, 2).astype(float), np.random.default_rng(0)
+    targets = np.eye(4)[rng.integers(4, size=60)]
+    targets[:20, -1] += (link == "survival") * (1 - targets[:20, -1])
+    problem = _global_fit.Problem(link, targets)
+
+    def objective(flat):
+        w = flat.reshape(3, -1)
+        return (
+            problem.loss(x @ w[:2] + w[2]).mean()
+            + 0.1 * np.sum(w[:2] ** 2)
+            + np.sum(np.diff(w[:2]) ** 2)
+        )
+
+    best = optimize.minimize(objective, np.zeros(3 * problem.outputs)).fun
+    assert objective(_global_fit.fit(problem, x, 0.1, smoothness=1)) == pytest.approx(
+        best, abs=1e-5
+    )
+
+
+def test_a_fit_repeats_and_leaves_no_trace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table, score = patients()
+    encoder = cen.layers.VariationalEncoder(3)
+    before = random.getstate(), pickle.dumps(np.random.get_state())  # noqa: NPY002
+    fits = [
+        CENRegressor(encoder=encoder, **SMALL | {"random_state": s}).fit(table, score)
+        for s in (0, 0, 1)
+    ]
+    assert before == (random.getstate(), pickle.dumps(np.random.get_state()))  # noqa: NPY002
+    np.testing.assert_array_equal(fits[0].predict(table), fits[1].predict(table))
+    assert not np.allclose(fits[0].predict(table), fits[2].predict(table))
+    assert not list(tmp_path.iterdir())
+    assert pickle.loads(pickle.dumps(clone(fits[0]))).encoder.num_atoms == 3
+
+
+def test_fits_release_their_keras_models():
+    def count():
+        gc.collect()
+        return sum(issubclass(type(one), keras.Model) for one in gc.get_objects())
+
+    CENRegressor(**SMALL).fit(*patients(60))
+    before = count()
+    kept = [CENRegressor(**SMALL).fit(*patients(60)) for _ in range(3)]
+    assert count() - before < len(kept)
+
+
+def test_signs_hold_against_the_data():
+    table, score = patients()
+    weights = (
+        CENRegressor(signs={"dose": 1, "age": -1}, **SMALL).fit(table, score).explain(table).weights
+    )
+    assert weights[:, 1].min() >= 0 >= weights[:, 0].max()
+    assert weights[:, 1].max() > 0.005
+
+
+def test_sample_and_class_weights():
+    x = normal(40, 1)
+    doubled, weights = np.r_[x, x], np.repeat([1, 3], 40)
+    model = CENRegressor(**SMALL).fit(doubled, np.r_[x, -x][:, 0], sample_weight=weights)
+    assert model.explain(x).weights.mean() == pytest.approx(-0.5, abs=0.25)
+    y = np.arange(40) < 4
+    balanced = CENClassifier(class_weight="balanced").fit(np.ones((40, 1)), y)
+    assert balanced.predict_proba([[1]])[0, 1] == pytest.approx(0.5, abs=0.01)
+
+
+def test_columns_are_matched_by_name(regressor):
+    table = patients(10)[0]
+    shuffled = table[table.columns[::-1]].assign(extra=1)
+    np.testing.assert_array_equal(regressor.predict(shuffled), regressor.predict(table))
+    with pytest.raises(ValueError, match="lacks the columns 'dose'"):
+        regressor.predict(table.drop(columns="dose"))
+
+
+def test_unseen_values_contribute_zero_with_one_warning(regressor):
+    table = patients(10)[0].assign(site="green", age=np.nan)
+    with pytest.warns(UserWarning, match="'age' has a missing value; 'site' has 'green'") as caught:
+        explanation = regressor.explain(table)
+    assert len(caught) == 1
+    assert not explanation.contributions[:, [0, 2]].any()
+
+
+def through_csv(table, write=None, read=None, edit=lambda text: text):
+    return pd.read_csv(io.StringIO(edit(table.to_csv(index=False, **write or {}))), **read or {})
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda t: t.convert_dtypes(),
+        lambda t: t.convert_dtypes(dtype_backend="pyarrow"),
+        lambda t: t.astype({"site": "category"}),
+        lambda t: t.astype(object),
+        lambda t: t.to_numpy(),
+        lambda t: t.to_numpy().tolist(),
+        lambda t: t.set_index([np.zeros(len(t)), t.index]),
+        lambda t: through_csv(t, {"sep": ";", "decimal": ","}, {"sep": ";", "decimal": ","}),
+        lambda t: t.assign(site=" " + t["site"], smoker=t["smoker"].map(" {} ".format)).add_prefix(
+            " "
+        ),
+    ],
+)
+def test_other_forms_of_a_table_give_the_same_fit(convert):
+    table, score = patients(45)
+    expected = CENRegressor(**SMALL).fit(table, score).predict(table)
+    model = CENRegressor(**SMALL).fit(convert(table), score.to_numpy())
+    np.testing.assert_allclose(model.predict(convert(table)), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("convert", "message"),
+    [
+        (lambda t: t.assign(lab=np.nan), "'lab' has only missing"),
+        (lambda t: t.assign(name=t.index), "'name'.*identifier"),
+        (lambda t: t.assign(day=pd.Timestamp("2020-01-01")), "'day' holds dates"),
+        (lambda t: t.assign(day="31.01.2020"), "'day' holds dates"),
+        (lambda t: t.astype({"age": str}), "'age' should hold numbers"),
+        (lambda t: t.assign(lab=t["lab"].astype(object).fillna("?")), r"'lab'.*'\?'"),
+        (lambda t: through_csv(t, {"sep": ";", "decimal": ","}, {"sep": ";"}), "'age'.*decimal="),
+        (lambda t: through_csv(t, {"sep": ";"}), "another separator"),
+        (lambda t: through_csv(t.reset_index(names="")), "no header"),
+        (lambda t: t.assign(age=np.inf), "'age' holds infinity"),
+        (lambda t: t.rename(columns={"lab": "age"}), "must not repeat"),
+        (lambda t: t.iloc[1:], "44 and 45"),
+    ],
+)
+def test_tables_that_could_be_misread_are_refused(convert, message):
+    table, score = patients(45)
+    with pytest.raises(ValueError, match=message):
+        CENRegressor(**SMALL).fit(convert(table), score)
+
+
+def test_constant_columns_counters_and_many_levels():
+    table, score = patients(300)
+    table = table.assign(one=3.3, town=[f"t{i % 90}" for i in range(300)], number=range(300))
+    with pytest.warns(UserWarning, match="'number' counts up"):
+        model = CENRegressor(**SMALL).fit(table, score)
+    assert not model.explain(table).weights[:, 5].any()
+    assert model.model_inputs(table)[1].shape[1] == 7 + 1 + 50 + 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"context": ["sight"]}, "'sight'"),
+        ({"encoder": "mixture"}, "not be exact"),
+        ({"signs": {"site": 1}}, "not a numeric"),
+        ({"signs": {"age": 1}, "encoder": "deterministic"}, "needs attention"),
+        ({"n_estimators": 0}, "n_estimators"),
+    ],
+)
+def test_a_failed_fit_keeps_the_old_model(regressor, options, message):
+    table, score = patients(45)
+    model = pickle.loads(pickle.dumps(regressor)).set_params(**options)
+    with pytest.raises(ValueError, match=message):
+        model.fit(table, score)
+    np.testing.assert_array_equal(model.predict(table), regressor.predict(table))
+
+
+def test_every_form_of_survival_target_gives_the_same_fit():
+    table, score = patients(45)
+    frame = outcomes(score)
+    forms = [
+        frame,
+        frame[["died", "days"]].astype({"died": int}),
+        frame.to_records(index=False),
+        Surv.from_dataframe("died", "days", frame),
+        cen.survival.make_targets(time=frame["days"], event=frame["died"]),
+    ]
+    risks = [CENSurvival(**SMALL).fit(table, y).predict(table) for y in forms]
+    assert np.ptp(risks, axis=0).max() == 0
+    with pytest.raises(ValueError, match="Recode"):
+        CENSurvival().fit(table, frame.assign(died=frame["died"] + 1))
+
+
+def test_scikit_survivals_scorers():
+    table, score = patients(200)
+    y = Surv.from_dataframe("died", "days", outcomes(score))
+    model, times = CENSurvival(**SMALL), np.linspace(2, 20, 5)
+    brier = metrics.as_integrated_brier_score_scorer(model, times).fit(table, y)
+    fitted = brier.estimator_
+    curves = fitted.predict_survival_function(table, times)
+    assert -brier.score(table, y) == pytest.approx(
+        metrics.integrated_brier_score(y, y, curves, times)
+    )
+    harrell = metrics.concordance_index_censored(y["died"], y["days"], fitted.predict(table))[0]
+    assert fitted.score(table, y) == pytest.approx(harrell)
+    assert (
+        metrics.as_concordance_index_ipcw_scorer(model, tau=20).fit(table, y).score(table, y) > 0.55
+    )
+
+
+def test_pipelines_and_parallel_searches():
+    x = normal(48, 2)
+    time = np.exp(-2 * x[:, 0])
+    for kind, y in {
+        CENClassifier: x[:, 0] > 0,
+        CENRegressor: x[:, 0],
+        CENSurvival: Surv.from_arrays(np.ones(48, bool), time),
+    }.items():
+        pipeline = make_pipeline(StandardScaler(), kind(**SMALL))
+        grid = {f"{kind.__name__.lower()}__attributes": [[1], [0]]}
+        search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise").fit(x, y)
+        assert list(search.best_params_.values()) == [[0]]
+        assert cross_val_score(pipeline, x, y, cv=2, n_jobs=2).mean() > 0.7
+
+
+def test_a_pipeline_opens_in_a_new_process_and_holds_no_rows(regressor, tmp_path):
+    table = patients(5, seed=3)[0]
+    pipeline = make_pipeline(FunctionTransformer().fit(table), regressor)
+    joblib.dump((pipeline, table), tmp_path / "model.joblib")
+    code = (
+        "import joblib, sys; p, t = joblib.load(sys.argv[1]); print(*p.predict(t),"
+        " *p[-1].explain(t).weights.flat)"
+    )
+    found = np.array(run_python(code, tmp_path / "model.joblib").split(), float)
+    np.testing.assert_allclose(
+        found, np.r_[regressor.predict(table), regressor.explain(table).weights.flat]
+    )
+    sizes = [len(pickle.dumps(CENRegressor(**SMALL).fit(*patients(rows)))) for rows in (60, 3000)]
+    assert sizes[1] - sizes[0] < 50
+
+
+def test_the_analyses_take_an_estimator(regressor, tmp_path):
+    table, score = patients(300, seed=4)
+    diagnosis = cen.analysis.diagnose(regressor, table, score)
+    assert not diagnosis.is_spurious
+    assert diagnosis.to_frame().loc["R²", "value"] == pytest.approx(regressor.score(table, score))
+    result = cen.analysis.compare_with_lime(regressor, table, rows=[4, 5], num_samples=300)
+    np.testing.assert_allclose(
+        result.lime.weights, regressor.explain(table).weights[4:6], atol=1e-4
+    )
+    assert list(result.lime_default) == list(table)
+    ax = cen.analysis.plot_contributions(regressor.explain(table)[0])
+    assert f"site = {table['site'].iloc[0]}" in [text.get_text() for text in ax.get_yticklabels()]
+    page = cen.analysis.write_report(regressor, table, score, tmp_path / "report.html", rows=1)
+    assert "Row p0" in page.read_text()
+
+
+def test_lime_on_an_estimator_as_a_black_box():
+    table = pd.DataFrame(normal(45, 2) * [1, 50] + 7, columns=["a", "b"])
+    model = CENRegressor().fit(table, 2 * table["a"] + 0.1 * table["b"])
+    result = cen.analysis.compare_with_lime(model, table, black_box=model, rows=1, num_samples=100)
+    np.testing.assert_allclose(result.lime.weights, result.cen.weights, atol=1e-6)
+    np.testing.assert_allclose(result.lime.scores, result.cen.scores, atol=1e-6)
