@@ -2,9 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-backends lint
+.PHONY: demo test test-backends lint docs
 
-demo: $(VENV)/.base
+demo: $(VENV)/.lime
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.dev
@@ -19,11 +19,18 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: $(VENV)/.dev
+	$(BIN)/python docs/build_reference.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.lime: $(VENV)/.base
+	$(BIN)/python -m pip install -q -e ".[lime]"
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python

@@ -10,7 +10,13 @@ from keras import layers
 
 import cen
 
-OPTIONS = {"epochs": 6, "rate": 0.005, "atoms": 32}
+# Without the penalty, the atoms' 400 x 10 weights overfit.
+OPTIONS = {
+    "epochs": 6,
+    "rate": 0.005,
+    "atoms": 32,
+    "kernel_regularizer": keras.regularizers.L2(1e-3),
+}
 
 
 def network(image):

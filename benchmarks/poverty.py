@@ -33,7 +33,7 @@ SURVEY = [
     "toilet_qual",
     "watsup_qual",
 ]
-OPTIONS = {"epochs": 30, "rate": 0.01, "batch": 64, "atoms": 8}
+OPTIONS = {"epochs": 30, "rate": 0.01, "batch": 64, "atoms": 32}
 
 
 def load():

@@ -30,6 +30,7 @@ MODELS = {
     "CRF": functools.partial(models.neural, "CRF"),
     "network-CRF": functools.partial(models.neural, "network-CRF"),
     "CEN": functools.partial(models.neural, "CEN"),
+    "CEN, attributes shuffled": functools.partial(models.neural, "CEN", shuffle=True),
     "recurrent CEN": functools.partial(models.neural, "recurrent CEN"),
     "random survival forest": models.forest,
     "pycox MTLR": models.pycox_mtlr,
@@ -39,6 +40,7 @@ RECURRENT = "recurrent CEN"
 NEURAL = [{}, {"l2": 0.03}, {"l2": 3}, {"smoothness": 3}, {"smoothness": 100}, {"epochs": 16}]
 SEARCH = {
     "Cox": [{"penalizer": p} for p in (0.01, 0.1)],
+    "CRF": [{"l2": l2, "smoothness": 10 * l2, "rate": 0.01} for l2 in (0.003, 0.03, 0.3)],
     "CEN": NEURAL,
 }
 

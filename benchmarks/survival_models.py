@@ -26,12 +26,13 @@ SETTINGS = {
         "smoothness": 30,
         "width": 32,
         "dropout": 0.5,
-        "rate": 0.01,
-        "epochs": 8,
+        "rate": 0.003,
+        "epochs": 12,
         "intervals": 12,
     },
 }
 COX_PENALIZER = 0.1
+CHANGES = {}
 BATCH = 256
 HORIZONS = {"support2": 1092, "physionet": 60}
 
@@ -85,9 +86,9 @@ def pycox_mtlr(dataset, train, test, seed=0, dropout=0.5, rate=0.01, epochs=30, 
     return cen.survival.predictions_from_curves(model.predict_surv(test.attributes)[:, 1:]), grid
 
 
-def neural(kind, dataset, train, test, seed=0, **changes):
+def neural(kind, dataset, train, test, seed=0, shuffle=False, **changes):
     """`kind` is "CRF", "network-CRF", "CEN" or "recurrent CEN"."""
-    settings = SimpleNamespace(**SETTINGS[dataset] | changes)
+    settings = SimpleNamespace(**SETTINGS[dataset] | CHANGES.get((dataset, kind), {}) | changes)
     keras.utils.set_random_seed(seed)
     seen = outcomes(train)
     grid = cen.survival.make_time_grid(
@@ -123,4 +124,7 @@ def neural(kind, dataset, train, test, seed=0, **changes):
     rate = keras.optimizers.schedules.CosineDecay(settings.rate, steps)
     model.compile(keras.optimizers.Adam(rate), cen.losses.SurvivalLoss(grid))
     model.fit(arrays(train), train.targets, BATCH, settings.epochs, verbose=0)
-    return model.predict_on_batch(arrays(test)), grid
+    inputs = arrays(test)
+    if shuffle:
+        inputs[-1] = np.random.default_rng(0).permutation(inputs[-1])
+    return model.predict_on_batch(inputs), grid

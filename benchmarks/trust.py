@@ -80,7 +80,7 @@ def suspects(features):
     """From an estimator on the raw table, and from a Keras model on the loader's arrays."""
     table = _support2.read_table().sample(frac=1, random_state=0)
     X, y = table[_support2.columns(features)], table[["d.time", "death"]]
-    estimator = CENSurvival(random_state=0).fit(X[:7000], y[:7000])
+    estimator = CENSurvival(n_estimators=1, random_state=0).fit(X[:7000], y[:7000])
     train, test = cen.datasets.load_support2(features)
     grid = cen.survival.make_time_grid(*train.targets.T, 12)
     model = keras.Sequential(
@@ -100,7 +100,8 @@ def suspects(features):
 def leaks(results):
     found = {name: results.get(f"leaks-{name}", suspects, name) for name in ("paper", "baseline")}
     common.print_target(
-        f"the paper's features: {found['paper']}", "sfdm2" in found["paper"]["estimator"]
+        f"the paper's features: {found['paper']}",
+        all("sfdm2" in names for names in found["paper"].values()),
     )
     common.print_target(
         f"the baseline protocol: {found['baseline']}", not any(found["baseline"].values())

@@ -1,4 +1,4 @@
-"""Trains a CEN on scikit-learn's digits, beside two baselines, and explains one prediction."""
+"""Trains a CEN on scikit-learn's digits, beside two baselines, then explains and checks it."""
 
 import os
 from pathlib import Path
@@ -76,6 +76,13 @@ def main():
     OUTPUT.mkdir(exist_ok=True)
     save_picture(test_images[0], explanation[0], OUTPUT / "explanation.png")
     print(f"\nPicture: {OUTPUT / 'explanation.png'}")
+
+    names = {"attribute_names": NAMES, "output_names": classes}
+    print("\nCan these explanations be believed?")
+    print(cen.analysis.diagnose(model, inputs, test_labels, attribute_names=NAMES), end="\n\n")
+    print(cen.analysis.compare_with_lime(model, inputs, rows=3, **names))
+    report = cen.analysis.write_report(model, inputs, test_labels, OUTPUT / "report.html", **names)
+    print(f"\nReport: {report}")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
 
 For real hosts, start the script on each with the same coordinator address:
 
-    python examples/two_hosts.py <first host's address>:<port> <number of hosts> <this host's number>
+    python examples/two_hosts.py <first host's address>:<port> <number of hosts> <own number>
 """
 
 import os

@@ -89,6 +89,15 @@ def test_leaks_are_named_and_good_predictors_are_not():
     assert diagnosis.suspected_leaks == ["copy", "autopsy"]
 
 
+def test_a_leak_in_the_reference_level_of_indicators_is_named():
+    y = normal(400) > 0
+    indicators = np.eye(4)[np.arange(400) % 4] * ~y[:, None]
+    names = [*(f"ward={letter}" for letter in "abcd"), "age"]
+    model = fixed_dense([[-2]] * 4 + [[0]], [1], "sigmoid")
+    diagnosis = diagnose(model, np.c_[indicators, normal(400, 1, seed=1)], y, attribute_names=names)
+    assert diagnosis.suspected_leaks == ["ward"]
+
+
 @pytest.mark.parametrize("honest", [True, False])
 def test_survival(honest):
     x, rng = normal(500, 2), np.random.default_rng(0)

@@ -15,6 +15,7 @@ if not is_jax:
     tf.config.set_logical_device_configuration(
         tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
     )
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 import keras, numpy as np, cen
 from families import FORMS
 from helpers import scramble
@@ -39,7 +40,7 @@ for name in ("multiclass", "survival", "chain"):
         scope = keras.distribution.DataParallel(devices=keras.distribution.list_devices()).scope()
         assert len(keras.distribution.list_devices()) == 2
     else:
-        scope = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope()
+        scope = strategy.scope()
     one, two = train(FORMS[name], contextlib.nullcontext()), train(FORMS[name], scope)
     gaps.append(float(np.abs(one - two).max() / np.abs(one).max()))
 print(json.dumps(gaps))

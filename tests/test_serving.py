@@ -11,7 +11,8 @@ import cen
 RUNTIMES = {
     "tf_saved_model": """
 import tensorflow as tf
-outputs = tf.saved_model.load(path).serve(list(inputs.values()))
+loaded = tf.saved_model.load(path)
+outputs = loaded.serve(list(inputs.values()))
 """,
     "onnx": """
 import onnxruntime

@@ -50,7 +50,9 @@ def serving_model(
             "No single linear model makes a mixture's prediction, so there is no exact explanation "
             "to serve. Train with DictionaryEncoder, or export the model itself."
         )
-    return keras.Model(inputs, ExplainedOutput(model, chosen.name)(inputs))
+    served = keras.Model(inputs, ExplainedOutput(model, chosen.name)(inputs))
+    served(inputs)  # Keras exports to ONNX only a model that has been called
+    return served
 
 
 def _choose(model: keras.Model, wanted: Any) -> ContextualLayer:

@@ -180,7 +180,8 @@ def _context(data: Observations, own: Array, rng: np.random.Generator) -> Findin
     figures = {f"{name} of one global model": theirs, "gain over one global model": ours - theirs}
     answer = (
         f"The model's {name} is {_show(data, ours)}, and one linear model for all rows reaches"
-        f" {_show(data, theirs)}."
+        f" {_show(data, theirs)} (with only these rows to learn from, that may be an"
+        " underestimate)."
     )
     question = "Does the context matter?"
     if data.parts.note:

@@ -1,5 +1,8 @@
 """Finds attributes that, each on its own, all but give the outcome away."""
 
+import re
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -15,7 +18,7 @@ def find(data: Observations) -> dict[str, tuple[float, bool]]:
     """For each attribute: the share of variance that it explains, and whether it is suspect."""
     values, outcomes = data.flat(data.parts.values()), _outcomes(data)
     result = {}
-    for name, column in zip(data.parts.attribute_names, values.T, strict=True):
+    for name, column in _columns(data.parts.attribute_names, values):
         groups, is_discrete = _groups(column)
         share, is_suspect = 0.0, False
         for known, targets in outcomes:
@@ -25,6 +28,25 @@ def find(data: Observations) -> dict[str, tuple[float, bool]]:
             share = max(share, explained)
         result[name] = share, is_suspect
     return result
+
+
+def _columns(names: tuple[str, ...], values: Array) -> Iterator[tuple[str, Array]]:
+    """The attributes, with each run of indicators such as "ward=a", "ward=b" joined into "ward".
+
+    One by one they would miss a leak in the reference level, which has no indicator.
+    """
+    start = 0
+    while start < len(names):
+        stem, level, stop = re.split("=|_(?=[^_]*$)", names[start])[0], np.zeros(len(values)), start
+        while stop < len(names) and re.match(f"{re.escape(stem)}[=_]", names[stop]):
+            codes, distinct = pd.factorize(values[:, stop], sort=values.dtype != object)
+            if len(distinct) > 2 or level[codes > 0].any():
+                break
+            stop += 1
+            level[codes > 0] = stop
+        is_run = stop > start + 1 and stem not in names
+        yield (stem.strip(), level) if is_run else (names[start], values[:, start])
+        start = stop if is_run else start + 1
 
 
 def _outcomes(data: Observations) -> list[tuple[Array, Array]]:

@@ -1,0 +1,69 @@
+"""What explanations cost, on each back end. Run it on an idle machine.
+
+    python benchmarks/speed.py [tensorflow] [jax] [torch]
+
+Each measure warms both sides up, then alternates them, and reports the two medians and their ratio.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+import common
+
+TARGETS = {
+    "training step, CNN / Dense head": ("<=", 1.05),
+    "the same with ConditionalEntropy": ("<=", 1.08),
+    "training step, BiLSTM / Dense head": ("<=", 1.02),
+    "explain / predict, 2,048 rows": ("<=", 1.15),
+    "explain / predict_on_batch, one row": ("<=", 2),
+    "LIME / explain, for each row": (">=", 5000),
+    "SHAP gradients / explain, for each row": None,
+    "survival: weights first / layer": (">=", 5),
+    "perturb: noise for each row / layer": (">=", 5),
+    "import cen, seconds": ("<=", 0.2),
+}
+
+
+def measure(backend, name):
+    """In a process of its own, because Keras picks its back end on import."""
+    script = os.path.join(os.path.dirname(__file__), "speed_measures.py")
+    environment = os.environ | {"KERAS_BACKEND": backend}
+    output = subprocess.run(
+        [sys.executable, script, name], env=environment, stdout=subprocess.PIPE, check=True
+    )
+    return json.loads(output.stdout.splitlines()[-1])
+
+
+def cell(times):
+    if times is None:
+        return ""
+    if len(times) == 1:
+        return f"{times[0]:.3f}"
+    ratio = times[0] / times[1]
+    return (
+        f"{ratio:,.{0 if ratio > 100 else 2}f} ({1000 * times[0]:.4g} / {1000 * times[1]:.4g} ms)"
+    )
+
+
+def main():
+    results, found = common.Results("speed"), {}
+    for backend in sys.argv[1:] or ("tensorflow", "jax", "torch"):
+        found[backend] = {}
+        for name in ("cnn", "bilstm", "heads", "imports"):
+            found[backend] |= results.get(f"{backend}-{name}", measure, backend, name)
+    common.print_table(
+        ["measure", *found],
+        [[name, *(cell(one.get(name)) for one in found.values())] for name in TARGETS],
+    )
+    for name, target in TARGETS.items():
+        for backend in found.keys() - {"torch"} if target else ():
+            times = found[backend][name]
+            value = times[0] / times[1] if len(times) == 2 else times[0]
+            met = value <= target[1] if target[0] == "<=" else value >= target[1]
+            common.print_target(f"{name} {target[0]} {target[1]} on {backend}: {value:.3f}", met)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,209 @@
+"""The measures of benchmarks/speed.py, for the current back end. Inputs are random numbers."""
+
+import json
+import subprocess
+import sys
+import time
+
+import keras
+import numpy as np
+from keras import layers, ops
+from scipy import sparse
+
+import cen
+from cen import _backend
+
+BACKEND = keras.backend.backend()
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RNG.standard_normal(shape, "float32")
+
+
+def alternate(*functions, rounds):
+    times = [[] for _ in functions]
+    for turn in range(rounds + 2):
+        for position in np.roll(range(len(functions)), turn):
+            start = time.perf_counter()
+            functions[position]()
+            times[position].append(time.perf_counter() - start)
+    return [float(np.median(one[2:])) for one in times]
+
+
+def trainer(model, inputs, targets):
+    model.compile("adam", "sparse_categorical_crossentropy")
+    return lambda: model.train_on_batch(inputs, targets)
+
+
+def cnn_model(head):
+    """The paper's MNIST network."""
+    image, pixels = keras.Input((28, 28, 1)), keras.Input((400,))
+    h = layers.Conv2D(32, 3, activation="relu")(layers.Conv2D(32, 3, activation="relu")(image))
+    h = layers.Flatten()(layers.Dropout(0.25)(layers.MaxPooling2D()(h)))
+    h = layers.Dropout(0.5)(layers.Dense(128, "relu")(h))
+    if head is None:
+        return keras.Model(image, layers.Dense(10, "softmax")(h))
+    layer = cen.layers.ContextualDense(
+        10, "softmax", encoder=cen.layers.DictionaryEncoder(64), **head
+    )
+    return keras.Model([image, pixels], layer(pixels, context=h))
+
+
+def cnn():
+    images, pixels, labels = normal(2048, 28, 28, 1), normal(2048, 400), RNG.integers(10, size=128)
+    plain, model = cnn_model(None), cnn_model({})
+    penalised = cnn_model({"entropy_regularizer": cen.regularizers.ConditionalEntropy()})
+    batch, row = [images[:128], pixels[:128]], [images[:1], pixels[:1]]
+    steps = alternate(
+        trainer(model, batch, labels),
+        trainer(penalised, batch, labels),
+        trainer(plain, batch[0], labels),
+        rounds=60,
+    )
+
+    def predict(images, pixels):
+        starts = range(0, len(images), 256)
+        return np.concatenate(
+            [model.predict_on_batch([images[i : i + 256], pixels[i : i + 256]]) for i in starts]
+        )
+
+    def explain():
+        return cen.explain(model, [images, pixels], verbose=False).weights
+
+    def lime():
+        """LIME varies the pixels, and the network sees them enlarged to its own size."""
+        nearest = np.arange(28) * 20 // 28
+
+        def function(samples):
+            samples = samples.astype("float32")
+            return predict(samples.reshape(-1, 20, 20, 1)[:, nearest][:, :, nearest], samples)
+
+        return explainer.explain_instance(pixels[0], function)
+
+    from lime.lime_tabular import LimeTabularExplainer
+
+    explainer = LimeTabularExplainer(pixels)
+    slow, fast = alternate(lime, explain, rounds=3)
+    result = {
+        "training step, CNN / Dense head": steps[::2],
+        "the same with ConditionalEntropy": steps[1:],
+        "explain / predict, 2,048 rows": alternate(
+            explain, lambda: predict(images, pixels), rounds=12
+        ),
+        "explain / predict_on_batch, one row": alternate(
+            lambda: cen.explain(model, row).weights, lambda: model.predict_on_batch(row), rounds=200
+        ),
+        "LIME / explain, for each row": [slow, fast / len(images)],
+    }
+    if BACKEND == "tensorflow":  # shap reads Keras models on no other back end
+        import shap
+
+        gradients = shap.GradientExplainer(model, batch)
+        slow, fast = alternate(
+            lambda: gradients.shap_values(row, ranked_outputs=1), explain, rounds=3
+        )
+        result["SHAP gradients / explain, for each row"] = [slow, fast / len(images)]
+    return result
+
+
+def bilstm():
+    """The paper's IMDB network, on batches of 32 reviews of 200 words."""
+    is_sparse = BACKEND != "torch"
+
+    def build(is_contextual):
+        words, counts = keras.Input((200,), dtype="int32"), keras.Input((2000,), sparse=is_sparse)
+        h = layers.Bidirectional(layers.LSTM(256, return_sequences=True))(
+            layers.Embedding(20_000, 1024)(words)
+        )
+        h = layers.Dropout(0.25)(layers.GlobalMaxPooling1D()(h))
+        if not is_contextual:
+            return keras.Model(words, layers.Dense(2, "softmax")(h))
+        return keras.Model(
+            [words, counts], cen.layers.ContextualDense(2, "softmax")(counts, context=h)
+        )
+
+    words, labels = RNG.integers(20_000, size=(32, 200)), RNG.integers(2, size=32)
+    counts = sparse.random_array((32, 2000), density=0.05, dtype="float32", rng=0)
+    if BACKEND == "jax":
+        from jax.experimental.sparse import BCOO
+
+        counts = BCOO.from_scipy_sparse(counts)
+    else:
+        counts = _backend.from_host(counts)
+    sides = trainer(build(True), [words, counts], labels), trainer(build(False), words, labels)
+    return {
+        "training step, BiLSTM / Dense head": alternate(
+            *sides, rounds=4 if BACKEND == "torch" else 12
+        )
+    }
+
+
+class WeightsFirst(cen.layers.ContextualSurvival):
+    """Builds every interval's weights, as a direct reading of Eq. 7.24 does."""
+
+    def _scores(self, state):
+        weights = ops.matmul(state.codes, ops.transpose(self._atoms()[..., 0]))
+        return ops.sum(weights * state.attributes[:, None], axis=-1, keepdims=True) + self._bias(
+            state
+        )
+
+
+class NoiseForEachRow(cen.layers.ContextualDense):
+    """Draws a (rows, samples, attributes) tensor, as a direct reading of Eq. 7.14 does."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.seeds = keras.random.SeedGenerator(0)
+
+    def _predict(self, scores, state):
+        noise = keras.random.normal((ops.shape(scores)[0], 256, 400), seed=self.seeds)
+        varied = scores[:, None] + ops.matmul(
+            noise, ops.einsum("bk,dku->bdu", state.codes, self._atoms())
+        )
+        mean = ops.mean(ops.softmax(varied), axis=1)
+        self.add_loss(ops.mean(ops.sum(mean * ops.log(mean + 1e-12), axis=-1)))
+        return super()._predict(scores, state)
+
+
+def heads():
+    def head_model(layer, inputs):
+        context, attributes = (keras.Input(one.shape[1:]) for one in inputs)
+        return keras.Model([context, attributes], layer(attributes, context=context))
+
+    def scorer(kind):
+        """The head's own work: from 156 given attentions to the scores."""
+        layer = kind(np.arange(1, 157))
+        layer.build((None, 50), (None, 156, 16))
+
+        def scores(inputs):
+            return layer._scores(cen.layers._base.Pass(inputs[0], None, inputs[1], *[None] * 4))
+
+        run = _backend.compile_inference(scores, layer.variables, jit_compile=BACKEND == "jax")
+        inputs = ops.convert_to_tensor(normal(1024, 50)), ops.softmax(normal(1024, 156, 16))
+        return lambda: _backend.to_host(run(inputs))
+
+    inputs, labels = [normal(128, 128), normal(128, 400)], RNG.integers(10, size=128)
+    penalty = cen.regularizers.ConditionalEntropy(estimator="perturb", num_samples=256)
+    perturbed = (
+        NoiseForEachRow(10, "softmax"),
+        cen.layers.ContextualDense(10, "softmax", entropy_regularizer=penalty),
+    )
+    return {
+        "survival: weights first / layer": alternate(
+            scorer(WeightsFirst), scorer(cen.layers.ContextualSurvival), rounds=60
+        ),
+        "perturb: noise for each row / layer": alternate(
+            *(trainer(head_model(one, inputs), inputs, labels) for one in perturbed), rounds=20
+        ),
+    }
+
+
+def imports():
+    code = "import time, keras; t = time.perf_counter(); import cen; print(time.perf_counter() - t)"
+    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3)]
+    return {"import cen, seconds": [float(np.median(times))]}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]]()))

@@ -1,0 +1,30 @@
+"""Runs notebooks, and stores their outputs without the libraries' log lines.
+
+python notebooks/run.py [notebook ...]
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+
+PICTURES = "%matplotlib inline\n%config InlineBackend.rc = {'figure.dpi': 70}\n%matplotlib inline"
+
+
+def run(path):
+    notebook = nbformat.read(path, as_version=4)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(PICTURES))
+    NotebookClient(notebook, timeout=300, record_timing=False).execute()
+    del notebook.cells[0]
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [one for one in cell.outputs if one.get("name") != "stderr"]
+    return notebook
+
+
+if __name__ == "__main__":
+    os.environ.pop("CEN_DATA", None)  # stored outputs must hold no rows of downloaded data
+    for path in sys.argv[1:] or sorted(Path(__file__).parent.glob("*.ipynb")):
+        nbformat.write(run(path), path)

@@ -1,0 +1,38 @@
+"""The notebooks, the survival example and the experiments' quick modes all run."""
+
+import runpy
+import sys
+
+import pytest
+from helpers import ROOT, run_python
+
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # Jupyter's sockets
+def test_a_notebook_runs_and_is_stored_with_its_outputs(path):
+    notebook = runpy.run_path(str(ROOT / "notebooks" / "run.py"))["run"](path)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert "image/png" in path.read_text()
+    assert path.stat().st_size < 400_000
+
+
+def test_the_survival_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["survival.py"])
+    runpy.run_path(str(ROOT / "examples" / "survival.py"), run_name="__main__")
+    assert "c_index" in capsys.readouterr().out
+    assert list(tmp_path.glob("output/*.png"))
+
+
+@pytest.mark.parametrize("names", [("mnist", "imdb"), ("cifar", "poverty", "curves")], ids="-".join)
+def test_the_experiments_quick_modes(names, tmp_path):
+    code = (
+        "import sys; sys.path.insert(0, sys.argv[1])\nfor n in sys.argv[3:]: __import__(n).main()"
+    )
+    output = run_python(code, ROOT / "benchmarks", "--quick", *names, cwd=tmp_path)
+    assert output.count("| --- |") >= len(names)
+    assert "nan" not in output
+    assert sorted(path.name for path in tmp_path.glob("output/quick/*/")) == sorted(names)
