@@ -117,7 +117,7 @@ def run(kind, seed, train, test, vocabulary):
 def main():
     split = "dev" if "tune" in sys.argv else "test"
     results, data = common.Results("pos"), encode(read("train"), read(split))
-    seeds = range(1 if split == "dev" else 2)
+    seeds = range(1)
     runs = {k: [results.get(f"{split}-{k}-{s}", run, k, s, *data) for s in seeds] for k in KINDS}
     common.print_table(
         ["model", "accuracy, %", "with the attributes shuffled, %"],

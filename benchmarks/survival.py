@@ -30,7 +30,6 @@ MODELS = {
     "CRF": functools.partial(models.neural, "CRF"),
     "network-CRF": functools.partial(models.neural, "network-CRF"),
     "CEN": functools.partial(models.neural, "CEN"),
-    "CEN, attributes shuffled": functools.partial(models.neural, "CEN", shuffle=True),
     "recurrent CEN": functools.partial(models.neural, "recurrent CEN"),
     "random survival forest": models.forest,
     "pycox MTLR": models.pycox_mtlr,
@@ -52,7 +51,7 @@ def load(name, fold):
 
 def score(model, name, train, test, **options):
     dataset = name.removesuffix("-paper")
-    predictions, grid = MODELS[model](dataset, train, test, **options)
+    predictions, grid, *shuffled = MODELS[model](dataset, train, test, **options)
     table = cen.survival.score_table(
         {model: predictions}, grid, times=BRIER_TIMES[dataset], **models.outcomes(test)
     )
@@ -61,6 +60,9 @@ def score(model, name, train, test, **options):
         result["ibs to day 343"] = cen.survival.integrated_brier_score(
             predictions, grid, UNCENSORED_TIMES, **models.outcomes(test)
         )
+    for one in shuffled:
+        risk = -cen.survival.restricted_mean_time(one, grid)
+        result["c_index, shuffled"] = cen.survival.concordance_index(*test.targets.T, risk)
     return result
 
 
@@ -93,6 +95,8 @@ def report(name):
         return np.array([run[column] for run in runs[model]])
 
     def cell(model, column):
+        if column not in runs[model][0]:
+            return ""
         scale = COLUMNS.get(column, 1)
         return common.spread(values(model, column) * scale, 1 if "acc" in column else 4)
 

@@ -32,7 +32,10 @@ SETTINGS = {
     },
 }
 COX_PENALIZER = 0.1
-CHANGES = {}
+CHANGES = {
+    ("support2", "CRF"): {"l2": 0.003, "smoothness": 0.03},
+    ("physionet", "CRF"): {"l2": 0.03, "smoothness": 0.3, "rate": 0.01},
+}
 BATCH = 256
 HORIZONS = {"support2": 1092, "physionet": 60}
 
@@ -86,8 +89,11 @@ def pycox_mtlr(dataset, train, test, seed=0, dropout=0.5, rate=0.01, epochs=30, 
     return cen.survival.predictions_from_curves(model.predict_surv(test.attributes)[:, 1:]), grid
 
 
-def neural(kind, dataset, train, test, seed=0, shuffle=False, **changes):
-    """`kind` is "CRF", "network-CRF", "CEN" or "recurrent CEN"."""
+def neural(kind, dataset, train, test, seed=0, **changes):
+    """`kind` is "CRF", "network-CRF", "CEN" or "recurrent CEN".
+
+    "CEN" also returns its predictions with the attributes shuffled across rows.
+    """
     settings = SimpleNamespace(**SETTINGS[dataset] | CHANGES.get((dataset, kind), {}) | changes)
     keras.utils.set_random_seed(seed)
     seen = outcomes(train)
@@ -125,6 +131,6 @@ def neural(kind, dataset, train, test, seed=0, shuffle=False, **changes):
     model.compile(keras.optimizers.Adam(rate), cen.losses.SurvivalLoss(grid))
     model.fit(arrays(train), train.targets, BATCH, settings.epochs, verbose=0)
     inputs = arrays(test)
-    if shuffle:
-        inputs[-1] = np.random.default_rng(0).permutation(inputs[-1])
-    return model.predict_on_batch(inputs), grid
+    shuffled = [*inputs[:-1], np.random.default_rng(0).permutation(inputs[-1])]
+    extra = [model.predict_on_batch(shuffled)] if kind == "CEN" else []
+    return model.predict_on_batch(inputs), grid, *extra

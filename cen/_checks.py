@@ -3,6 +3,7 @@
 import importlib
 import math
 import numbers
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable
 from types import ModuleType
@@ -47,6 +48,19 @@ def names(argument: str, values: Iterable[Any], count: int, what: str) -> tuple[
     if repeated:
         raise ValueError(f"`{argument}` must not repeat a name. Repeated: {listing(repeated)}")
     return result
+
+
+def same_order(index: Any, values: Any, name: str) -> None:
+    """Warns if a pandas object has the labels of `index` in another order."""
+    other: Any = getattr(values, "index", None)
+    if not (hasattr(index, "equals") and hasattr(other, "equals")) or len(index) != len(other):
+        return
+    if not index.equals(other) and index.nlevels == other.nlevels and other.isin(index).all():
+        warnings.warn(
+            f"`{name}` has the rows' labels in another order. Rows are matched by position. If "
+            f"that is wrong, pass `{name}.loc[X.index]`.",
+            stacklevel=3,
+        )
 
 
 def listing(values: Iterable[Any], limit: int = 10) -> str:

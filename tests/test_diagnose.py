@@ -237,3 +237,34 @@ def test_a_trained_model_is_cured_by_the_entropy_penalty():
         model.fit(data[:2000].inputs, data.targets[:2000], 64, 15, verbose=0)
         verdicts.append(diagnose(model, data[2000:].inputs, data.targets[2000:]).is_spurious)
     assert verdicts == [True, False]
+
+
+@pytest.mark.parametrize("after", ["logits", "sigmoid", "softmax", "rescaling", "relu"])
+def test_what_follows_a_layer_without_activation_is_allowed_for(after):
+    x = normal(200, 2)
+    head = (
+        fixed_dense([[0, 9], [0, 0]], [0, 0])
+        if after == "softmax"
+        else fixed_dense([[9], [0]], [0])
+    )
+    last = {"logits": keras.layers.Identity(), "rescaling": keras.layers.Rescaling(2, 100)}
+    model = keras.Sequential(
+        [keras.Input((2,)), head, last.get(after) or keras.layers.Activation(after)]
+    )
+    model.compile(
+        loss=keras.losses.BinaryCrossentropy(from_logits=True) if after == "logits" else "mse"
+    )
+    if after == "relu":
+        with pytest.raises(ValueError, match="changes the contextual layer's output"):
+            diagnose(model, x, x[:, 0])
+    else:
+        y = 18 * x[:, 0] + 100 if after == "rescaling" else x[:, 0] > 0
+        assert figures(diagnose(model, x, y)).iloc[0] == pytest.approx(1)
+
+
+def test_probabilities_shifted_by_class_weights_still_show_skill():
+    x = normal(2000, 2)
+    y = np.random.default_rng(0).random(2000) < special.expit(1.5 * x[:, 0] - 3.5)
+    diagnosis = diagnose(fixed_dense([[1.5], [0]], [-0.5], "sigmoid"), x, y)
+    assert "class weights" in diagnosis._repr_html_()
+    assert diagnosis.to_frame().loc["accuracy", "status"] == "ok"

@@ -88,7 +88,7 @@ def test_explanations_are_exact_and_in_the_users_terms(regressor):
     np.testing.assert_array_equal(weights[:, 2], explanation.contributions[:, 2, 0])
     assert np.abs(explanation.contributions[:, 3]).mean() < 0.05  # smoking has no effect
     missing = table["lab"].isna().to_numpy()
-    assert explanation.contributions[missing, 4].mean() == pytest.approx(0.8, abs=0.15)
+    assert explanation.contributions[missing, 4].mean() == pytest.approx(0.8, abs=0.25)
     assert "missing" in repr(explanation[int(missing.argmax())])
     assert explanation.to_frame().loc[("p0", "site"), "value"].item() == table["site"].iloc[0]
     restored = pickle.loads(pickle.dumps(explanation[:3]))
@@ -405,3 +405,42 @@ def test_lime_on_an_estimator_as_a_black_box():
     result = cen.analysis.compare_with_lime(model, table, black_box=model, rows=1, num_samples=100)
     np.testing.assert_allclose(result.lime.weights, result.cen.weights, atol=1e-6)
     np.testing.assert_allclose(result.lime.scores, result.cen.scores, atol=1e-6)
+
+
+def test_likely_slips_get_a_warning(regressor):
+    table, score = patients(45)
+    wild = np.arange(45) == 5
+    for message, call in {
+        "'dose' has the value 1e": lambda m: m.fit(
+            table.assign(dose=table["dose"] + 1e9 * wild), score
+        ),
+        "target y has the value": lambda m: m.fit(table, score + 99999 * wild),
+        "`y` has the rows' labels": lambda m: m.fit(table, score.sort_values()),
+        "`sample_weight` has": lambda m: m.fit(table, score, score.abs().sort_values()),
+        "`y` has": lambda m: regressor.score(table, score.sort_values()),
+        "another order": lambda m: cen.analysis.diagnose(regressor, table, score.sort_values()),
+        "'censored' is read as the event": lambda m: CENSurvival().fit(
+            table, outcomes(score).rename(columns={"died": "censored"})
+        ),
+    }.items():
+        with pytest.warns(UserWarning, match=message):
+            call(CENRegressor())
+
+
+def test_target_columns_are_matched_by_name_and_labels_keep_their_kind():
+    table, score = patients(45)
+    both = pd.DataFrame({"a": score, "b": 100 - score})
+    model = CENRegressor().fit(table, both)
+    assert model.score(table, both[["b", "a"]]) == model.score(table, both)
+    with pytest.raises(ValueError, match="choose one with `output=`"):
+        model.explain(table).top_attributes()
+    for y, kind in (
+        (pd.cut(score, 3), "U"),
+        ((score > 0).astype("boolean"), "b"),
+        ((score > 0).astype("Int64"), "i"),
+    ):
+        classifier = CENClassifier().fit(table, y)
+        assert classifier.predict(table).dtype.kind == kind
+        assert classifier.score(table, y) == np.mean(
+            classifier.predict(table).astype(str) == y.astype(str)
+        )

@@ -74,7 +74,7 @@ def describe(path, value):
     assert value.__doc__, f"{path} has no docstring"
     if inspect.isclass(value) and not hasattr(value, "get_config"):  # Keras defines the rest
         for name, member in sorted(vars(value).items()):
-            if not name.startswith("_"):
+            if not re.match(r"_|set_\w+_request", name):  # scikit-learn adds the latter
                 yield f"{path}.{name}" + (signature(member) if inspect.isfunction(member) else "")
 
 

@@ -48,9 +48,8 @@ def test_summaries_equal_the_full_table(name, monkeypatch):
     monkeypatch.setattr(_parts, "_CHUNK_SIZE", 40)
     explanation = cen.explain(FORMS[name].model("dictionary"), FORMS[name].inputs)
     table = explanation.to_frame()["contribution"].unstack("output")[explanation.output_names]
-    if name not in ("regression", "survival_each"):
-        table = table.sub(table.mean(axis=1), axis=0)
-    expected = table.abs().groupby("attribute").mean()
+    is_centred = name not in ("regression", "survival_each")
+    expected = table.sub(is_centred * table.mean(axis=1), axis=0).abs().groupby("attribute").mean()
     np.testing.assert_allclose(explanation.importance().sort_index(), expected, atol=1e-6)
 
     top = explanation.top_attributes(2, output=1)
@@ -64,8 +63,8 @@ def test_summaries_equal_the_full_table(name, monkeypatch):
 def test_top_attributes_follow_each_rows_prediction():
     explanation = cen.explain(fixed_dense([[4, 0], [0, 2]], [0, 0], "softmax"), np.eye(2))
     assert explanation.top_attributes(1).to_numpy().tolist() == [
-        ["class 0", "attribute 0", 2],
-        ["class 1", "attribute 1", 1],
+        ["class 0", "attribute 0", 4],
+        ["class 1", "attribute 1", 2],
     ]
 
 

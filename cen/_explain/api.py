@@ -94,8 +94,8 @@ def read_out(
     output_names: Sequence[Any] | None = None,
     batch_size: int = 256,
     verbose: bool = True,
-) -> tuple[Parts, Array | None]:
-    """Returns the explanation's parts, and the layer's context if the read-out includes it."""
+) -> tuple[Parts, dict[str, Array]]:
+    """Returns the explanation's parts, and the `context` and `output` if the read-out has them."""
     pieces, shared, labels = _start(
         readout, inputs, attribute_names, output_names, batch_size, verbose
     )
@@ -143,11 +143,14 @@ def _start(
 
 def _assemble(
     fields: dict[str, Any], shared: dict[str, Any], start: int = 0
-) -> tuple[Parts, Array | None]:
-    finite, context = fields.pop("finite"), fields.pop("context", None)
+) -> tuple[Parts, dict[str, Array]]:
+    finite = fields.pop("finite")
+    extras: dict[str, Array] = {
+        name: fields.pop(name) for name in ("context", "output") if name in fields
+    }
     parts = Parts(**fields, **shared)
     _warn_if_not_finite(parts, finite, start)
-    return parts, context
+    return parts, extras
 
 
 def _run(readout: Readout, source: Iterable[batches.Batch]) -> Iterator[dict[str, Array]]:

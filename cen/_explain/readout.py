@@ -33,7 +33,9 @@ class Readout:
         if not isinstance(model, keras.Model):
             raise TypeError(
                 "`model` must be the `keras.Model` that holds the contextual layer. "
-                f"Received a {type(model).__name__}"
+                f"Received a {type(model).__name__}."
+                + " Use its `explain(X)`, or its `model_`."
+                * hasattr(model, "model_inputs")
             )
         if not (layer is None or isinstance(layer, str | ContextualLayer)):
             raise TypeError(
@@ -67,7 +69,7 @@ class Readout:
     def _forward(self, inputs: Any) -> dict[str, Tensor]:
         model: Any = self._model()
         with _recording.recording() as calls:
-            model(inputs, training=False)
+            outputs = keras.tree.flatten(model(inputs, training=False))
         self._calls = [weakref.ref(layer) for layer, _ in calls]
         matches = self._matches()
         if len(matches) != 1:
@@ -83,6 +85,8 @@ class Readout:
             fields["mask"] = everything if state.real is None else state.real
         if self._with_context:
             fields["context"] = state.context
+            if len(outputs) == 1 and len(outputs[0].shape) == len(state.attributes.shape):
+                fields["output"] = outputs[0]
         return fields
 
     def _called(self) -> list[ContextualLayer]:

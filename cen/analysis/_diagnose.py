@@ -1,5 +1,6 @@
 """Asks of a model and held-out rows whether its explanations can be believed."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from scipy import special, stats
 
 from cen import _checks, _progress
 from cen._types import Array
-from cen.analysis import _leaks, _references, _subject
+from cen.analysis import _alignment, _leaks, _references, _subject
 from cen.analysis._diagnosis import Diagnosis, Finding
 from cen.analysis._observations import Observations
 
@@ -34,7 +35,7 @@ def diagnose(
     Args:
         model: A Keras model with any contextual layer, or a fitted estimator.
         inputs: As in `cen.explain`, or the estimator's table.
-        y: The targets of the contextual layer's own output, in the order of the rows.
+        y: The targets, in the order of the rows. With several outputs, the contextual layer's.
         layer: As in `cen.explain`.
         attribute_names: As in `cen.explain`.
         seed: For the shuffles and the folds.
@@ -46,7 +47,7 @@ def diagnose(
 
 def diagnose_subject(subject: _subject.Subject, y: Any, seed: int, verbose: bool) -> Diagnosis:
     rng = np.random.default_rng(_checks.integer("seed", seed, minimum=0))
-    data = Observations.of(subject.parts, subject.targets(y))
+    data = Observations.of(*_alignment.match_output(subject, subject.targets(y)))
     if len(data) < _MIN_ROWS or len(data.parts) < 4:
         raise ValueError(
             f"A diagnosis needs at least {_MIN_ROWS} rows. Received {len(data.parts)}."
@@ -55,8 +56,15 @@ def diagnose_subject(subject: _subject.Subject, y: Any, seed: int, verbose: bool
         count = max(4, len(data.parts) * _MAX_OBSERVATIONS // len(data))
         rows = np.sort(rng.choice(len(data.parts), count, replace=False))
         data = Observations.of(data.parts.take(rows), data.y[rows])
+    data, is_shifted = _alignment.match_base_rate(data)
     own, base = data.predict(data.parts), _references.base_rate(data)
     attributes, is_spurious = _attributes(data, own, base, rng, verbose)
+    if is_shifted:
+        note = (
+            " The model's probabilities are off the classes' shares in these rows, as after "
+            "training with class weights. All figures are for probabilities shifted to match."
+        )
+        attributes = dataclasses.replace(attributes, answer=attributes.answer + note)
     leaks, suspects = _leak_finding(data)
     findings = [attributes, _context(data, own, rng), *_dictionary(data, own), leaks]
     return Diagnosis(findings, is_spurious, suspects)
@@ -232,7 +240,7 @@ def _dictionary(data: Observations, own: Array) -> list[Finding]:
             "Ignore the unused atoms. If you expect more regimes, raise the encoder's `balance` or"
             " lower the learning rate."
         )
-    elif duplicates >= used.sum() / 2:
+    elif duplicates >= used.sum() / 3:
         lead = "It is larger than it needs to be."
         advice = (
             f"Count duplicates as one regime. About {used.sum() - duplicates + 2} atoms would be"

@@ -19,8 +19,6 @@ class Finding:
 class Diagnosis:
     """Whether a model's explanations can be believed. Print it for the verdict in plain words."""
 
-    __module__ = "cen.analysis"
-
     def __init__(self, _findings: list[Finding], _is_spurious: bool, _leaks: list[str]) -> None:
         self._findings, self._is_spurious, self._leaks = _findings, _is_spurious, _leaks
 

@@ -20,8 +20,6 @@ class LimeComparison:
         setting: In words, what LIME was pointed at.
     """
 
-    __module__ = "cen.analysis"
-
     cen: Explanation
     lime: Explanation
     lime_default: pd.DataFrame | None
@@ -55,7 +53,10 @@ class LimeComparison:
 
     def _notes(self) -> list[str]:
         notes = [
-            f"CEN against LIME on {len(self._table)} rows. {self.setting}",
+            (
+                f"CEN against LIME on {len(self._table)} row{'s' * (len(self._table) > 1)}."
+                f" {self.setting}"
+            ),
             (
                 "Matched LIME fits the scores with all attributes and no penalty, as Theorem 7.1"
                 " needs."

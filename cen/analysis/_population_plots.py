@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from cen import _checks
 from cen._types import Array
-from cen.analysis import _drawing
+from cen.analysis import _drawing, _subject
 from cen.explanations._explanation import Explanation
 from cen.explanations._parts import Parts
 from cen.explanations._view import Output, choose_output, score_units
@@ -130,6 +130,7 @@ def plot_weight_against(
             f"`values` needs one entry for each of the {len(parts)} rows. Received shape"
             f" {np.shape(values)}"
         )
+    _subject.warn_if_reordered(parts, values, "values")
     series, ax = pd.Series(values), _drawing.axes(ax, 7.5, 4)
     name = name or str("context variable" if series.name is None else series.name)
     is_number = series.dtype.kind in "iuf"

@@ -72,8 +72,11 @@ def _with_mean_codes(data: Observations) -> Parts:
     parts = data.parts
     mean = data.flat(parts._aligned_codes()).mean(axis=0)
     codes = np.broadcast_to(mean, parts.codes.shape)
-    # An estimator's `row_bias` is linear in centred attributes, so its mean is zero.
-    return parts.replace(codes=codes, log_codes=np.log(np.maximum(codes, 1e-30)), row_bias=None)
+    if parts.row_bias is not None:
+        parts = parts.replace(
+            row_bias=np.broadcast_to(parts.row_bias.mean(axis=0), parts.row_bias.shape)
+        )
+    return parts.replace(codes=codes, log_codes=np.log(np.maximum(codes, 1e-30)))
 
 
 def _cross_fit(data: Observations, features: Array, rng: np.random.Generator) -> Array:

@@ -38,7 +38,7 @@ def plot_contributions(
     names = [f"{view.names[i]} = {show_value(view.values[i])}" for i in shown]
     sizes = [float(view.contributions[i]) for i in shown]
     colours = [_drawing.RAISES if size > 0 else _drawing.LOWERS for size in sizes]
-    for name, size in ((others, rest), ("bias (from the context)", view.bias)):
+    for name, size in ((others, rest), ("bias", view.bias)):
         if name:
             names.append(name)
             sizes.append(size)

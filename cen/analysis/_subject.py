@@ -12,6 +12,7 @@ from cen import _checks
 from cen._explain.api import read_out
 from cen._explain.readout import Readout
 from cen._types import Array
+from cen.explanations._export import row_index
 from cen.explanations._naming import name_axes
 from cen.explanations._parts import Parts
 from cen.layers._base import ContextualLayer
@@ -25,8 +26,11 @@ class Subject:
     layer: ContextualLayer | None = None
     context: Array | None = None  # what the layer received
     seconds: float = 0.0  # that the explanation took, with any compiling
+    output: Array | None = None  # the whole Keras model's
+    loss: Any = None
 
     def targets(self, y: Any) -> Any:
+        warn_if_reordered(self.parts, y, "y")
         return y if self.estimator is None else self.estimator._layer_targets(y)
 
 
@@ -45,11 +49,12 @@ def read(
         model, inputs = model[-1], model[:-1].transform(inputs) if len(model) > 1 else inputs
     start = time.perf_counter()
     if isinstance(model, keras.Model):
-        readout = Readout.of(model, layer, with_layer)
-        parts, context = read_out(readout, inputs, attribute_names, output_names, verbose=verbose)
+        readout = Readout.of(model, layer, True)
+        parts, extras = read_out(readout, inputs, attribute_names, output_names, verbose=verbose)
         _require_finite(parts)
+        seconds, loss = time.perf_counter() - start, getattr(model, "loss", None)
         return Subject(
-            parts, layer=readout.layer, context=context, seconds=time.perf_counter() - start
+            parts, None, None, readout.layer, extras["context"], seconds, extras.get("output"), loss
         )
     if not hasattr(model, "model_inputs"):
         raise TypeError(
@@ -61,8 +66,8 @@ def read(
         return Subject(parts, model, inputs)
     seconds = time.perf_counter() - start
     readout = Readout.of(model.model_, None, True)
-    _, context = read_out(readout, model.model_inputs(inputs), verbose=verbose)
-    return Subject(parts, model, inputs, readout.layer, context, seconds)
+    _, extras = read_out(readout, model.model_inputs(inputs), verbose=verbose)
+    return Subject(parts, model, inputs, readout.layer, extras["context"], seconds)
 
 
 def _rename(parts: Parts, attribute_names: Any, output_names: Any) -> Parts:
@@ -84,6 +89,11 @@ def _require_finite(parts: Parts) -> None:
                 f"The rows at positions {_checks.listing(np.flatnonzero(bad))} hold NaN or "
                 "infinity, which would spoil every figure. Impute or drop them."
             )
+
+
+def warn_if_reordered(parts: Parts, values: Any, name: str) -> None:
+    if not np.array_equal(parts.labels[0], range(len(parts))):  # positions say nothing
+        _checks.same_order(row_index(parts), values, name)
 
 
 def choose_rows(rows: Any, count: int) -> Array:

@@ -100,6 +100,7 @@ class CENEstimator(BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         _options.check_rows(table, y)
+        _options.check_order(X, y=y, sample_weight=sample_weight)
         weights = _options.row_weights(sample_weight, len(table))
         targets = self._read_targets(y, weights)
         kept = targets.row_weights > 0

@@ -63,12 +63,9 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         self.class_weight = class_weight
 
     def _read_targets(self, y: Any, weights: Array) -> Targets:
-        _options.require_complete(y)
-        labels = column_or_1d(y, warn=True)
+        labels = _labels(y, warn=True)
         if labels.dtype.kind == "f":
             check_array(labels, ensure_2d=False, input_name="y")
-        if isinstance(y, pd.Series) and y.dtype.kind in "biu":  # nullable types come out as others
-            labels = labels.astype(bool if y.dtype.kind == "b" else int)
         check_classification_targets(labels)
         classes = np.unique(labels[weights > 0])
         if len(classes) < 2:
@@ -81,6 +78,11 @@ class CENClassifier(ClassifierMixin, CENEstimator):
                 "Clean them, as in `y.str.strip().str.lower()`, or rename them."
             )
         indicators = (labels[:, None] == classes).astype(float)
+        if isinstance(self.class_weight, Mapping) and not set(self.class_weight) & set(classes):
+            raise ValueError(
+                f"`class_weight` names {_checks.listing(self.class_weight)}, and the classes are "
+                f"{_checks.listing(classes)}."
+            )
         if self.class_weight is not None:
             seen = labels[weights > 0]
             weights = weights * (
@@ -99,8 +101,7 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         )
 
     def _layer_targets(self, y: Any) -> Array:
-        _options.require_complete(y)
-        labels = column_or_1d(y)
+        labels = _labels(y)
         matches = labels[:, None] == self.classes_
         if not matches.any(axis=1).all():
             raise ValueError(
@@ -134,6 +135,24 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         """Returns each row's most probable class."""
         positions = _logits(self._scores(X)).argmax(axis=1)
         return np.asarray(self.classes_[positions])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Returns the accuracy."""
+        _options.check_order(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, _labels(y), sample_weight))
+
+
+def _labels(y: Any, warn: bool = False) -> Array:
+    """One dimension, in a type that NumPy and scikit-learn know."""
+    _options.require_complete(y)
+    labels = np.asarray(column_or_1d(y, warn=warn))
+    dtype = getattr(y, "dtype", None)
+    dtype = dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype
+    if isinstance(dtype, pd.IntervalDtype):
+        return labels.astype(str)
+    if not isinstance(dtype, np.dtype) and getattr(dtype, "kind", "O") in "biu":  # nullable
+        return labels.astype(bool if getattr(dtype, "kind", "") == "b" else int)
+    return labels
 
 
 def _logits(scores: Array) -> Array:

@@ -32,6 +32,7 @@ class Numeric:
         seen = values[~np.isnan(values)]
         if not len(seen):
             raise ValueError(f"The column {name!r} has only missing values. Drop it.")
+        _reading.warn_of_outlier(seen, f"The column {name!r}")
         distinct = np.unique(seen)
         if len(seen) >= 50 and len(distinct) == len(seen) and (np.diff(seen) == 1).all():
             warnings.warn(

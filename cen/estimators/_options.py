@@ -1,6 +1,5 @@
 """Checks an estimator's parameters and the arguments of `fit`."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,14 +21,11 @@ def check_rows(table: pd.DataFrame, y: Any) -> None:
             "X and y have inconsistent numbers of samples: they need one entry for each row. "
             f"Received {len(table)} and {count}."
         )
-    if isinstance(y, pd.Series | pd.DataFrame) and not y.index.equals(table.index):
-        is_permuted = y.index.isin(table.index).all()
-        if is_permuted and not isinstance(table.index, pd.RangeIndex):
-            warnings.warn(
-                "X and y have the same row labels in different orders. Rows are matched by "
-                "position. If that is wrong, pass `y.loc[X.index]`.",
-                stacklevel=3,
-            )
+
+
+def check_order(X: Any, **others: Any) -> None:
+    for name, values in others.items():
+        _checks.same_order(getattr(X, "index", None), values, name)
 
 
 def require_complete(y: Any) -> None:

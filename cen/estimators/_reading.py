@@ -2,6 +2,7 @@
 
 import numbers
 import re
+import warnings
 from typing import Any
 
 import numpy as np
@@ -106,6 +107,21 @@ def read_numbers(column: pd.Series, name: str) -> Array:
             f"{_checks.listing(np.flatnonzero(np.isinf(values)))}. Use NaN for a missing value."
         )
     return np.asarray(values)
+
+
+def warn_of_outlier(values: Array, subject: str) -> None:
+    """One wild value, often a code for "missing", flattens a linear model's view of the rest."""
+    if len(values) < 30 or len(np.unique(values)) < 4:
+        return
+    squares = np.square(values - np.median(values))
+    extreme = values == values[squares.argmax()]
+    if extreme.mean() < 0.05 and squares[extreme].sum() > 0.95 * squares.sum():
+        warnings.warn(
+            f"{subject} has the value {values[extreme][0]:g} in {extreme.sum()} of its rows, which "
+            "makes nearly all of its variance and will distort the weights. If it is an error or "
+            "a code, make it NaN; otherwise clip it or take logarithms.",
+            stacklevel=2,
+        )
 
 
 def read_levels(column: pd.Series, name: str) -> Array:

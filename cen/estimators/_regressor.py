@@ -25,7 +25,9 @@ class CENRegressor(RegressorMixin, CENEstimator):
     _is_flat: bool
 
     def _read_targets(self, y: Any, weights: Array) -> Targets:
-        values = self._layer_targets(y)
+        values = _numbers(y)
+        for column in values[weights > 0].T:
+            _reading.warn_of_outlier(column, "The target y")
         scaler = StandardScaler().fit(values[weights > 0])
         scaled = scaler.transform(values)
         names = (
@@ -45,13 +47,9 @@ class CENRegressor(RegressorMixin, CENEstimator):
         )
 
     def _layer_targets(self, y: Any) -> Array:
-        _options.require_complete(y)
-        table = pd.DataFrame(y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y))
-        values = np.stack(
-            [_reading.read_numbers(column, "y") for _, column in table.items()], axis=1
-        )
-        _options.require_complete(values)
-        return values
+        if isinstance(y, pd.DataFrame) and sorted(map(str, y)) == sorted(self._output_names):
+            y = y.rename(columns=str)[list(self._output_names)]
+        return _numbers(y)
 
     def _describe(self) -> dict[str, Any]:
         return {"family": "dense", "link": "linear", "output_names": self._output_names}
@@ -61,7 +59,20 @@ class CENRegressor(RegressorMixin, CENEstimator):
         scores = self._scores(X)
         return scores[:, 0] if self._is_flat else scores
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Returns R²."""
+        _options.check_order(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, self._layer_targets(y), sample_weight))
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _numbers(y: Any) -> Array:
+    _options.require_complete(y)
+    table = pd.DataFrame(y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y))
+    values = np.stack([_reading.read_numbers(column, "y") for _, column in table.items()], axis=1)
+    _options.require_complete(values)
+    return values

@@ -8,6 +8,7 @@ import numpy as np
 from cen import _checks, survival
 from cen._global_fit import Problem
 from cen._types import Array
+from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
 from cen.explanations._naming import default_outputs
 from cen.explanations._parts import log_softmax, sum_to_end
@@ -18,7 +19,8 @@ class CENSurvival(CENEstimator):
     __doc__ = f"""A survival model with a linear model for each row and each time interval.
 
     The target is a structured array or a DataFrame with a time and an event field, in either
-    order, or the result of `cen.survival.make_targets`. A sign of 1 means an earlier event.
+    order, with 1 for an event and 0 for censoring; or the result of `cen.survival.make_targets`.
+    A sign of 1 means an earlier event.
     {ARGUMENTS}
         time_grid: The intervals' right edges, or how many quantile intervals to make.
         time_unit: A word such as "days", for the explanations' labels.
@@ -108,6 +110,7 @@ class CENSurvival(CENEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """Returns Harrell's concordance index. Needs the `survival` extra."""
+        _options.check_order(X, y=y)
         time, event = self._layer_targets(y).T
         return survival.concordance_index(time, event, self.predict(X))
 

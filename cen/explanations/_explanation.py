@@ -170,8 +170,8 @@ class Explanation:
     def top_attributes(self, count: int = 3, *, output: str | int | None = None) -> "pd.DataFrame":
         """Each row's largest contributions, indexed by row label, step if any, and rank.
 
-        The columns are `output`, `attribute` and `contribution`, centred as in `importance`. By
-        default the output is each row's highest-scoring one; for survival, its likeliest interval.
+        The columns are `output`, `attribute` and `contribution`. By default the output is each
+        row's highest-scoring class or likeliest interval. Several regression outputs need `output`.
         """
         return _summaries.top_attributes(self._parts, count, output)
 

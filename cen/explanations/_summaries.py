@@ -34,10 +34,15 @@ def top_attributes(parts: Parts, count: int, output: str | int | None) -> "pd.Da
     _require_rows(parts)
     count = min(_checks.integer("count", count), len(parts.attribute_names))
     chosen = None if output is None else choose_output(parts, output)
+    if chosen is None and parts.link in ("linear", "other") and len(parts.output_names) > 1:
+        raise ValueError(
+            "These outputs have their own units, so choose one with `output=`: "
+            f"{_checks.listing(parts.output_names)}."
+        )
     pieces = []
     for chunk in parts.chunks(len(parts.attribute_names) * len(parts.output_names)):
         real: Any = slice(None) if chunk.mask is None else chunk.mask
-        contributions = chunk.centre(chunk.contributions())[real]
+        contributions = chunk.contributions()[real]
         if chosen is None:
             ranked = chunk.replace(is_cumulative=True) if chunk.link == "survival" else chunk
             outputs = ranked.scores()[real].argmax(axis=1)

@@ -1,5 +1,7 @@
 """Checked outcomes and time grids."""
 
+import re
+import warnings
 from typing import Any
 
 import numpy as np
@@ -103,7 +105,14 @@ def split_outcomes(y: Any) -> tuple[Any, Any]:
             f"Cannot tell which of {_checks.listing(names)} is the event: it should hold only 0 and"
             " 1. Use `cen.survival.make_targets(time=..., event=...)`."
         )
-    return y[names[is_event.index(False)]], y[names[is_event.index(True)]]
+    time, event = names[is_event.index(False)], names[is_event.index(True)]
+    if re.search("(?<!un)censor|alive|survived|survivor", str(event).lower()):
+        warnings.warn(
+            f"The field {event!r} is read as the event, so 1 means that the event was seen and 0 "
+            "that the row was censored. Invert it if it means the opposite, or else rename it.",
+            stacklevel=2,
+        )
+    return y[time], y[event]
 
 
 def check_grid(time_grid: Any) -> Array:
