@@ -8,11 +8,11 @@ demo: $(VENV)/.lime
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n 2 -q
+	$(BIN)/python -m pytest -n 2 --dist worksteal -q
 
 test-backends: $(VENV)/.backends
-	KERAS_BACKEND=jax $(BIN)/python -m pytest -n 2 -q -m tensor
-	KERAS_BACKEND=torch $(BIN)/python -m pytest -n 2 -q -m tensor
+	KERAS_BACKEND=jax $(BIN)/python -m pytest -n 2 --dist worksteal -q -m tensor
+	KERAS_BACKEND=torch $(BIN)/python -m pytest -n 2 --dist worksteal -q -m tensor
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -30,12 +30,13 @@ MODELS = {
     "CRF": functools.partial(models.neural, "CRF"),
     "network-CRF": functools.partial(models.neural, "network-CRF"),
     "CEN": functools.partial(models.neural, "CEN"),
+    "lightly penalised CEN": functools.partial(models.neural, "lightly penalised CEN"),
     "recurrent CEN": functools.partial(models.neural, "recurrent CEN"),
     "random survival forest": models.forest,
     "pycox MTLR": models.pycox_mtlr,
 }
 PEERS = ("random survival forest", "pycox MTLR")
-RECURRENT = "recurrent CEN"
+VARIANTS = ("lightly penalised CEN", "recurrent CEN")
 NEURAL = [{}, {"l2": 0.03}, {"l2": 3}, {"smoothness": 3}, {"smoothness": 100}, {"epochs": 16}]
 SEARCH = {
     "Cox": [{"penalizer": p} for p in (0.01, 0.1)],
@@ -88,7 +89,7 @@ def tune(name, search):
 
 def report(name):
     results = common.Results(f"survival-{name}")
-    chosen = [model for model in MODELS if name == "support2" or model not in (*PEERS, RECURRENT)]
+    chosen = [model for model in MODELS if name == "support2" or model not in PEERS + VARIANTS]
     runs = {m: [results.get(f"{m}-{f}", on_fold, m, name, f) for f in range(5)] for m in chosen}
 
     def values(model, column):

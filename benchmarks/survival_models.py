@@ -33,6 +33,7 @@ SETTINGS = {
 }
 COX_PENALIZER = 0.1
 CHANGES = {
+    ("support2", "lightly penalised CEN"): {"l2": 0.003, "smoothness": 0.03, "epochs": 5},
     ("support2", "CRF"): {"l2": 0.003, "smoothness": 0.03},
     ("physionet", "CRF"): {"l2": 0.03, "smoothness": 0.3, "rate": 0.01},
 }
@@ -90,9 +91,9 @@ def pycox_mtlr(dataset, train, test, seed=0, dropout=0.5, rate=0.01, epochs=30, 
 
 
 def neural(kind, dataset, train, test, seed=0, **changes):
-    """`kind` is "CRF", "network-CRF", "CEN" or "recurrent CEN".
+    """`kind` is "CRF", "network-CRF", or a kind of "CEN".
 
-    "CEN" also returns its predictions with the attributes shuffled across rows.
+    Those that are not recurrent also return their predictions with the attributes shuffled across rows.
     """
     settings = SimpleNamespace(**SETTINGS[dataset] | CHANGES.get((dataset, kind), {}) | changes)
     keras.utils.set_random_seed(seed)
@@ -132,5 +133,5 @@ def neural(kind, dataset, train, test, seed=0, **changes):
     model.fit(arrays(train), train.targets, BATCH, settings.epochs, verbose=0)
     inputs = arrays(test)
     shuffled = [*inputs[:-1], np.random.default_rng(0).permutation(inputs[-1])]
-    extra = [model.predict_on_batch(shuffled)] if kind == "CEN" else []
+    extra = [model.predict_on_batch(shuffled)] if kind in ("CEN", "lightly penalised CEN") else []
     return model.predict_on_batch(inputs), grid, *extra

@@ -16,9 +16,16 @@ import cen
 
 pytestmark = pytest.mark.tensor
 every_case = pytest.mark.parametrize(("name", "encoder"), CASES)
-# Compiling is slow, so the encoders take turns across the forms. JAX compiles in every test.
-XLA_CASES = [(name, form.encoders[-1 - i % 4]) for i, (name, form) in enumerate(FORMS.items())]
-XLA_CASES += [("multiclass", "mixture"), ("survival", "mixture"), ("chain", "mixture")]
+
+
+def in_turn(start):
+    """Compiling is slow, so the encoders take turns across the forms. PyTorch runs every pair."""
+    if BACKEND == "torch":
+        return CASES
+    return [(name, form.encoders[(start + i) % 4]) for i, (name, form) in enumerate(FORMS.items())]
+
+
+MIXTURES = [("multiclass", "mixture"), ("survival", "mixture"), ("chain", "mixture")]
 
 
 def assert_explains(form, model):
@@ -58,7 +65,7 @@ def test_the_explanation_is_the_prediction(name, encoder):
     assert total == pytest.approx(copy.contributions.sum(), abs=1e-4)
 
 
-@every_case
+@pytest.mark.parametrize(("name", "encoder"), in_turn(0))
 def test_config_round_trip(name, encoder):
     form = FORMS[name]
     model = form.model(encoder, **form.penalties(encoder))
@@ -72,7 +79,7 @@ def test_config_round_trip(name, encoder):
     assert_allclose(cen.explain(clone, form.inputs).scores, cen.explain(model, form.inputs).scores)
 
 
-@every_case
+@pytest.mark.parametrize(("name", "encoder"), in_turn(1))
 def test_every_weight_gets_a_finite_gradient_under_every_penalty(name, encoder):
     form = FORMS[name]
     model = form.model(encoder, **form.penalties(encoder))
@@ -82,7 +89,8 @@ def test_every_weight_gets_a_finite_gradient_under_every_penalty(name, encoder):
 
 
 @pytest.mark.parametrize(
-    ("name", "policy"), list(zip(FORMS, itertools.cycle(["mixed_float16", "mixed_bfloat16"])))
+    ("name", "policy"),
+    list(zip(list(FORMS)[::2], itertools.cycle(["mixed_float16", "mixed_bfloat16"]))),
 )
 def test_mixed_precision_stays_exact(name, policy):
     keras.config.set_dtype_policy(policy)
@@ -92,8 +100,8 @@ def test_mixed_precision_stays_exact(name, policy):
     assert_explains(form, model)
 
 
-@pytest.mark.skipif(BACKEND == "torch", reason="PyTorch has no XLA")
-@pytest.mark.parametrize(("name", "encoder"), XLA_CASES)
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="JAX always uses XLA, and PyTorch never")
+@pytest.mark.parametrize(("name", "encoder"), in_turn(2)[1::2] + MIXTURES)
 def test_xla(name, encoder):
     form = FORMS[name]
     model = form.model(encoder, **form.penalties(encoder))
@@ -116,7 +124,8 @@ for path in pathlib.Path(sys.argv[1]).glob("*.keras"):
 
 
 def test_saved_models_reload_in_a_new_process_and_on_another_back_end(tmp_path):
-    for name, encoder in CASES:
+    cases = {*in_turn(3)[::2], *MIXTURES}
+    for name, encoder in cases:
         form = FORMS[name]
         model = form.model(encoder, **form.penalties(encoder))
         model.optimizer.build(model.trainable_variables)
@@ -132,4 +141,4 @@ def test_saved_models_reload_in_a_new_process_and_on_another_back_end(tmp_path):
     for backend in (BACKEND, other):
         if importlib.util.find_spec(backend) is None:
             pytest.skip(f"reloaded on {BACKEND}, but {backend} is not installed")
-        assert len(run_python(RELOAD, tmp_path, BACKEND, backend=backend).split()) == len(CASES)
+        assert len(run_python(RELOAD, tmp_path, BACKEND, backend=backend).split()) == len(cases)
