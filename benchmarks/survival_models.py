@@ -93,7 +93,7 @@ def pycox_mtlr(dataset, train, test, seed=0, dropout=0.5, rate=0.01, epochs=30, 
 def neural(kind, dataset, train, test, seed=0, **changes):
     """`kind` is "CRF", "network-CRF", or a kind of "CEN".
 
-    Those that are not recurrent also return their predictions with the attributes shuffled across rows.
+    A CEN that is not recurrent also returns its predictions with the attributes shuffled.
     """
     settings = SimpleNamespace(**SETTINGS[dataset] | CHANGES.get((dataset, kind), {}) | changes)
     keras.utils.set_random_seed(seed)
