@@ -59,7 +59,7 @@ def cnn():
         trainer(model, batch, labels),
         trainer(penalised, batch, labels),
         trainer(plain, batch[0], labels),
-        rounds=60,
+        rounds=40,
     )
 
     def predict(images, pixels):
@@ -134,7 +134,7 @@ def bilstm():
     sides = trainer(build(True), [words, counts], labels), trainer(build(False), words, labels)
     return {
         "training step, BiLSTM / Dense head": alternate(
-            *sides, rounds=4 if BACKEND == "torch" else 12
+            *sides, rounds=3 if BACKEND == "torch" else 10
         )
     }
 

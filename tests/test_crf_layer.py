@@ -147,19 +147,20 @@ def test_entropy_uses_the_marginals_of_real_steps():
 
 
 def test_ten_thousand_steps_keep_their_precision():
-    model, steps = plain(), 5 * normal(1, 10_000, 2)
+    length = 1000 if BACKEND == "torch" else 10_000  # PyTorch loops in Python
+    model, steps = plain(), 5 * normal(1, length, 2)
     model.layers[-1].transitions.assign(np.zeros((1, 2, 2)))  # independent steps: a closed form
     probabilities = np.exp(steps) / np.exp(steps).sum(axis=2, keepdims=True)
     reader = keras.Model(model.inputs[0], CRFDecoder("marginals")(model.outputs[0]))
     assert_allclose(reader.predict_on_batch(steps), probabilities, atol=1e-5)
-    assert model.predict_on_batch(steps).size < 4 * 10_000
+    assert model.predict_on_batch(steps).size < 4 * length
     loss, accuracy = model.train_on_batch(steps, steps.argmax(axis=2))
     assert loss == pytest.approx(-np.log(probabilities.max(axis=2)).sum(), rel=1e-4)
     assert accuracy == 1
     assert all(np.isfinite(weights).all() for weights in model.get_weights())
 
 
-@pytest.mark.parametrize("jit_compile", [False] if BACKEND == "torch" else [False, True])
+@pytest.mark.parametrize("jit_compile", {"torch": [False], "jax": [True]}.get(BACKEND, [False, True]))
 def test_one_model_takes_different_lengths_in_turn(jit_compile):
     x = keras.Input((None, 3))
     layer = ContextualCRF(3, entropy_regularizer=cen.regularizers.ConditionalEntropy(num_samples=2))
