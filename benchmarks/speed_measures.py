@@ -59,7 +59,7 @@ def cnn():
         trainer(model, batch, labels),
         trainer(penalised, batch, labels),
         trainer(plain, batch[0], labels),
-        rounds=40,
+        rounds=60 if BACKEND == "jax" else 200,
     )
 
     def predict(images, pixels):

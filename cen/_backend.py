@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from cen._types import Tensor
+from cen._types import Array, Tensor
 
 
 def is_sparse(tensor: Tensor) -> bool:
@@ -46,6 +46,13 @@ def to_host(value: Any) -> Any:
     if torch is not None and isinstance(value, torch.Tensor):
         return value.detach().cpu().numpy()
     return np.asarray(densify(value))
+
+
+def view(variable: keras.Variable) -> Array:
+    """A variable's values, uncopied where possible. Copy whatever must outlive further training."""
+    if keras.backend.backend() == "tensorflow":
+        return np.asarray(variable.value.value())
+    return np.asarray(to_host(variable.value))
 
 
 def from_host(value: Any) -> Tensor:

@@ -38,14 +38,14 @@ def names(argument: str, values: Iterable[Any], count: int, what: str) -> tuple[
         raise ValueError(
             f"`{argument}` must be a list of names, in order. Received: {argument}={values!r}"
         )
-    result = tuple(str(value) for value in values)
+    result = tuple(map(str, values))
     if len(result) != count:
         raise ValueError(
             f"`{argument}` needs one name for each of the {count} {what}. "
             f"Received {len(result)}: {listing(result)}"
         )
-    repeated = [name for name, times in Counter(result).items() if times > 1]
-    if repeated:
+    if len(set(result)) < count:
+        repeated = [name for name, times in Counter(result).items() if times > 1]
         raise ValueError(f"`{argument}` must not repeat a name. Repeated: {listing(repeated)}")
     return result
 

@@ -160,7 +160,9 @@ def test_ten_thousand_steps_keep_their_precision():
     assert all(np.isfinite(weights).all() for weights in model.get_weights())
 
 
-@pytest.mark.parametrize("jit_compile", {"torch": [False], "jax": [True]}.get(BACKEND, [False, True]))
+@pytest.mark.parametrize(
+    "jit_compile", {"torch": [False], "jax": [True]}.get(BACKEND, [False, True])
+)
 def test_one_model_takes_different_lengths_in_turn(jit_compile):
     x = keras.Input((None, 3))
     layer = ContextualCRF(3, entropy_regularizer=cen.regularizers.ConditionalEntropy(num_samples=2))

@@ -35,8 +35,6 @@ def squared_norms(codes: Tensor, atoms: Tensor) -> Tensor:
 
 def scores(attributes: Tensor, codes: Tensor, atoms: Tensor) -> Tensor:
     """Sums weight times value, in whichever order is cheaper: (..., outputs)."""
-    if len(codes.shape) > len(attributes.shape):  # one set of attributes, many codes
-        return ops.matmul(codes, project(attributes, atoms))
     if _weights_first_is_cheaper(attributes, codes, atoms):
         return ops.matmul(attributes, weights(codes[:, 0], atoms))
     return ops.sum(ops.expand_dims(codes, -1) * project(attributes, atoms), axis=-2)

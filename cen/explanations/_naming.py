@@ -1,5 +1,6 @@
 """Names for an explanation's attributes and outputs."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,10 +15,10 @@ def name_axes(
 ) -> dict[str, Any]:
     """Checks the given names or makes some, as fields of `Parts`."""
     width, defaults = fields["atoms"].shape[1], default_outputs(fields)
-    if attribute_names is None:
-        attribute_names = [f"attribute {i}" for i in range(width)]
     result: dict[str, Any] = {
-        "attribute_names": _checks.names("attribute_names", attribute_names, width, "attributes")
+        "attribute_names": _default_attributes(width)
+        if attribute_names is None
+        else _checks.names("attribute_names", attribute_names, width, "attributes")
     }
     if fields["link"] == "sigmoid" and len(defaults) == 1:
         classes = ["class 0", "class 1"] if output_names is None else output_names
@@ -26,6 +27,11 @@ def name_axes(
             return result | {"output_names": (positive,), "negative_name": negative}
     given = defaults if output_names is None else output_names
     return result | {"output_names": _checks.names("output_names", given, len(defaults), "outputs")}
+
+
+@functools.lru_cache(maxsize=8)
+def _default_attributes(width: int) -> tuple[str, ...]:
+    return tuple(f"attribute {i}" for i in range(width))
 
 
 def edge_labels(grid: Array) -> list[str]:

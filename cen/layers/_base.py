@@ -301,11 +301,11 @@ class ContextualLayer(keras.layers.Layer):
     def _snapshot(self) -> dict[str, Any]:
         """Copies of the fields of an explanation's `Parts` that all rows share."""
         count = self.encoder._num_codes
-        kernel = copy_to_numpy(self.kernel)
+        kernel = _backend.view(self.kernel)
         bias = np.zeros_like(kernel[0]) if self.bias is None else copy_to_numpy(self.bias)
         return {
             "encoding": self.encoder._kind,
-            "atoms": np.ascontiguousarray(kernel.reshape(len(kernel), count, -1).swapaxes(0, 1)),
+            "atoms": kernel.reshape(len(kernel), count, -1).swapaxes(0, 1).copy(),
             "atom_bias": bias.reshape(count, -1),
             **self._describe(),
         }
@@ -330,7 +330,7 @@ class ContextualLayer(keras.layers.Layer):
 
 
 def copy_to_numpy(variable: keras.Variable) -> Array:
-    return np.array(_backend.to_host(ops.convert_to_tensor(variable)))
+    return np.array(_backend.view(variable))
 
 
 def _entropy_regularizers(value: Any) -> tuple[Any, ...]:

@@ -118,6 +118,14 @@ class ContextualSurvival(ContextualLayer):
     ) -> Shape:
         return (attributes_shape[0], len(self.time_grid) + 1)
 
+    def _scores(self, state: Pass) -> Tensor:
+        if not self._per_interval:
+            return super()._scores(state)
+        # The codes are the largest tensor here, so they are read once, for weights and bias alike.
+        atom_scores = _linear.project(state.attributes, self._atoms()) + self._atom_bias()
+        scores = ops.matmul(state.codes, atom_scores)
+        return scores if self.interval_bias is None else scores + self.interval_bias
+
     def _bias(self, state: Pass) -> Tensor:
         bias = super()._bias(state)
         return bias if self.interval_bias is None else bias + self.interval_bias
