@@ -59,7 +59,7 @@ def cnn():
         trainer(model, batch, labels),
         trainer(penalised, batch, labels),
         trainer(plain, batch[0], labels),
-        rounds=60 if BACKEND == "jax" else 200,
+        rounds=1000 if BACKEND == "tensorflow" else 200,  # its steps are short, and vary most
     )
 
     def predict(images, pixels):
@@ -89,7 +89,7 @@ def cnn():
         "training step, CNN / Dense head": steps[::2],
         "the same with ConditionalEntropy": steps[1:],
         "explain / predict, 2,048 rows": alternate(
-            explain, lambda: predict(images, pixels), rounds=12
+            explain, lambda: predict(images, pixels), rounds=40
         ),
         "explain / predict_on_batch, one row": alternate(
             lambda: cen.explain(model, row).weights, lambda: model.predict_on_batch(row), rounds=200
@@ -132,11 +132,8 @@ def bilstm():
     else:
         counts = _backend.from_host(counts)
     sides = trainer(build(True), [words, counts], labels), trainer(build(False), words, labels)
-    return {
-        "training step, BiLSTM / Dense head": alternate(
-            *sides, rounds=3 if BACKEND == "torch" else 10
-        )
-    }
+    rounds = 10 if BACKEND == "torch" else 60
+    return {"training step, BiLSTM / Dense head": alternate(*sides, rounds=rounds)}
 
 
 class WeightsFirst(cen.layers.ContextualSurvival):
@@ -191,7 +188,7 @@ def heads():
     )
     return {
         "survival: weights first / layer": alternate(
-            scorer(WeightsFirst), scorer(cen.layers.ContextualSurvival), rounds=60
+            scorer(WeightsFirst), scorer(cen.layers.ContextualSurvival), rounds=300
         ),
         "perturb: noise for each row / layer": alternate(
             *(trainer(head_model(one, inputs), inputs, labels) for one in perturbed), rounds=20
