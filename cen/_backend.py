@@ -102,9 +102,7 @@ def accumulate(
     No Keras loop is differentiable, compilable and at ease with an unknown length on all back ends.
     """
     if keras.backend.backend() == "tensorflow":
-        import tensorflow as tf
-
-        return tf.scan(step, inputs, state, reverse=reverse)
+        return _accumulate_on_stacks(step, state, inputs, reverse=reverse)
     if keras.backend.backend() == "jax":
         import jax
 
@@ -119,6 +117,55 @@ def accumulate(
     if isinstance(state, tuple):
         return tuple(torch.stack(field) for field in zip(*states[order], strict=True))
     return torch.stack(states[order])
+
+
+def _accumulate_on_stacks(
+    step: Callable[[Any, Any], Any], state: Any, inputs: tuple[Tensor, ...], *, reverse: bool
+) -> Any:
+    """TensorFlow's loop, which only pops and pushes.
+
+    `tf.scan` reads and writes lists by index, and each such step's gradient costs a whole list.
+    """
+    import tensorflow as tf
+
+    raw, each, length = tf.raw_ops, tf.nest.map_structure, tf.shape(inputs[0])[0]
+
+    def like(element: Tensor) -> dict[str, Any]:
+        return {"element_shape": tf.shape(element), "element_dtype": element.dtype}
+
+    shapes = [tf.shape(one)[1:] for one in inputs]
+    unread = [
+        raw.TensorListFromTensor(tensor=one if reverse else one[::-1], element_shape=shape)
+        for one, shape in zip(inputs, shapes, strict=True)
+    ]
+    states = each(lambda one: raw.EmptyTensorList(max_num_elements=length, **like(one)), state)
+
+    def body(position: Tensor, unread: list[Tensor], old: Any, states: Any) -> Any:
+        rest, slices = [], []
+        for stack, one, shape in zip(unread, inputs, shapes, strict=True):
+            stack, top = raw.TensorListPopBack(
+                input_handle=stack, element_shape=shape, element_dtype=one.dtype
+            )
+            rest.append(stack)
+            slices.append(tf.ensure_shape(top, one.shape[1:]))
+        new = each(lambda a, b: tf.ensure_shape(a, b.shape), step(old, tuple(slices)), old)
+        states = each(
+            lambda s, one: raw.TensorListPushBack(input_handle=s, tensor=one), states, new
+        )
+        return position + 1, rest, new, states
+
+    def finish(stack: Tensor, one: Tensor) -> Tensor:
+        stacked = raw.TensorListStack(input_handle=stack, **like(one))
+        stacked = tf.ensure_shape(stacked, [inputs[0].shape[0], *one.shape])
+        return stacked[::-1] if reverse else stacked
+
+    *_, states = tf.while_loop(
+        lambda position, *_: position < length,
+        body,
+        (0, unread, state, states),
+        maximum_iterations=length,  # XLA sizes the gradient's lists from it
+    )
+    return each(finish, states, state)
 
 
 def compile_inference(
