@@ -207,6 +207,21 @@ def test_fits_release_their_keras_models():
     assert count() - before < len(kept)
 
 
+def test_fits_reuse_their_variable_names(monkeypatch):
+    """TensorFlow never frees what it holds for a name."""
+    seen, train = [], keras.Model.train_on_batch
+
+    def spy(model, *batch):
+        loss = train(model, *batch)
+        seen.append({one.path for one in model.variables + model.optimizer.variables})
+        return loss
+
+    monkeypatch.setattr(keras.Model, "train_on_batch", spy)
+    for _ in range(2):
+        CENRegressor(encoder="dictionary", n_estimators=1, max_epochs=1).fit(*patients(60))
+    assert seen[0] == seen[-1]
+
+
 def test_signs_hold_against_the_data():
     table, score = patients()
     weights = (

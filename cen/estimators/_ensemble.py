@@ -90,8 +90,8 @@ class Ensemble:
         maps = [(*pair, "relu") for pair in self.hidden]
         maps += [(*self.gate, "softmax")] if self.gate else []
         h = layers.RepeatVector(len(self), dtype="float32")(context[:, :width])
-        for kernel, bias, activation in maps:
-            layer = member_dense(len(self), kernel.shape[-1], activation, "zeros")
+        for depth, (kernel, bias, activation) in enumerate(maps):
+            layer = member_dense(len(self), kernel.shape[-1], activation, depth)
             h = layer(h)
             layer.set_weights([kernel, bias])
         atoms = self.atoms / len(self)
@@ -111,10 +111,16 @@ class Ensemble:
         return keras.Model([context, attributes], output)
 
 
-def member_dense(members: int, width: int, activation: str, initializer: Any) -> layers.Layer:
+def member_dense(members: int, width: int, activation: str, depth: int) -> layers.Layer:
     """A Dense layer for each member, in one product."""
     return layers.EinsumDense(
-        "bmi,mio->bmo", (members, width), activation, "mo", initializer, dtype="float32"
+        "bmi,mio->bmo",
+        (members, width),
+        activation,
+        "mo",
+        "zeros",
+        dtype="float32",
+        name=f"map_{depth}",
     )
 
 

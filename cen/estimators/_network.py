@@ -49,7 +49,11 @@ class Shrinkage(keras.regularizers.Regularizer):
 
 
 class Network:
-    """Starts each member at its global linear model, (attributes + 1, outputs) in `starts`."""
+    """Starts each member at its global linear model, (attributes + 1, outputs) in `starts`.
+
+    Whatever owns a variable has a fixed name. TensorFlow keeps a kernel for each variable name it
+    has seen, so Keras's numbered names would cost memory with every fit.
+    """
 
     def __init__(
         self,
@@ -65,7 +69,10 @@ class Network:
         members, width, outputs = starts.shape
         context, attributes = keras.Input((context_width,)), keras.Input((width - 1,))
         self.is_free = encoder._kind == "free"
-        self.hidden = [_ensemble.member_dense(members, n, "relu", "zeros") for n in hidden_units]
+        self.hidden = [
+            _ensemble.member_dense(members, size, "relu", depth)
+            for depth, size in enumerate(hidden_units)
+        ]
         h = layers.RepeatVector(members, dtype="float32")(context)
         # Most columns of a wide context carry nothing, and would only lend noise to the weights.
         self.hidden[0].kernel_regularizer = keras.regularizers.L1(sparsity)
@@ -77,10 +84,12 @@ class Network:
         if link == "survival" and self.is_free:
             self.code_scale /= outputs  # and scores add up over the intervals
         training_link = {"sigmoid": "linear", "softmax": "linear"}.get(link, link)
-        self.heads, results = [], []
+        self.heads: list[Any] = []
+        results = []
         for start, own in zip(starts, ops.unstack(h * self.code_scale, axis=1), strict=True):
-            fresh = encoder.from_config(encoder.get_config())
-            head = _ensemble.make_head(training_link, outputs, encoder=fresh, **options)
+            fresh = encoder.from_config(encoder.get_config() | {"name": "encoder"})
+            name = f"member_{len(self.heads)}"
+            head = _ensemble.make_head(training_link, outputs, encoder=fresh, name=name, **options)
             results.append(head(attributes, context=own))
             _ensemble.set_atoms(
                 head, _ensemble.constant_atoms(start, fresh._num_codes, self.is_free)

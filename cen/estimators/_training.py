@@ -148,7 +148,7 @@ class Trainer:
     def _train(self, network: Network) -> tuple[Ensemble, int]:
         """Stops early, after cutting the learning rate whenever validation stalls."""
         settings, model = self.settings, network.model
-        optimizer = keras.optimizers.Adam(settings.learning_rate)
+        optimizer = keras.optimizers.Adam(settings.learning_rate, name="adam")  # see `Network`
         # The loss is a mean over members, while their penalties add up.
         model.compile(
             optimizer, network.loss, loss_weights=float(settings.members), auto_scale_loss=False
