@@ -78,12 +78,12 @@ def chain():
     model = keras.Model(
         steps, cen.layers.ContextualCRF(17, encoder=cen.layers.DictionaryEncoder(1))(steps)
     )
-    model.compile("sgd", cen.losses.CRFLoss())
-    times = []
-    for length in (1000, 10_000):
-        batch = np.ones((4, length, 8), "float32"), np.zeros((4, length), "int32")
-        times.append(min(seconds(model.train_on_batch, *batch) for _ in range(4)))
-    print_growth("a CRF training step on 1,000 steps", *times)
+    for jit_compile in (False, True):
+        model.compile("sgd", cen.losses.CRFLoss(), jit_compile=jit_compile)
+        for length in (1000, 10_000, 30_000):
+            batch = np.ones((4, length, 8), "float32"), np.zeros((4, length), "int32")
+            each = min(seconds(model.train_on_batch, *batch) for _ in range(5)) / length
+            print(f"CRF training, {jit_compile=}, {length=}: {1e6 * each:.0f} microseconds a step")
 
 
 if __name__ == "__main__":

@@ -82,12 +82,13 @@ def weights(**options):
     if not TUNE:
         from contextualized.easy import ContextualizedRegressor
 
-        tuned = {
+        tuned = {  # the best of seven settings on the tuning seed
             "num_archetypes": 0,
-            "learning_rate": 0.01,
-            "train_batch_size": 64,
+            "width": 64,
+            "learning_rate": 0.001,
+            "train_batch_size": 32,
             "max_epochs": 100,
-            "es_patience": 5,
+            "es_patience": 10,
         }
         for name, settings in {"default": {}, "tuned": tuned}.items():
             with tempfile.TemporaryDirectory() as folder, chdir(folder):  # it writes logs
