@@ -222,6 +222,19 @@ def test_fits_reuse_their_variable_names(monkeypatch):
     assert seen[0] == seen[-1]
 
 
+@pytest.mark.parametrize("spelling", ["CAF\u00c9", "cafe\u0301"])
+def test_a_level_with_two_spellings_is_pointed_out(spelling):
+    table = pd.DataFrame({"place": ["caf\u00e9", spelling, "home"] * 4})
+    with pytest.warns(UserWarning, match="'place' has levels that differ only") as caught:
+        CENRegressor(**SMALL).fit(table, normal(12))
+    assert "home" not in str(caught[0].message)
+
+
+def test_text_in_a_target_is_reported_under_its_name():
+    with pytest.raises(ValueError, match=r"'cost' should hold numbers.*'1,5'"):
+        CENRegressor(**SMALL).fit(normal(3, 2), pd.Series(["1,5", "2,0", "3,1"], name="cost"))
+
+
 def test_signs_hold_against_the_data():
     table, score = patients()
     weights = (

@@ -96,6 +96,7 @@ class Categorical:
             )
         if not len(levels):
             raise ValueError(f"The column {name!r} has only missing values. Drop it.")
+        _reading.warn_of_spellings(levels, name)
         rare = OneHotEncoder(max_categories=MAX_LEVELS).fit(codes[codes >= 0, None])
         pooled = rare.infrequent_categories_[0]
         pooled = levels[[] if pooled is None else pooled]

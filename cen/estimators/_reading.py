@@ -2,6 +2,7 @@
 
 import numbers
 import re
+import unicodedata
 import warnings
 from typing import Any
 
@@ -171,3 +172,16 @@ def _text_error(name: str, examples: Any) -> ValueError:
         " and `na_values=`, or use `pd.to_numeric`. If the values are codes, fit with the column"
         ' as `"category"`.'
     )
+
+
+def warn_of_spellings(levels: Array, name: str) -> None:
+    """Only a warning, because case can carry meaning, as in the genotypes "Aa" and "AA"."""
+    plain = pd.Series([unicodedata.normalize("NFKC", level).casefold() for level in levels])
+    alike = levels[plain.duplicated(keep=False).to_numpy()]
+    if len(alike):
+        warnings.warn(
+            f"The column {name!r} has levels that differ only in case or in Unicode form: "
+            f"{_checks.listing(alike)}. Each gets its own effect. If they mean the same, use "
+            '`column.str.normalize("NFKC").str.lower()`.',
+            stacklevel=2,
+        )

@@ -73,6 +73,10 @@ class CENRegressor(RegressorMixin, CENEstimator):
 def _numbers(y: Any) -> Array:
     _options.require_complete(y)
     table = pd.DataFrame(y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y))
-    values = np.stack([_reading.read_numbers(column, "y") for _, column in table.items()], axis=1)
+    columns = [
+        _reading.read_numbers(column, label if isinstance(label, str) else "y")
+        for label, column in table.items()
+    ]
+    values = np.stack(columns, axis=1)
     _options.require_complete(values)
     return values
