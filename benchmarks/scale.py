@@ -80,10 +80,13 @@ def chain():
     )
     for jit_compile in (False, True):
         model.compile("sgd", cen.losses.CRFLoss(), jit_compile=jit_compile)
+        times = []
         for length in (1000, 10_000, 30_000):
             batch = np.ones((4, length, 8), "float32"), np.zeros((4, length), "int32")
-            each = min(seconds(model.train_on_batch, *batch) for _ in range(5)) / length
+            times.append(min(seconds(model.train_on_batch, *batch) for _ in range(5)))
+            each = times[-1] / length
             print(f"CRF training, {jit_compile=}, {length=}: {1e6 * each:.0f} microseconds a step")
+        print_growth(f"a CRF training step on 1,000 steps, {jit_compile=}", *times[:2])
 
 
 if __name__ == "__main__":
