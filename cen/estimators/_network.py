@@ -84,11 +84,11 @@ class Network:
         if link == "survival" and self.is_free:
             self.code_scale /= outputs  # and scores add up over the intervals
         training_link = {"sigmoid": "linear", "softmax": "linear"}.get(link, link)
-        self.heads: list[Any] = []
-        results = []
-        for start, own in zip(starts, ops.unstack(h * self.code_scale, axis=1), strict=True):
+        self.heads, results = [], []
+        contexts = ops.unstack(h * self.code_scale, axis=1)
+        for member, (start, own) in enumerate(zip(starts, contexts, strict=True)):
             fresh = encoder.from_config(encoder.get_config() | {"name": "encoder"})
-            name = f"member_{len(self.heads)}"
+            name = f"member_{member}"
             head = _ensemble.make_head(training_link, outputs, encoder=fresh, name=name, **options)
             results.append(head(attributes, context=own))
             _ensemble.set_atoms(
