@@ -5,6 +5,7 @@ import inspect
 import os
 import re
 
+import keras
 from helpers import ROOT, run_python
 
 import cen
@@ -28,6 +29,7 @@ FLOORS = {
     "datasets": 4,
     "estimators": 5,
 }
+KERAS_PROTOCOL = {*dir(keras.layers.Layer), *dir(keras.metrics.Metric)} - {"call"}
 
 
 def imports(path):
@@ -72,10 +74,21 @@ def describe(path, value):
         return
     yield path + signature(value.__init__ if inspect.isclass(value) else value)
     assert value.__doc__, f"{path} has no docstring"
-    if inspect.isclass(value) and not hasattr(value, "get_config"):  # Keras defines the rest
-        for name, member in sorted(vars(value).items()):
-            if not re.match(r"_|set_\w+_request", name):  # scikit-learn adds the latter
-                yield f"{path}.{name}" + (signature(member) if inspect.isfunction(member) else "")
+    if inspect.isclass(value):
+        for name, member in sorted(own_members(value).items()):
+            yield f"{path}.{name}" + (signature(member) if inspect.isfunction(member) else "")
+
+
+def own_members(kind):
+    """Public members that this package defines, inherited ones too, and not Keras's protocol."""
+    ours = [base for base in kind.__mro__[::-1] if base.__module__.split(".")[0] == "cen"]
+    members = {name: member for base in ours for name, member in vars(base).items()}
+    return {
+        name: member
+        for name, member in members.items()
+        if not re.match(r"_|set_\w+_request", name)  # scikit-learn adds the latter
+        and not (hasattr(kind, "get_config") and name in KERAS_PROTOCOL)
+    }
 
 
 def test_public_api_matches_its_snapshot():

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import BACKEND, ROOT
+from sklearn.base import clone
 
 import cen
 
@@ -55,6 +56,43 @@ def test_estimators(path):
     expected = dict(np.load(path.with_suffix(".npz")))
     check(estimator.explain(table), expected)
     np.testing.assert_allclose(estimator.predict(table), expected["output"], atol=1e-8)
+    assert clone(estimator).get_params().keys() == type(estimator)().get_params().keys()
+
+
+def test_the_estimators_keep_their_options():
+    folder = SAVED / "format-1"
+    given = pickle.loads((folder / "encoder_object.estimator").read_bytes()).encoder
+    assert type(given) is cen.layers.VariationalEncoder
+    assert (given.num_atoms, given.kl_weight) == (3, 0.002)
+    assert pickle.loads((folder / "signs.estimator").read_bytes()).signs == {"age": 1}
+
+
+RESULTS = {
+    "dataset": (cen.datasets.Dataset, vars),
+    "diagnosis": (
+        cen.analysis.Diagnosis,
+        lambda one: {"figures": one.to_frame()["value"], "verdict": one.verdict},
+    ),
+    "stability": (cen.analysis.Stability, vars),
+    "lime": (
+        cen.analysis.LimeComparison,
+        lambda one: (
+            vars(one) | {"cen": one.cen.weights, "lime": one.lime.weights, "summary": one.summary()}
+        ),
+    ),
+}
+
+
+@files("*.pickle")
+def test_results(path):
+    result, (kind, read) = pickle.loads(path.read_bytes()), RESULTS[path.stem]
+    assert type(result) is kind
+    assert "object at 0x" not in repr(result)
+    for name, expected in dict(np.load(path.with_suffix(".npz"))).items():
+        if expected.dtype.kind == "U":
+            assert read(result)[name] == expected
+        else:
+            np.testing.assert_allclose(read(result)[name], expected, atol=1e-9)
 
 
 def test_a_later_format_is_refused():
