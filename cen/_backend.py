@@ -1,6 +1,9 @@
 """The only code that knows which back end Keras runs on."""
 
+import contextlib
+import functools
 import sys
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,6 +30,57 @@ def densify(tensor: Tensor) -> Tensor:
     return keras.ops.convert_to_tensor(tensor, sparse=False) if is_sparse(tensor) else tensor
 
 
+def compiles_sparse_products() -> bool:
+    """XLA has no kernel for TensorFlow's sparse product."""
+    return bool(keras.backend.backend() != "tensorflow")
+
+
+def ready_for_products(tensor: Tensor) -> Tensor:
+    """Densifies a sparse tensor if the pass that is being traced could not multiply it."""
+    if is_sparse(tensor) and not compiles_sparse_products():
+        import tensorflow as tf
+
+        if tf.__internal__.get_enclosing_xla_context() is not None:
+            return densify(tensor)
+    return tensor
+
+
+def full_precision() -> contextlib.AbstractContextManager[Any]:
+    """A scope whose matrix products keep all of float32's digits on accelerators.
+
+    PyTorch does so by default. TensorFlow has only a switch for the whole process.
+    """
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.default_matmul_precision("highest")
+    return contextlib.nullcontext()
+
+
+@functools.cache
+def loop_ops() -> Any:
+    """The part of `keras.ops` that the steps of `accumulate` use.
+
+    PyTorch runs each step in Python, where Keras's wrappers would cost more than the arithmetic.
+    """
+    if keras.backend.backend() != "torch":
+        return keras.ops
+    import torch
+
+    return types.SimpleNamespace(
+        argmax=torch.argmax,
+        cast=lambda values, dtype: values.to(getattr(torch, dtype)),
+        equal=torch.eq,
+        exp=torch.exp,
+        log=torch.log,
+        max=torch.amax,
+        maximum=torch.clamp_min,
+        stop_gradient=torch.detach,
+        sum=torch.sum,
+        where=torch.where,
+    )
+
+
 def to_host(value: Any) -> Any:
     """Turns any framework's tensor into a NumPy array, or a SciPy one if it is sparse.
 
@@ -34,7 +88,7 @@ def to_host(value: Any) -> Any:
     decides.
     """
     if isinstance(value, np.ndarray):
-        return value
+        return value.astype("float32") if value.dtype.name == "bfloat16" else value
     tf, torch = sys.modules.get("tensorflow"), sys.modules.get("torch")
     if tf is not None and isinstance(value, tf.SparseTensor):
         if len(value.shape) != 2:
@@ -44,8 +98,20 @@ def to_host(value: Any) -> Any:
         entries = (value.values.numpy(), tuple(value.indices.numpy().T))
         return sparse.csr_array(entries, shape=tuple(value.dense_shape.numpy()))
     if torch is not None and isinstance(value, torch.Tensor):
+        value = value.float() if value.dtype == torch.bfloat16 else value  # NumPy has no such type
         return value.detach().cpu().numpy()
-    return np.asarray(densify(value))
+    return to_host(np.asarray(densify(value)))
+
+
+def repeats_for_ever(stream: Any) -> bool:
+    """Whether a `tf.data` pipeline has an endless source, hidden by a step such as `filter`."""
+    tf = sys.modules.get("tensorflow")
+    while tf is not None and isinstance(stream, tf.data.Dataset):
+        if stream.cardinality() == tf.data.INFINITE_CARDINALITY:
+            return True
+        sources = stream._inputs()
+        stream = sources[0] if len(sources) == 1 and "Take" not in type(stream).__name__ else None
+    return False
 
 
 def view(variable: keras.Variable) -> Array:
@@ -169,9 +235,15 @@ def _accumulate_on_stacks(
 
 
 def compile_inference(
-    function: Callable[[Any], Any], variables: Sequence[keras.Variable], *, jit_compile: bool
+    function: Callable[[Any], Any],
+    variables: Sequence[keras.Variable],
+    *,
+    jit_compile: bool,
+    eagerly: bool = False,
 ) -> Callable[[Any], Any]:
     """Compiles `function` so that each call reads the current values of `variables`."""
+    if eagerly and keras.backend.backend() != "torch":
+        return function
     if keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cen
 from cen.layers import ContextualDense
 
-pytestmark = pytest.mark.tensor
+pytestmark = [pytest.mark.tensor, pytest.mark.table]
 CONTEXT, ATTRIBUTES = normal(10, 4), normal(10, 3)
 INPUTS = [CONTEXT, ATTRIBUTES]
 
@@ -241,3 +241,29 @@ def test_only_long_runs_show_progress(model, capsys, monkeypatch):
     assert "Explaining" not in capsys.readouterr().err
     cen.explain(model, INPUTS, batch_size=2)
     assert "5/5" in capsys.readouterr().err
+
+
+def test_bfloat16_inputs_and_outputs():
+    head = ContextualDense(1, "sigmoid")
+    cast = keras.layers.Activation("linear", dtype="mixed_bfloat16")
+    model = scramble(keras.Sequential([keras.Input((3,)), head, cast]))
+    rows = keras.ops.cast(normal(64, 3), "bfloat16")
+    explanation = cen.explain(model, rows)
+    assert_allclose(explanation.attributes, normal(64, 3), rtol=0.01)
+    y = keras.ops.cast(explanation.scores > 0, "bfloat16")
+    assert cen.analysis.diagnose(model, rows, y).to_frame().loc["accuracy", "value"] == 1
+
+
+def test_a_stream_that_may_be_endless_shows_progress_and_stops(monkeypatch, capsys):
+    import tensorflow as tf
+
+    model = fixed_dense(normal(3, 1), [0])
+    hidden = tf.data.Dataset.from_tensor_slices(ATTRIBUTES).repeat().filter(lambda x: x[0] > 0)
+    monkeypatch.setattr("cen._explain.batches.MAX_UNCOUNTED_BATCHES", 5)
+    with pytest.raises(ValueError, match="never ends"):
+        cen.explain(model, hidden.batch(2))
+    assert len(cen.explain(model, hidden.take(10).batch(2))) == 10
+    assert "Explaining" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="limit of 5 batches"):
+        cen.explain(model, (ATTRIBUTES for _ in range(6)))
+    assert len(list(cen.explain_batches(model, (ATTRIBUTES for _ in range(6))))) == 6

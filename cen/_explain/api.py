@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from cen import _checks, _memory, _progress
+from cen import _backend, _checks, _memory, _progress
 from cen._explain import batches, names
 from cen._explain.readout import Readout
 from cen._types import Array
@@ -77,7 +77,7 @@ def explain_batches(
     """
     readout, start = Readout.of(model, layer), 0
     pieces, shared, labels = _start(
-        readout, inputs, attribute_names, output_names, batch_size, verbose
+        readout, inputs, attribute_names, output_names, batch_size, verbose, keeps_all=False
     )
     for fields in pieces:
         stop = start + len(fields["finite"])
@@ -95,9 +95,9 @@ def read_out(
     batch_size: int = 256,
     verbose: bool = True,
 ) -> tuple[Parts, dict[str, Array]]:
-    """Returns the explanation's parts, and the `context` and `output` if the read-out has them."""
+    """Returns the explanation's parts, and any `context`, `output` and `targets`."""
     pieces, shared, labels = _start(
-        readout, inputs, attribute_names, output_names, batch_size, verbose
+        readout, inputs, attribute_names, output_names, batch_size, verbose, keeps_all=True
     )
     collected, size, checked = [], 0, 2**28
     for piece in pieces:
@@ -117,18 +117,23 @@ def _start(
     output_names: Sequence[Any] | None,
     batch_size: int,
     verbose: bool,
+    *,
+    keeps_all: bool,
 ) -> tuple[Iterator[dict[str, Array]], dict[str, Any], dict[str, Any]]:
     """Returns each batch's fields of `Parts`, those that all share, and any DataFrame's labels."""
     batch_size = _checks.integer("batch_size", batch_size)
     arrays = None
     if batches.is_stream(inputs):
         count, source = batches.count_batches(inputs), batches.from_stream(inputs)
+        if count is None and keeps_all:
+            source = batches.limited(inputs, source)
     else:
         arrays = batches.to_arrays(inputs)
         count = -(-batches.count_rows(arrays) // batch_size)
         source = batches.from_arrays(arrays, batch_size)
 
-    pieces = _run(readout, _progress.track(source, count, "Explaining", "batch", verbose))
+    tracked = _progress.track(source, count, "Explaining", "batch", verbose, at_once=count is None)
+    pieces = _run(readout, tracked)
     first = next(pieces, None)
     if first is None:
         raise ValueError("`inputs` has no rows, so there is nothing to explain.")
@@ -146,7 +151,7 @@ def _assemble(
 ) -> tuple[Parts, dict[str, Array]]:
     finite = fields.pop("finite")
     extras: dict[str, Array] = {
-        name: fields.pop(name) for name in ("context", "output") if name in fields
+        name: fields.pop(name) for name in ("context", "output", "targets") if name in fields
     }
     parts = Parts(**fields, **shared)
     _warn_if_not_finite(parts, finite, start)
@@ -154,7 +159,7 @@ def _assemble(
 
 
 def _run(readout: Readout, source: Iterable[batches.Batch]) -> Iterator[dict[str, Array]]:
-    for inputs, rows in source:
+    for inputs, rows, targets in source:
         fields = readout(inputs)
         size = batches.count_rows(inputs)
         if len(fields["attributes"]) != size:
@@ -168,6 +173,8 @@ def _run(readout: Readout, source: Iterable[batches.Batch]) -> Iterator[dict[str
         fields["finite"] = np.logical_and.reduce(
             [_finite_rows(a) for a in checked if isinstance(a, np.ndarray) and a.dtype.kind == "f"]
         )
+        if readout.with_context and getattr(targets, "shape", (None,))[:1] == (size,):
+            fields["targets"] = _backend.to_host(targets)
         yield {name: value[:rows] for name, value in fields.items()}
 
 

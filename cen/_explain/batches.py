@@ -1,6 +1,7 @@
 """Turns whatever `model.predict` takes into batches of NumPy or SciPy arrays."""
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -10,10 +11,14 @@ import numpy as np
 
 from cen import _backend, _checks
 
+MAX_UNCOUNTED_BATCHES = 100_000
+_FINITE = "Pass a finite one: for example, drop `.repeat()` or add `.take(batches)`."
+
 
 class Batch(NamedTuple):
     inputs: Any
     rows: int  # any rows after these are padding
+    targets: Any = None  # what a dataset gave beside the inputs
 
 
 def is_pandas(value: Any) -> bool:
@@ -66,10 +71,7 @@ def count_batches(stream: Any) -> int | None:
     elif hasattr(stream, "cardinality"):
         endless = int(stream.cardinality()) == -1
     if endless:
-        raise ValueError(
-            "The dataset never ends. Pass a finite one: for example, drop `.repeat()` or add "
-            "`.take(batches)`."
-        )
+        raise ValueError(f"The dataset never ends. {_FINITE}")
     with contextlib.suppress(TypeError):
         return len(stream)
     return None
@@ -81,9 +83,23 @@ def from_stream(stream: Any) -> Iterator[Batch]:
     if isinstance(stream, keras.utils.PyDataset):
         items = (stream[position] for position in range(stream.num_batches))
     for item in items:
-        arrays = to_arrays(keras.utils.unpack_x_y_sample_weight(item)[0])
+        inputs, targets, _ = keras.utils.unpack_x_y_sample_weight(item)
+        arrays = to_arrays(inputs)
         if count_rows(arrays):
-            yield Batch(take_rows(arrays, slice(None)), count_rows(arrays))
+            yield Batch(take_rows(arrays, slice(None)), count_rows(arrays), targets)
+
+
+def limited(stream: Any, source: Iterator[Batch]) -> Iterator[Batch]:
+    """The batches of a stream of unknown length, for a caller that keeps them all."""
+    if _backend.repeats_for_ever(stream):
+        raise ValueError(f"The dataset never ends. {_FINITE}")
+    yield from itertools.islice(source, MAX_UNCOUNTED_BATCHES)
+    if next(source, None) is not None:
+        raise ValueError(
+            f"The dataset has no known length, and had not ended at the limit of "
+            f"{MAX_UNCOUNTED_BATCHES:,} batches. {_FINITE} If it does end, use larger batches or "
+            "`cen.explain_batches`."
+        )
 
 
 def _to_array(value: Any) -> Any:

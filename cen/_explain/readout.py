@@ -1,31 +1,39 @@
 """Runs a model, and returns what one of its contextual layers saw."""
 
-import weakref
 from typing import Any
 
 import keras
 import numpy as np
 
 from cen import _backend, _checks
+from cen._explain.watch import Watch
 from cen._types import Array, Tensor
 from cen.layers import _recording
 from cen.layers._base import ContextualLayer
 
-_CACHE: "weakref.WeakKeyDictionary[keras.Model, dict[Any, Readout]]" = weakref.WeakKeyDictionary()
+_CACHE = "_cen_readouts"
+
+
+class _Cache:
+    """Lives on the model, and so dies with it. Keras would try to track and save a plain dict."""
+
+    def __init__(self) -> None:
+        self.readouts: dict[Any, Readout] = {}
 
 
 class Readout:
-    """A compiled forward pass. It holds the model weakly, so that a cache cannot keep it alive."""
+    """A compiled forward pass, which is thrown away when the model changes."""
 
     def __init__(self, model: keras.Model, wanted: Any, with_context: bool) -> None:
-        self._model = weakref.ref(model)
-        self._wanted = weakref.ref(wanted) if isinstance(wanted, ContextualLayer) else wanted
-        self._with_context = with_context
-        self._calls: list[weakref.ref[ContextualLayer]] = []
-        self.fingerprint = _fingerprint(model)
+        self._model, self._wanted, self.with_context = model, wanted, with_context
+        self._called: list[ContextualLayer] = []
         self.column_sources: dict[Any, Array | None] = {}  # see `names.py`
+        self._watch, self._has_run = Watch(model, _CACHE), False
         self._run = _backend.compile_inference(
-            self._forward, model.variables, jit_compile=bool(model.jit_compile)
+            self._forward,
+            self._watch.variables,
+            jit_compile=bool(model.jit_compile),
+            eagerly=model.run_eagerly or not self._watch.is_complete,
         )
 
     @classmethod
@@ -43,9 +51,9 @@ class Readout:
             )
         if not model.built:
             raise ValueError("The model has no weights yet. Fit it, load it or call it first.")
-        readouts = _CACHE.setdefault(model, {})
-        key = (weakref.ref(layer) if isinstance(layer, ContextualLayer) else layer, with_context)
-        if key not in readouts or readouts[key].fingerprint != _fingerprint(model):
+        readouts = vars(model).setdefault(_CACHE, _Cache()).readouts
+        key = (layer if isinstance(layer, str) else id(layer), with_context)
+        if key not in readouts or not readouts[key]._watch.is_unchanged():
             readouts[key] = cls(model, layer, with_context)
         return readouts[key]
 
@@ -55,22 +63,23 @@ class Readout:
         matches = self._matches()
         if len(matches) != 1:
             raise ValueError(self._problem())
-        return self._called()[matches[0]]
+        return self._called[matches[0]]
 
     def __call__(self, inputs: Any) -> dict[str, Array]:
         tensors = keras.tree.map_structure(
             lambda array: None if array is None else _backend.from_host(array), inputs
         )
         fields = self._run(tensors)
+        if not self._has_run:  # a first call may build layers, or set their attributes
+            self._watch, self._has_run = Watch(self._model, _CACHE), True
         if not fields:
             raise ValueError(self._problem())
         return {name: np.asarray(_backend.to_host(value)) for name, value in fields.items()}
 
     def _forward(self, inputs: Any) -> dict[str, Tensor]:
-        model: Any = self._model()
         with _recording.recording() as calls:
-            outputs = keras.tree.flatten(model(inputs, training=False))
-        self._calls = [weakref.ref(layer) for layer, _ in calls]
+            outputs = keras.tree.flatten(self._model(inputs, training=False))
+        self._called = [layer for layer, _ in calls]
         matches = self._matches()
         if len(matches) != 1:
             return {}  # raised outside, where no tracer rewrites the message
@@ -83,37 +92,32 @@ class Readout:
         if len(state.attributes.shape) == 3:
             everything = keras.ops.ones_like(state.attributes[..., 0], dtype="bool")
             fields["mask"] = everything if state.real is None else state.real
-        if self._with_context:
+        if self.with_context:
             fields["context"] = state.context
             if len(outputs) == 1 and len(outputs[0].shape) == len(state.attributes.shape):
                 fields["output"] = outputs[0]
         return fields
 
-    def _called(self) -> list[ContextualLayer]:
-        return [layer for reference in self._calls if (layer := reference()) is not None]
-
     def _matches(self) -> list[int]:
-        wanted = self._wanted() if isinstance(self._wanted, weakref.ref) else self._wanted
+        wanted = self._wanted
         return [
             position
-            for position, layer in enumerate(self._called())
+            for position, layer in enumerate(self._called)
             if wanted is None or wanted is layer or wanted == layer.name
         ]
 
     def _problem(self) -> str:
-        called = self._called()
+        called = self._called
         matched = {id(called[position]): called[position] for position in self._matches()}
         found = _checks.listing(sorted({layer.name for layer in called}))
         if not called:
-            model: Any = self._model()
-            kinds = _checks.listing(dict.fromkeys(type(layer).__name__ for layer in model.layers))
+            kinds = _checks.listing(dict.fromkeys(type(one).__name__ for one in self._model.layers))
             return (
                 f"The model calls no contextual layer. Found: {kinds}. "
                 "Replace its last Dense layer with `cen.layers.ContextualDense`."
             )
         if not matched:
-            wanted: Any = self._wanted
-            name = wanted if isinstance(wanted, str) else wanted().name
+            name = self._wanted if isinstance(self._wanted, str) else self._wanted.name
             return f"The model does not call the contextual layer {name!r}. Found: {found}."
         if len(matched) == 1:
             return (
@@ -125,8 +129,3 @@ class Readout:
             f"The model has {len(matched)} contextual layers: {found}. Choose one with `layer=`, "
             "by its name or, if names repeat, by passing the layer itself."
         )
-
-
-def _fingerprint(model: keras.Model) -> tuple[Any, ...]:
-    """Changes when a compiled pass would be out of date. New values of weights do not count."""
-    return (model.jit_compile, *map(id, model.layers), *map(id, model.variables))

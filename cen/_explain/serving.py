@@ -95,9 +95,11 @@ class ExplainedOutput(keras.layers.Layer):
                 "model that makes only the call you want."
             )
         layer, state = calls[0]
-        fields = _explanation(layer, state)
+        with _backend.full_precision():
+            fields = _explanation(layer, state)
         if isinstance(layer, ContextualCRF):
-            chains = layer._chains(fields["scores"], state)
+            with _backend.full_precision():
+                chains = layer._chains(fields["scores"], state)
             fields |= _chain_fields(chains, fields["bias"], state)
             outputs = [Chains.unpack(x).best_path() if len(x.shape) == 4 else x for x in outputs]
         if len(outputs) == 1:

@@ -20,7 +20,7 @@ _RETAINED, _ADDED = 0.5, 0.05  # the two limits of "spurious"
 def diagnose(
     model: Any,
     inputs: Any,
-    y: Any,
+    y: Any = None,
     *,
     layer: Any = None,
     attribute_names: Sequence[Any] | None = None,
@@ -36,6 +36,7 @@ def diagnose(
         model: A Keras model with any contextual layer, or a fitted estimator.
         inputs: As in `cen.explain`, or the estimator's table.
         y: The targets, in the order of the rows. With several outputs, the contextual layer's.
+            Leave it out for a dataset of (inputs, targets), which may be shuffled.
         layer: As in `cen.explain`.
         attribute_names: As in `cen.explain`.
         seed: For the shuffles and the folds.

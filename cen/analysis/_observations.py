@@ -29,7 +29,7 @@ class Observations:
         if parts.time_grid is not None:
             time, event = _data.split_outcomes(y)
             y = _data.make_targets(time=time, event=event)
-        y = _backend.to_host(y.to_numpy() if hasattr(y, "to_numpy") else np.asarray(y))
+        y = _backend.to_host(y.to_numpy() if hasattr(y, "to_numpy") else y)
         axes = parts.attributes.shape[:-1]
         if y.shape[: len(axes)] != axes:
             raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from cen import _checks
+from cen import _backend, _checks
 from cen._explain.api import read_out
 from cen._explain.readout import Readout
 from cen._types import Array
@@ -28,10 +28,28 @@ class Subject:
     seconds: float = 0.0  # that the explanation took, with any compiling
     output: Array | None = None  # the whole Keras model's
     loss: Any = None
+    stream_targets: Array | None = None  # read in the same pass as the inputs
 
     def targets(self, y: Any) -> Any:
+        if self.stream_targets is not None and (y is None or _is_shuffle(y, self.stream_targets)):
+            return self.stream_targets
+        if y is None:
+            raise ValueError(
+                "`y` is missing. Pass the targets, or a dataset whose batches are (inputs, targets)"
+                " with one array of targets."
+            )
         warn_if_reordered(self.parts, y, "y")
-        return y if self.estimator is None else self.estimator._layer_targets(y)
+        if self.estimator is not None:
+            return self.estimator._layer_targets(y)
+        return _backend.to_host(y) if keras.ops.is_tensor(y) else y
+
+
+def _is_shuffle(given: Any, streamed: Array) -> bool:
+    """Whether both hold the same targets. Only the stream's are sure to be in the rows' order."""
+    given = _backend.to_host(given)
+    if given.size != streamed.size or given.dtype.kind not in "biuf":
+        return False
+    return np.allclose(np.sort(given, axis=None), np.sort(streamed, axis=None))
 
 
 def read(
@@ -54,7 +72,15 @@ def read(
         _require_finite(parts)
         seconds, loss = time.perf_counter() - start, getattr(model, "loss", None)
         return Subject(
-            parts, None, None, readout.layer, extras["context"], seconds, extras.get("output"), loss
+            parts,
+            None,
+            None,
+            readout.layer,
+            extras["context"],
+            seconds,
+            extras.get("output"),
+            loss,
+            extras.get("targets"),
         )
     if not hasattr(model, "model_inputs"):
         raise TypeError(
