@@ -109,7 +109,7 @@ def measure():
 
 
 def main():
-    rows, best = [], 0
+    rows, lead = [], {}
     for backend in ("jax", "tensorflow", "torch"):
         printed = subprocess.check_output(
             [sys.executable, __file__, "measure"], env={**os.environ, "KERAS_BACKEND": backend}
@@ -123,10 +123,12 @@ def main():
                 f"{growth:.1f}",
             ]
         )
-        best = max(best, min(b / a for a, b in pairs))
+        lead[backend] = min(b / a for a, b in pairs)
     common.print_table(
         ["back end", "loss and gradient", "decoding", "time for 10,000 steps over 1,000"], rows
     )
+    best, torch = max(lead.values()), lead["torch"]
+    common.print_target(f"at least as fast at both on PyTorch: {torch:.2f} times", torch >= 1)
     common.print_target(f"twice as fast at both on one back end: {best:.1f} times", best >= 2)
 
 

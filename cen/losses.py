@@ -1,9 +1,14 @@
 """Losses for the structured layers."""
 
+import inspect
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
+from cen import _checks
 from cen._types import Tensor
 from cen.explanations._packed import Chains
 from cen.survival import _data, _likelihood
@@ -32,6 +37,7 @@ class SurvivalLoss(keras.losses.Loss):
         self.time_grid = _data.check_grid(time_grid)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        _warn_of_class_weight("Weight rows with `sample_weight`.")
         return _likelihood.negative_log_likelihood(y_true, y_pred, self.time_grid)
 
     def get_config(self) -> dict[str, Any]:
@@ -44,11 +50,26 @@ class CRFLoss(keras.losses.Loss):
 
     Labels are integer tags, (rows, steps), and are ignored on padded steps. A tag out of range on
     a real step, or a forbidden path, raises an error, or gives a NaN loss under XLA and JAX.
-    Sample weights are one for each sequence; `class_weight` misreads these labels.
+    Sample weights are one for each sequence. `class_weight` misreads these labels, and warns.
+
+    Args:
+        tag_weights: One number for each tag, to make rare tags count more. The likelihood is the
+            product over steps of p(tag, given the tags before it), and each step's term gets its
+            tag's weight. Weights of one give the plain loss.
     """
 
-    def __init__(self, *, name: str = "crf_loss", **kwargs: Any) -> None:
+    def __init__(
+        self, *, tag_weights: Sequence[float] | None = None, name: str = "crf_loss", **kwargs: Any
+    ) -> None:
         super().__init__(name=name, **kwargs)
+        self.tag_weights = None
+        if tag_weights is not None:
+            if isinstance(tag_weights, Mapping) or np.ndim(tag_weights) != 1:
+                raise ValueError(
+                    "`tag_weights` must be a list with one number for each tag, in the tags' "
+                    f"order. Received: tag_weights={tag_weights!r}"
+                )
+            self.tag_weights = [_checks.non_negative("tag_weights", one) for one in tag_weights]
 
     def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
         if sample_weight is not None:
@@ -61,4 +82,30 @@ class CRFLoss(keras.losses.Loss):
         return super().__call__(y_true, y_pred, sample_weight)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        return Chains.unpack(y_pred).negative_log_likelihood(y_true)
+        _warn_of_class_weight("Weight tags with `CRFLoss(tag_weights=[...])`.")
+        chains, weights = Chains.unpack(y_pred), None
+        if self.tag_weights is not None:
+            if len(self.tag_weights) != chains.scores.shape[-1]:
+                raise ValueError(
+                    f"`tag_weights` needs one number for each of the {chains.scores.shape[-1]} "
+                    f"tags. Received {len(self.tag_weights)}."
+                )
+            weights = keras.ops.convert_to_tensor(self.tag_weights, dtype=self.dtype)
+        return chains.negative_log_likelihood(y_true, weights)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "tag_weights": self.tag_weights}
+
+
+def _warn_of_class_weight(advice: str) -> None:
+    """Keras turns `class_weight` into sample weights before a loss sees it, so ask the caller."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_name in ("fit", "train_on_batch") and frame.f_locals.get("class_weight"):
+            warnings.warn(
+                "`class_weight` misreads these targets: it takes the position of each row's "
+                f"largest number for its class. Leave it out. {advice}",
+                stacklevel=2,
+            )
+            return
+        frame = frame.f_back

@@ -219,3 +219,77 @@ def test_bio_transitions():
 def test_mistakes_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def scored(scores):
+    """A plain CRF's output for the given scores, with random transitions."""
+    size = scores.shape[-1]
+    layer = ContextualCRF(size, encoder=DictionaryEncoder(1), use_bias=False)
+    layer.build(scores.shape)
+    layer.set_weights([np.eye(size), normal(1, size, size)])
+    return layer(keras.ops.convert_to_tensor(scores))
+
+
+@pytest.mark.parametrize("encoder", ["dictionary", "mixture"])
+def test_tag_weights_equal_the_weighted_chain_rule(encoder):
+    attributes, weights = normal(3, 4, 3), np.array([1, 5, 0.5])
+    attributes[1, 1] = attributes[2, 3] = 0
+    context, steps = keras.Input((2,)), keras.Input((4, 3))
+    layer = ContextualCRF(3, encoder=make_encoder(encoder))
+    output = layer(keras.layers.Masking()(steps), context=context)
+    model, inputs = scramble(keras.Model([context, steps], output)), [normal(3, 2), attributes]
+    tags = np.random.default_rng(0).integers(3, size=(3, 4))
+    expected = []
+    for row, own in zip(cen.explain(model, inputs), tags, strict=True):
+        experts = [
+            enumerate_chain(one.scores, one.transitions, one.mask)
+            for one in row.components or [row]
+        ]
+        gate = row.attention if row.components else [1]
+        mass = sum(share * one.probabilities for share, one in zip(gate, experts, strict=True))
+        prefixes = mass @ np.cumprod((experts[0].paths == own)[:, row.mask], axis=1)
+        expected.append(-weights[own[row.mask]] @ np.diff(np.log(prefixes), prepend=0))
+    chains = model.predict_on_batch(inputs)
+    loss = CRFLoss.from_config(CRFLoss(tag_weights=weights, reduction=None).get_config())
+    assert_allclose(numpy(loss(tags, chains)), expected, rtol=1e-4)
+    plain_loss = numpy(CRFLoss()(tags, chains))
+    assert numpy(CRFLoss(tag_weights=[1, 1, 1])(tags, chains)) == pytest.approx(plain_loss, 1e-5)
+    model.compile("sgd", CRFLoss(tag_weights=weights))
+    model.train_on_batch(inputs, tags)
+    assert numpy(loss(tags, model.predict_on_batch(inputs))).mean() < np.mean(expected)
+
+
+def test_a_rare_tag_costs_the_same_at_any_step_and_class_weight_warns():
+    model = keras.Sequential([keras.Input((4, 2)), ContextualCRF(2, kernel_initializer="zeros")])
+    x, y = np.ones((2, 4, 2)), np.array([[0, 1, 0, 0], [0, 0, 0, 1]])
+    losses = CRFLoss(tag_weights=[1, 10], reduction=None)(y, model.predict_on_batch(x))
+    assert_allclose(numpy(losses), 13 * np.log(2), rtol=1e-5)
+    with pytest.raises(ValueError, match="each of the 2 tags"):
+        CRFLoss(tag_weights=[1, 2, 3])(y, model.predict_on_batch(x))
+    with pytest.raises(ValueError, match="must be a list"):
+        CRFLoss(tag_weights={1: 10})
+    model.compile("sgd", CRFLoss())
+    with pytest.warns(UserWarning, match="tag_weights"):
+        model.fit(x, y, class_weight={0: 1, 1: 10}, verbose=0)
+
+
+def test_the_loss_of_confident_chains_survives_rounded_products(monkeypatch):
+    scores = 40 * normal(32, 100, 4)
+    chains = scored(scores)
+    tags = numpy(CRFDecoder()(chains))
+    exact = numpy(CRFLoss(reduction=None)(tags, chains))
+
+    def rounded(product):  # float16 has the ten mantissa bits of TF32
+        def cut(one):
+            cast = keras.ops.cast
+            return one if isinstance(one, str) else cast(cast(one, "float16"), "float32")
+
+        return lambda *arguments: product(*map(cut, arguments))
+
+    for name in ("matmul", "einsum"):
+        monkeypatch.setattr(keras.ops, name, rounded(getattr(keras.ops, name)))
+    losses = numpy(CRFLoss(reduction=None)(tags, chains))
+    assert losses.min() >= 0
+    assert_allclose(losses, exact, atol=1e-6)
+    sure = scored(1e3 * np.eye(4, dtype="float32")[tags] + scores)
+    assert numpy(CRFLoss(reduction=None)(tags, sure)).min() >= 0

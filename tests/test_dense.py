@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from helpers import BACKEND, ENCODERS, make_encoder, normal, numpy, scramble, wrap
 from numpy.testing import assert_allclose
-from scipy import sparse, special
+from scipy import optimize, sparse, special
 
 import cen
 from cen.constraints import AtomConstraint
@@ -237,3 +237,50 @@ def test_sparse_atoms_find_the_true_attributes():
 def test_mistakes_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_sparsemax_is_the_projection_onto_the_simplex():
+    logits = (normal(50, 5) * np.geomspace(0.1, 30, 50)[:, None]).astype("float32")
+    logits[0], logits[1, :2] = 0, 3  # ties
+    encoder = DictionaryEncoder(5, attention="sparsemax")
+    encoder.build((None, 5))
+    encoder.kernel.assign(4 * np.eye(5))
+    for row, shares in zip(logits, numpy(encoder(logits)), strict=True):
+        excess = lambda level, row=row: np.maximum(row - level, 0).sum() - 1  # noqa: E731
+        level = optimize.brentq(excess, row.min() - 2, row.max())
+        assert_allclose(shares, np.maximum(row - level, 0), atol=1e-5)
+    assert np.isnan(numpy(encoder(logits * np.nan))).all()
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="XLA lacks only TensorFlow's sparse product")
+@pytest.mark.parametrize("is_symbolic", [True, False])
+def test_sparse_attributes_train_where_auto_turns_xla_on(is_symbolic, monkeypatch):
+    import tensorflow as tf
+
+    class Wrapped(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.head = ContextualDense(1)
+
+        def call(self, inputs):
+            return self.head(inputs[1], context=inputs[0])
+
+    gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda *_: [gpu])
+    inputs, model = [keras.Input((2,)), keras.Input((5,), sparse=True)], Wrapped()
+    model = keras.Model(inputs, model.call(inputs)) if is_symbolic else model
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    assert model.jit_compile != is_symbolic
+    data = [normal(8, 2), sparse.csr_array(np.eye(8, 5, dtype="float32"))]
+    losses = model.fit(data, np.ones(8), epochs=2, verbose=0).history["loss"]
+    assert losses[1] < losses[0]
+
+
+@pytest.mark.skipif(BACKEND != "jax", reason="only JAX sets the precision of single products")
+def test_products_ask_for_full_precision():
+    import jax
+
+    layer = ContextualDense(2)
+    layer(normal(3, 4))
+    program = str(jax.make_jaxpr(layer)(normal(3, 4)))
+    assert program.count("precision=(Precision.HIGHEST") == program.count("dot_general") > 0

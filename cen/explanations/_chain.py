@@ -60,19 +60,43 @@ def viterbi(scores: Tensor, transitions: Tensor, mask: Tensor | None = None) -> 
     They are -1 on padding, and in a row whose paths are all forbidden or whose scores hold NaN.
     """
     scores, transitions, mask = _prepare(scores, transitions, mask)
-    best, shifts = _sweep(scores, transitions, mask, lambda values: ops.max(values, axis=1))
+    fast = _backend.loop_ops()
+    best, shifts = _sweep(scores, transitions, mask, lambda values: fast.max(values, axis=1))
+    every_tag = ops.arange(scores.shape[-1], dtype="int32")
 
     def step(following: Tensor, inputs: tuple[Tensor, Tensor]) -> Tensor:
         message, real = inputs
-        onward = _one_hot(following, scores.shape[-1], scores.dtype)  # all zero at the last step
-        totals = message + ops.sum(transitions * onward[:, None, :], axis=2)
-        return ops.where(real, ops.cast(ops.argmax(totals, axis=1), "int32"), following)
+        onward = fast.equal(following[:, None, None], every_tag)  # all False at the last step
+        totals = message + fast.sum(fast.where(onward, transitions, 0.0), axis=2)
+        return fast.where(real, fast.cast(fast.argmax(totals, axis=1), "int32"), following)
 
     none = ops.zeros_like(mask[:, 0], dtype="int32") - 1
     tags = _backend.accumulate(step, none, (best, ops.transpose(mask)), reverse=True)
     # Checked apart, because a maximum may swallow NaN.
     has_nan = ops.any(ops.isnan(scores), axis=(1, 2)) | ops.any(ops.isnan(transitions), axis=(1, 2))
     return ops.where(_live_steps(shifts, mask) & ~has_nan[:, None], ops.transpose(tags), -1)
+
+
+def step_log_probabilities(
+    scores: Tensor, transitions: Tensor, tags: Tensor, mask: Tensor
+) -> Tensor:
+    """(rows, steps): log p(tag, given the tags before it). They sum to the path's log-probability.
+
+    Padding gives zero. Tags must be in range.
+    """
+    scores, transitions, mask = _prepare(scores, transitions, mask)
+    ahead, _ = _sweep(scores, ops.swapaxes(transitions, 1, 2), mask, _log_sum_exp, reverse=True)
+    chosen = _one_hot(ops.where(mask, ops.cast(tags, "float32"), -1.0), scores.shape[-1], "bool")
+
+    def step(last: Tensor, inputs: tuple[Tensor, Tensor]) -> Tensor:
+        return _backend.loop_ops().where(inputs[1], inputs[0], last)
+
+    inputs = ops.swapaxes(chosen, 0, 1), ops.transpose(mask)[..., None]
+    latest = _backend.accumulate(step, ops.zeros_like(chosen[:, 0]), inputs, reverse=False)
+    previous = ops.concatenate([ops.zeros_like(latest[:1]), latest[:-1]], axis=0)
+    arriving = ops.sum(ops.where(previous[..., None], transitions, 0.0), axis=2)
+    logs = ops.swapaxes(ops.log_softmax(ahead + arriving), 0, 1)
+    return ops.sum(ops.where(chosen, logs, 0.0), axis=-1)
 
 
 def path_counts(tags: Tensor, mask: Tensor, size: int, dtype: str) -> tuple[Tensor, Tensor]:
@@ -112,13 +136,14 @@ def _sweep(
     Each message is shifted to a maximum of zero, which keeps long chains precise. Returns the
     messages, (steps, rows, tags), and the shifts, (steps, rows). Padding repeats the last message.
     """
+    fast = _backend.loop_ops()
 
     def step(carry: tuple[Tensor, Tensor], inputs: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
         previous, (own, real, is_first) = carry[0], inputs
-        message = own + ops.where(is_first, 0.0, combine(previous[:, :, None] + transitions))
-        shift = ops.stop_gradient(ops.max(message, axis=1, keepdims=True))
-        message = ops.maximum(message - shift, FORBIDDEN)
-        return ops.where(real, message, previous), ops.where(real, shift, 0.0)
+        message = own + fast.where(is_first, 0.0, combine(previous[:, :, None] + transitions))
+        shift = fast.max(fast.stop_gradient(message), axis=1, keepdims=True)
+        message = fast.maximum(message - shift, FORBIDDEN)
+        return fast.where(real, message, previous), fast.where(real, shift, 0.0)
 
     start = ops.zeros_like(scores[:, 0])
     first = end_steps(mask)[reverse]
@@ -129,8 +154,9 @@ def _sweep(
 
 def _log_sum_exp(values: Tensor) -> Tensor:
     """Over axis 1. Values are finite here, so this skips the guards of `ops.logsumexp`."""
-    top = ops.stop_gradient(ops.max(values, axis=1, keepdims=True))
-    return ops.log(ops.sum(ops.exp(values - top), axis=1)) + top[:, 0]
+    fast = _backend.loop_ops()
+    top = fast.max(fast.stop_gradient(values), axis=1, keepdims=True)
+    return fast.log(fast.sum(fast.exp(values - top), axis=1)) + top[:, 0]
 
 
 def _one_hot(tags: Tensor, size: int, dtype: str) -> Tensor:

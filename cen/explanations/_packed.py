@@ -84,14 +84,29 @@ class Chains(NamedTuple):
         joint, valid = self._joint(tags[:, None])
         return ops.where(valid, joint[:, 0], np.nan)
 
-    def negative_log_likelihood(self, labels: Tensor) -> Tensor:
+    def negative_log_likelihood(self, labels: Tensor, tag_weights: Tensor = None) -> Tensor:
         """(rows,). Bad labels raise an error where the back end can, and give NaN elsewhere."""
-        joint, valid = self._joint(self.as_tags(labels)[:, None])
+        tags = self.as_tags(labels)
+        joint, valid = self._joint(tags[:, None])
         loss = -ops.logsumexp(joint[:, 0], axis=1)
         allowed = ~(loss > -_chain.FORBIDDEN / 2)
         _backend.require(ops.all(valid), _BAD_TAGS)
         _backend.require(ops.all(allowed), _FORBIDDEN_PATH)
+        if tag_weights is not None:
+            known = ops.clip(ops.cast(tags, "int32"), 0, self.scores.shape[-1] - 1)
+            loss = -ops.sum(ops.take(tag_weights, known) * self._step_terms(tags), axis=1)
+        loss = ops.where(loss < 0, 0.0, loss)  # a difference of two large sums can round below zero
         return ops.where(valid[:, 0] & allowed, loss, np.nan)
+
+    def _step_terms(self, tags: Tensor) -> Tensor:
+        """(rows, steps): log p(tag, given the tags before it)."""
+        repeated = _repeat_rows(tags, self.scores.shape[2])
+        terms = self._each(
+            lambda scores, moves, mask: _chain.step_log_probabilities(scores, moves, repeated, mask)
+        )
+        # The earlier tags also say which expert is at work.
+        earlier = ops.cumsum(terms, axis=2) - terms + self.log_gate[..., None]
+        return ops.logsumexp(ops.log_softmax(earlier, axis=1) + terms, axis=1)
 
     def as_tags(self, labels: Tensor) -> Tensor:
         """Checks the labels' shape, and returns them as (rows, steps)."""
@@ -111,8 +126,9 @@ class Chains(NamedTuple):
         chosen, moves = _chain.path_counts(_merge_rows(paths), mask, size, self.scores.dtype)
         valid = _split_rows(_chain.has_valid_tags(chosen, mask), count)
         chosen, moves = _split_rows(chosen, count), _split_rows(moves, count)
-        totals = ops.einsum("bptu,bteu->bpe", chosen, self.scores)
-        totals = totals + ops.einsum("bpuv,beuv->bpe", moves, self.transitions)
+        # Not matrix products, whose operands accelerators round while the partition's stay whole.
+        totals = ops.sum(chosen[:, :, :, None] * self.scores[:, None], axis=(2, 4))
+        totals = totals + ops.sum(moves[:, :, None] * self.transitions[:, None], axis=(3, 4))
         partition = self._each(_chain.log_partition)
         partition = ops.where(partition == -np.inf, 0.0, partition)  # no path is allowed anyway
         return totals + (self.log_gate - partition)[:, None], valid

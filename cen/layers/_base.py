@@ -231,22 +231,29 @@ class ContextualLayer(keras.layers.Layer):
             if one is not None and len(one.shape) == rank - 1:
                 real = ops.cast(one, "bool") if real is None else ops.logical_and(real, one)
 
-        state = self._encode(attributes, context, real, bool(training))
-        _recording.record(self, state)
-        scores = self._scores(state)
-        if self.explanation_regularizer is not None:
-            self._penalise(self._explanation_penalty(state))
-        if training:
-            for regularizer in self.entropy_regularizer:
-                self._penalise(_entropy.penalty(regularizer, self, state, scores))
-        return self._predict(scores, state)
+        with _backend.full_precision():
+            state = self._encode(attributes, context, real, bool(training))
+            _recording.record(self, state)
+            scores = self._scores(state)
+            if self.explanation_regularizer is not None:
+                self._penalise(self._explanation_penalty(state))
+            if training:
+                for regularizer in self.entropy_regularizer:
+                    self._penalise(_entropy.penalty(regularizer, self, state, scores))
+            return self._predict(scores, state)
+
+    def symbolic_call(self, *args: Any, **kwargs: Any) -> Any:
+        attributes = args[0] if args else kwargs.get("attributes")
+        if getattr(attributes, "sparse", False) and not _backend.compiles_sparse_products():
+            self.supports_jit = False  # so that `jit_compile="auto"` leaves XLA off
+        return super().symbolic_call(*args, **kwargs)
 
     def _encode(
         self, attributes: Tensor, context: Tensor, real: Tensor | None, training: bool
     ) -> Pass:
         if len(attributes.shape) == 3:  # sparse products exist for matrices only
             attributes = _backend.densify(attributes)
-        attributes = ops.cast(attributes, self.dtype)
+        attributes = ops.cast(_backend.ready_for_products(attributes), self.dtype)
         context = ops.cast(_backend.densify(context), self.dtype)
         features, real_codes = context, real
         if len(context.shape) < len(attributes.shape):

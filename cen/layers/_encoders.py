@@ -146,6 +146,19 @@ def _imbalance(attention: Tensor, real: Tensor | None) -> Tensor:
     return (size * overlap - pairs) / ops.maximum(pairs, 1.0)
 
 
+def _sparsemax(logits: Tensor) -> Tensor:
+    """The nearest point of the simplex. Before Keras 3.16, `ops.sparsemax` misses it."""
+    logits = logits - ops.stop_gradient(ops.max(logits, axis=-1, keepdims=True))
+    descending = -ops.sort(-ops.stop_gradient(logits), axis=-1)
+    sizes = ops.arange(1, logits.shape[-1] + 1, dtype=logits.dtype)
+    level = ops.max((ops.cumsum(descending, axis=-1) - 1) / sizes, axis=-1, keepdims=True)
+    support = ops.cast(logits > level, logits.dtype)
+    # The same level again, now as a differentiable function of the logits in the support.
+    total, count = (ops.sum(one, axis=-1, keepdims=True) for one in (logits * support, support))
+    shares = logits - (total - 1) / count
+    return ops.where(shares < 0, 0.0, shares)  # unlike a ReLU, this keeps NaN
+
+
 @keras.saving.register_keras_serializable(package="cen")
 class DictionaryEncoder(_AttentionEncoder):
     """Builds each row's weights as an attention-weighted average of a few shared atoms.
@@ -186,9 +199,8 @@ class DictionaryEncoder(_AttentionEncoder):
         if self.attention == "softmax":
             return Encoding(ops.softmax(logits))
         # Sparsemax is far steeper than softmax, and an atom outside every row's support gets no
-        # gradient, so it starts from flatter logits. Subtracting the maximum avoids overflow.
-        logits = logits / 4
-        return Encoding(ops.sparsemax(logits - ops.max(logits, axis=-1, keepdims=True)))
+        # gradient, so it starts from flatter logits.
+        return Encoding(_sparsemax(logits / 4))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "num_atoms": self.num_atoms, "attention": self.attention}

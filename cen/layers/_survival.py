@@ -28,7 +28,8 @@ class ContextualSurvival(ContextualLayer):
         time_grid: The intervals' right edges, from `cen.survival.make_time_grid`.
         encoder: As in `ContextualDense`. A mixture needs one context for each row.
         smoothness: The penalty on squared differences between neighbouring intervals' weights,
-            averaged over rows: C2 in Eq. 7.21. For C1, pass `explanation_regularizer=L2(C1)`.
+            averaged over rows: C2 of Eq. 7.21, divided by the number of training rows. For C1, pass
+            `explanation_regularizer=L2(C1 / rows)`.
         time_unit: A word such as "days", for the explanations' labels.
         **kwargs: `use_bias`, the initialisers, the regularisers and `kernel_constraint`, as in
             `ContextualDense`.
@@ -105,6 +106,7 @@ class ContextualSurvival(ContextualLayer):
                 "`start_from_baseline` needs a built layer with `use_bias=True`. Call the layer on "
                 "its inputs first."
             )
+        _data.check_units(time, event, self.time_grid)
         scores = _data.baseline_scores(time, event, self.time_grid)
         bias = np.zeros((self.encoder._num_codes, 1 if self._per_interval else len(scores)))
         if self.interval_bias is not None:
