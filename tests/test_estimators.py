@@ -1,5 +1,4 @@
 import gc
-import io
 import pickle
 import random
 
@@ -7,7 +6,9 @@ import joblib
 import keras
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import sklearn
 from helpers import normal, run_python
 from scipy import optimize, special
 from sklearn.base import clone
@@ -18,35 +19,11 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from sksurv import metrics
 from sksurv.util import Surv
+from tables import SMALL, outcomes, patients
 
 import cen
 from cen import _global_fit
 from cen.estimators import CENClassifier, CENRegressor, CENSurvival
-
-SMALL = {"n_estimators": 2, "max_epochs": 2, "hidden_units": (8,), "random_state": 0}
-
-
-def patients(rows=400, seed=0):
-    """The dose helps in the north and harms in the south."""
-    rng = np.random.default_rng(seed)
-    table = pd.DataFrame(
-        {
-            "age": rng.normal(60, 10, rows).round(1),
-            "dose": rng.normal(500, 100, rows).round(2),
-            "site": rng.choice(["north", "south"], rows),
-            "smoker": rng.random(rows) < 0.3,
-            "lab": np.where(rng.random(rows) < 0.2, np.nan, rng.normal(size=rows).round(3)),
-        },
-        index=[f"p{i}" for i in range(rows)],
-    )
-    slope = np.where(table["site"] == "north", -0.02, 0.02)
-    score = 0.1 * (table["age"] - 60) + slope * (table["dose"] - 500) + table["lab"].isna()
-    return table, score + rng.normal(0, 0.3, rows)
-
-
-def outcomes(score):
-    time = np.random.default_rng(1).exponential(10 * np.exp(-score / 2)).round(2) + 0.01
-    return pd.DataFrame({"days": np.minimum(time, 30), "died": time < 30}, score.index)
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +46,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.table
 def test_explanations_are_exact_and_in_the_users_terms(regressor):
     table, _ = patients(200, seed=1)
     explanation = regressor.explain(table)
@@ -230,6 +208,7 @@ def test_a_level_with_two_spellings_is_pointed_out(spelling):
     assert "home" not in str(caught[0].message)
 
 
+@pytest.mark.table
 def test_text_in_a_target_is_reported_under_its_name():
     with pytest.raises(ValueError, match=r"'cost' should hold numbers.*'1,5'"):
         CENRegressor(**SMALL).fit(normal(3, 2), pd.Series(["1,5", "2,0", "3,1"], name="cost"))
@@ -254,6 +233,7 @@ def test_sample_and_class_weights():
     assert balanced.predict_proba([[1]])[0, 1] == pytest.approx(0.5, abs=0.01)
 
 
+@pytest.mark.table
 def test_columns_are_matched_by_name(regressor):
     table = patients(10)[0]
     shuffled = table[table.columns[::-1]].assign(extra=1)
@@ -262,71 +242,13 @@ def test_columns_are_matched_by_name(regressor):
         regressor.predict(table.drop(columns="dose"))
 
 
+@pytest.mark.table
 def test_unseen_values_contribute_zero_with_one_warning(regressor):
     table = patients(10)[0].assign(site="green", age=np.nan)
     with pytest.warns(UserWarning, match="'age' has a missing value; 'site' has 'green'") as caught:
         explanation = regressor.explain(table)
     assert len(caught) == 1
     assert not explanation.contributions[:, [0, 2]].any()
-
-
-def through_csv(table, write=None, read=None, edit=lambda text: text):
-    return pd.read_csv(io.StringIO(edit(table.to_csv(index=False, **write or {}))), **read or {})
-
-
-@pytest.mark.parametrize(
-    "convert",
-    [
-        lambda t: t.convert_dtypes(),
-        lambda t: t.convert_dtypes(dtype_backend="pyarrow"),
-        lambda t: t.astype({"site": "category"}),
-        lambda t: t.astype(object),
-        lambda t: t.to_numpy(),
-        lambda t: t.to_numpy().tolist(),
-        lambda t: t.set_index([np.zeros(len(t)), t.index]),
-        lambda t: through_csv(t, {"sep": ";", "decimal": ","}, {"sep": ";", "decimal": ","}),
-        lambda t: t.assign(site=" " + t["site"], smoker=t["smoker"].map(" {} ".format)).add_prefix(
-            " "
-        ),
-    ],
-)
-def test_other_forms_of_a_table_give_the_same_fit(convert):
-    table, score = patients(45)
-    expected = CENRegressor(**SMALL).fit(table, score).predict(table)
-    model = CENRegressor(**SMALL).fit(convert(table), score.to_numpy())
-    np.testing.assert_allclose(model.predict(convert(table)), expected, atol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("convert", "message"),
-    [
-        (lambda t: t.assign(lab=np.nan), "'lab' has only missing"),
-        (lambda t: t.assign(name=t.index), "'name'.*identifier"),
-        (lambda t: t.assign(day=pd.Timestamp("2020-01-01")), "'day' holds dates"),
-        (lambda t: t.assign(day="31.01.2020"), "'day' holds dates"),
-        (lambda t: t.astype({"age": str}), "'age' should hold numbers"),
-        (lambda t: t.assign(lab=t["lab"].astype(object).fillna("?")), r"'lab'.*'\?'"),
-        (lambda t: through_csv(t, {"sep": ";", "decimal": ","}, {"sep": ";"}), "'age'.*decimal="),
-        (lambda t: through_csv(t, {"sep": ";"}), "another separator"),
-        (lambda t: through_csv(t.reset_index(names="")), "no header"),
-        (lambda t: t.assign(age=np.inf), "'age' holds infinity"),
-        (lambda t: t.rename(columns={"lab": "age"}), "must not repeat"),
-        (lambda t: t.iloc[1:], "44 and 45"),
-    ],
-)
-def test_tables_that_could_be_misread_are_refused(convert, message):
-    table, score = patients(45)
-    with pytest.raises(ValueError, match=message):
-        CENRegressor(**SMALL).fit(convert(table), score)
-
-
-def test_constant_columns_counters_and_many_levels():
-    table, score = patients(300)
-    table = table.assign(one=3.3, town=[f"t{i % 90}" for i in range(300)], number=range(300))
-    with pytest.warns(UserWarning, match="'number' counts up"):
-        model = CENRegressor(**SMALL).fit(table, score)
-    assert not model.explain(table).weights[:, 5].any()
-    assert model.model_inputs(table)[1].shape[1] == 7 + 1 + 50 + 1
 
 
 @pytest.mark.parametrize(
@@ -347,6 +269,7 @@ def test_a_failed_fit_keeps_the_old_model(regressor, options, message):
     np.testing.assert_array_equal(model.predict(table), regressor.predict(table))
 
 
+@pytest.mark.table
 def test_every_form_of_survival_target_gives_the_same_fit():
     table, score = patients(45)
     frame = outcomes(score)
@@ -354,6 +277,8 @@ def test_every_form_of_survival_target_gives_the_same_fit():
         frame,
         frame[["died", "days"]].astype({"died": int}),
         frame.to_records(index=False),
+        pl.from_pandas(frame),
+        pl.from_pandas(frame.astype({"died": int})),
         Surv.from_dataframe("died", "days", frame),
         cen.survival.make_targets(time=frame["days"], event=frame["died"]),
     ]
@@ -411,6 +336,7 @@ def test_a_pipeline_opens_in_a_new_process_and_holds_no_rows(regressor, tmp_path
     assert sizes[1] - sizes[0] < 50
 
 
+@pytest.mark.table
 def test_the_analyses_take_an_estimator(regressor, tmp_path):
     table, score = patients(300, seed=4)
     diagnosis = cen.analysis.diagnose(regressor, table, score)
@@ -427,6 +353,7 @@ def test_the_analyses_take_an_estimator(regressor, tmp_path):
     assert "Row p0" in page.read_text()
 
 
+@pytest.mark.table
 def test_lime_on_an_estimator_as_a_black_box():
     table = pd.DataFrame(normal(45, 2) * [1, 50] + 7, columns=["a", "b"])
     model = CENRegressor().fit(table, 2 * table["a"] + 0.1 * table["b"])
@@ -435,6 +362,7 @@ def test_lime_on_an_estimator_as_a_black_box():
     np.testing.assert_allclose(result.lime.scores, result.cen.scores, atol=1e-6)
 
 
+@pytest.mark.table
 def test_likely_slips_get_a_warning(regressor):
     table, score = patients(45)
     wild = np.arange(45) == 5
@@ -455,6 +383,7 @@ def test_likely_slips_get_a_warning(regressor):
             call(CENRegressor())
 
 
+@pytest.mark.table
 def test_target_columns_are_matched_by_name_and_labels_keep_their_kind():
     table, score = patients(45)
     both = pd.DataFrame({"a": score, "b": 100 - score})
@@ -472,3 +401,35 @@ def test_target_columns_are_matched_by_name_and_labels_keep_their_kind():
         assert classifier.score(table, y) == np.mean(
             classifier.predict(table).astype(str) == y.astype(str)
         )
+
+
+def test_balanced_class_weights_count_the_sample_weights():
+    y = np.arange(40) % 2
+    model = CENClassifier(class_weight="balanced").fit(np.ones((40, 1)), y, np.where(y, 1, 9))
+    np.testing.assert_allclose(model.predict_proba([[1]]), 0.5, atol=0.01)
+
+
+def test_a_time_grid_in_another_unit_is_caught():
+    table, score = patients(45)
+    y = outcomes(score)
+    with pytest.raises(ValueError, match="same unit"):
+        CENSurvival(time_grid=[1, 2, 5]).fit(table, y.assign(days=y["days"] + 30))
+    with pytest.warns(UserWarning, match="first interval.*same unit"):
+        CENSurvival(time_grid=[365, 730]).fit(table, y)
+    with pytest.warns(UserWarning, match="Only 1 of the events"):
+        CENSurvival(time_grid=[y["days"].min() + 1e-3]).fit(table, y)
+
+
+def test_survival_follows_its_neighbours_conventions():
+    x = normal(48, 2)
+    y = Surv.from_arrays(np.ones(48, bool), np.exp(-2 * x[:, 0]))
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), CENSurvival(time_grid=4)).fit(x, y)
+        assert pipeline.score(x, y) > 0.8
+    model = pipeline[-1]
+    expected = model.predict_survival_function(x, model.unique_times_)
+    np.testing.assert_array_equal(model.predict_survival_function(x, return_array=True), expected)
+    np.testing.assert_array_equal(model.predict_survival_function(x, True), expected)
+    curve = model.predict_survival_function(x, False)[3]
+    np.testing.assert_allclose([curve.x, curve.y], [model.time_grid_, expected[3]])
+    assert model.score(x, y, np.arange(48) < 20) == pytest.approx(model.score(x[:20], y[:20]))

@@ -17,6 +17,7 @@ FLOORS = {
     "_memory": 0,
     "_progress": 0,
     "_types": 0,
+    "_table": 1,
     "constraints": 1,
     "explanations": 1,
     "regularizers": 1,

@@ -1,10 +1,12 @@
 """`cen.survival`, against scikit-survival, closed forms and brute force."""
 
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+from lifelines import AalenAdditiveFitter
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from sksurv import metrics
@@ -13,6 +15,7 @@ from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
 from cen import survival
+from cen.survival import _concordance
 
 GRID, PREDICTION = [10, 20], np.log([[0.1, 0.3, 0.6]])
 
@@ -182,4 +185,101 @@ def test_cox_equals_scikit_survival_and_one_table_ranks_the_models():
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "lifelines", None)
     with pytest.raises(ImportError, match=r"\[survival\]"):
-        survival.concordance_index([1, 2], [1, 1], [2, 1])
+        survival.brier_score(PREDICTION, GRID, 5, time=[9], event=[1])
+
+
+def crossing(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    time = rng.exponential(5, rows).round(seed % 3)
+    curves = special.log_softmax(rng.normal(size=(rows, 5)), axis=1)
+    return curves[rng.integers(rows // 2, size=rows)], time, rng.random(rows) < 0.7
+
+
+@pytest.mark.parametrize(("rows", "seed"), [(40, 0), (900, 1), (2500, 2), (2500, 3)])
+def test_both_concordances_equal_the_list_of_all_pairs(rows, seed, monkeypatch):
+    (predictions, time, event), grid = crossing(rows, seed), [1, 3, 6, 12]
+    outlives = (time > time[:, None]) | ((time == time[:, None]) & ~event)
+    curves = survival.survival_function(predictions, grid, time).T
+    agrees = (1 + np.sign(curves - np.diag(curves)[:, None])) / 2
+    expected = agrees[outlives & (event & (time <= 12))[:, None]].mean()
+    found = survival.time_dependent_concordance(predictions, grid, time=time, event=event)
+    assert found == pytest.approx(expected, abs=1e-9)
+    monkeypatch.setattr(_concordance, "_MAX_COMPARED", 16)  # as if the rows were 128 times as many
+    sampled = survival.time_dependent_concordance(predictions, grid, time=time, event=event)
+    assert sampled == pytest.approx(expected, abs=2e-3)
+
+    risk, weights = predictions[:, 0].round(1), np.random.default_rng(0).random(rows)
+    pairs = np.outer(weights * event, weights) * outlives
+    expected = np.average((1 + np.sign(risk[:, None] - risk)) / 2, weights=pairs)
+    assert _concordance.harrell(time, event, risk, weights) == pytest.approx(expected)
+
+
+def test_concordance_interpolates_few_numbers_for_each_row(monkeypatch):
+    sizes, interpolate = [], _concordance.interpolate
+
+    def counted(knots, curves, times):
+        sizes.append(len(curves) * len(times))
+        return interpolate(knots, curves, times)
+
+    monkeypatch.setattr(_concordance, "interpolate", counted)
+    _, outcomes, grid, predictions = simulate(0, rows=10_000)
+    survival.time_dependent_concordance(predictions, grid, **outcomes)
+    assert sum(sizes) < 400 * 10_000
+
+
+def test_the_cox_baseline_needs_no_table_of_rows_by_times():
+    attributes, outcomes, grid, _ = simulate(0, rows=3000)
+    survival.baseline_predictions("cox", attributes[:50], attributes, grid, **head(outcomes, 50))
+    tracemalloc.start()
+    survival.baseline_predictions("cox", attributes, attributes, grid, **outcomes)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3000 * 3000
+
+
+def head(outcomes, rows):
+    return {name: values[:rows] for name, values in outcomes.items()}
+
+
+def test_aalen_on_noise_is_close_to_kaplan_meier():
+    rng = np.random.default_rng(0)
+    x, time = rng.standard_normal((100, 3)), rng.exponential(size=100)
+    grid = np.quantile(time, [0.5, 0.75, 0.9])
+    predictions = survival.baseline_predictions("aalen", x, x, grid, time=time, event=time > 0)
+    curves = survival.survival_function(predictions, grid, grid)
+    assert_allclose(np.median(curves, axis=0), [0.5, 0.25, 0.1], atol=0.02)
+
+
+def test_aalen_equals_lifelines_without_penalty_or_censoring():
+    x, outcomes, _, _ = simulate(0)
+    time = outcomes["time"]
+    fit = AalenAdditiveFitter().fit(pd.DataFrame(x).add_prefix("x").assign(time=time), "time")
+    hazards = fit.predict_cumulative_hazard(pd.DataFrame(0.2 * x).add_prefix("x")).iloc[[99, 199]]
+    grid = [*hazards.index, time.max()]
+    with pytest.warns(UserWarning, match="fit ends at time"):
+        predictions = survival.baseline_predictions(
+            "aalen", x, 0.2 * x, grid, time=time, event=time > 0, penalizer=0
+        )
+    assert_allclose(survival.survival_function(predictions, grid, grid[:2]), np.exp(-hazards.T))
+
+
+@pytest.mark.parametrize("method", ["cox", "aalen"])
+def test_baselines_take_the_estimators_tables(method):
+    x, outcomes, grid, _ = simulate(0)
+    table = pd.DataFrame({"a": x[:, 0], "ward": np.where(x[:, 1] > 0.5, "east", "west")})
+    by_hand = np.c_[x[:, 0], x[:, 1] > 0.5]
+    found, expected = (
+        survival.baseline_predictions(method, one, one[:9], grid, **outcomes)
+        for one in (table, by_hand)
+    )
+    assert_allclose(np.exp(found), np.exp(expected), atol=1e-6)
+    table.loc[::7, "a"] = np.nan
+    assert np.isfinite(survival.baseline_predictions(method, table, table, grid, **outcomes)).all()
+
+
+def test_the_brier_score_on_the_last_day_of_follow_up():
+    outcomes = {"time": [5, 15, 20, 20], "event": [1, 1, 0, 0]}
+    score = survival.brier_score(np.repeat(PREDICTION, 4, axis=0), GRID, 20, **outcomes)
+    assert score == pytest.approx((2 * 0.6**2 + 2 * 0.4**2) / 4)
+    with pytest.raises(ValueError, match="not True or False"):
+        survival.survival_function(PREDICTION, GRID, True)

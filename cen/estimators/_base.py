@@ -13,16 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 from cen import _checks
 from cen._explain.names import row_labels
 from cen._global_fit import Problem
+from cen._table import reading
+from cen._table.columns import Categorical, Columns, Encoded, Numeric
 from cen._types import Array
-from cen.estimators import _options, _reading
-from cen.estimators._columns import Categorical, Columns, Encoded, Numeric
+from cen.estimators import _options
 from cen.estimators._ensemble import Ensemble
 from cen.estimators._network import private_seed
 from cen.estimators._training import Settings, Trainer
 from cen.explanations._explanation import Explanation
 from cen.explanations._table_parts import TableParts
 
-_FORMAT = 1
+_FORMAT = 2
 _NOTES = {
     "weights": None,
     "bias": (
@@ -94,7 +95,7 @@ class CENEstimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fits the model to a table. A fit that fails leaves the estimator as it was."""
-        table = _reading.as_frame(X, self)
+        table = reading.as_frame(X, self)
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -149,7 +150,7 @@ class CENEstimator(BaseEstimator):
 
     def _encode(self, X: Any) -> Encoded:
         check_is_fitted(self, "n_features_in_")
-        table, labels = _reading.as_frame(X, self), self._columns.labels
+        table, labels = reading.as_frame(X, self), self._columns.labels
         # A DataFrame is matched by label, unless it or the training table had only positions.
         if list(range(len(labels))) != labels and (
             hasattr(X, "columns") or hasattr(X, "to_pandas")
@@ -230,7 +231,7 @@ class CENEstimator(BaseEstimator):
                 "LIME can perturb a table for a black box only if every attribute column is numeric"
                 " and complete. Encode and impute the table first, or leave out `black_box`."
             )
-        table = _reading.as_frame(X, self).iloc[[row] * len(attributes)].reset_index(drop=True)
+        table = reading.as_frame(X, self).iloc[[row] * len(attributes)].reset_index(drop=True)
         means = [coder.mean for coder in described if isinstance(coder, Numeric)]
         table = table if hasattr(X, "columns") else table.set_axis(self._columns.labels, axis=1)
         table[self._columns.attributes] = attributes + means
@@ -261,8 +262,7 @@ class CENEstimator(BaseEstimator):
             )
         if "_columns" in state:
             coders = {
-                label: (Numeric if "mean" in fields else Categorical)(**fields)
-                for label, fields in state["_columns"]["coders"].items()
+                label: _load_coder(fields) for label, fields in state["_columns"]["coders"].items()
             }
             state["_columns"] = Columns(**state["_columns"] | {"coders": coders})
             state["_ensemble"] = Ensemble(**state["_ensemble"])
@@ -277,6 +277,14 @@ class Targets:
     fitted: dict[str, Any]  # the estimator's new attributes
     mean: Any = 0.0  # what was removed from a regression's targets
     scale: Any = 1.0
+
+
+def _load_coder(fields: dict[str, Any]) -> Numeric | Categorical:
+    if "mean" not in fields:
+        return Categorical(**fields)
+    # Format 1 holds no range. Ten standard deviations leave room for long tails and rare flags.
+    guess = fields["mean"] - 10 * fields["scale"], fields["mean"] + 10 * fields["scale"]
+    return Numeric(**dict(fields, usual=fields.get("usual", guess)))
 
 
 def _in_raw_units(ensemble: Ensemble, scales: Array, targets: Targets) -> Ensemble:

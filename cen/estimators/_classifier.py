@@ -83,7 +83,9 @@ class CENClassifier(ClassifierMixin, CENEstimator):
                 f"`class_weight` names {_checks.listing(self.class_weight)}, and the classes are "
                 f"{_checks.listing(classes)}."
             )
-        if self.class_weight is not None:
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            weights = weights * (indicators @ (1 / (weights @ indicators)))
+        elif self.class_weight is not None:
             seen = labels[weights > 0]
             weights = weights * (
                 indicators @ compute_class_weight(self.class_weight, classes=classes, y=seen)

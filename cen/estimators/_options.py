@@ -8,13 +8,13 @@ import pandas as pd
 
 from cen import _checks
 from cen._global_fit import Problem
+from cen._table.columns import Columns, Numeric, select
 from cen._types import Array
-from cen.estimators._columns import Columns, Numeric, select
 from cen.estimators._network import private_seed
 from cen.layers._encoders import Encoder, get_encoder
 
 
-def check_rows(table: pd.DataFrame, y: Any) -> None:
+def check_rows(table: pd.DataFrame | Array, y: Any) -> None:
     count = len(y) if hasattr(y, "__len__") else len(np.atleast_1d(np.asarray(y)))
     if count != len(table):
         raise ValueError(
@@ -48,7 +48,8 @@ def row_weights(sample_weight: Any, rows: int) -> Array:
         )
     if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
         raise ValueError("`sample_weight` must be finite, never negative, and not all zero.")
-    return weights
+    # Rows that count for nothing in the loss must not set the columns' means and scales either.
+    return np.where(weights < 1e-9 * weights.max(), 0, weights)
 
 
 def generator(random_state: Any) -> np.random.Generator:

@@ -8,8 +8,9 @@ from sklearn.base import RegressorMixin
 from sklearn.preprocessing import StandardScaler
 
 from cen._global_fit import Problem
+from cen._table import reading, wild
 from cen._types import Array
-from cen.estimators import _options, _reading
+from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
 
 
@@ -26,8 +27,8 @@ class CENRegressor(RegressorMixin, CENEstimator):
 
     def _read_targets(self, y: Any, weights: Array) -> Targets:
         values = _numbers(y)
-        for column in values[weights > 0].T:
-            _reading.warn_of_outlier(column, "The target y")
+        seen = values[weights > 0].T
+        wild.warn([wild.describe("The target y", one, wild.usual_range(one)) for one in seen])
         scaler = StandardScaler().fit(values[weights > 0])
         scaled = scaler.transform(values)
         names = (
@@ -74,7 +75,7 @@ def _numbers(y: Any) -> Array:
     _options.require_complete(y)
     table = pd.DataFrame(y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y))
     columns = [
-        _reading.read_numbers(column, label if isinstance(label, str) else "y")
+        reading.read_numbers(column, label if isinstance(label, str) else "y")
         for label, column in table.items()
     ]
     values = np.stack(columns, axis=1)

@@ -12,7 +12,7 @@ from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
 from cen.explanations._naming import default_outputs
 from cen.explanations._parts import log_softmax, sum_to_end
-from cen.survival import _data
+from cen.survival import _concordance, _data
 
 
 class CENSurvival(CENEstimator):
@@ -72,6 +72,7 @@ class CENSurvival(CENEstimator):
             grid = survival.make_time_grid(time[weights > 0], event[weights > 0], count)
         else:
             grid = _data.check_grid(self.time_grid)
+            _data.check_units(time[weights > 0], event[weights > 0], grid)
         problem = Problem("survival", _data.possible_outcomes(time, event, grid).astype(float))
         return Targets(
             problem=problem, for_keras=targets, row_weights=weights, fitted={"time_grid_": grid}
@@ -98,26 +99,53 @@ class CENSurvival(CENEstimator):
         """Returns a risk: minus the expected event-free time within the grid."""
         return -survival.restricted_mean_time(self.predict_log_proba(X), self.time_grid_)
 
-    def predict_survival_function(self, X: Any, times: Any = None) -> Array:
+    def predict_survival_function(
+        self, X: Any, times: Any = None, *, return_array: bool = False
+    ) -> Array:
         """Returns (rows, times): the probability of no event yet. Past the grid it stays flat.
 
-        Without `times` it returns one function of time for each row, as scikit-survival does.
+        Without `times` it follows scikit-survival: it returns one function of time for each row,
+        with `x` and `y`, or with `return_array` their values at `unique_times_`.
         """
+        if isinstance(times, bool | np.bool_):  # scikit-survival has `return_array` in this place
+            times, return_array = None, bool(times)
         predictions = self.predict_log_proba(X)
-        if times is not None:
-            return survival.survival_function(predictions, self.time_grid_, times)
-        return np.array([_Curve(row, self.time_grid_) for row in predictions])
+        if times is None and not return_array:
+            return np.array([_Curve(row, self.time_grid_) for row in predictions])
+        times = self.time_grid_ if times is None else times
+        return survival.survival_function(predictions, self.time_grid_, times)
 
-    def score(self, X: Any, y: Any) -> float:
-        """Returns Harrell's concordance index. Needs the `survival` extra."""
-        _options.check_order(X, y=y)
-        time, event = self._layer_targets(y).T
-        return survival.concordance_index(time, event, self.predict(X))
+    @property
+    def unique_times_(self) -> Array:
+        """`time_grid_`, under scikit-survival's name."""
+        return self.time_grid_
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Returns Harrell's concordance index. A pair counts with its two weights' product."""
+        _options.check_order(X, y=y, sample_weight=sample_weight)
+        time, event = _data.check_outcomes(*self._layer_targets(y).T)
+        risk = self.predict(X)
+        _options.check_rows(risk, time)
+        return _concordance.harrell(
+            time, event, risk, _options.row_weights(sample_weight, len(time))
+        )
 
 
 class _Curve:
     def __init__(self, prediction: Array, grid: Array) -> None:
         self._prediction, self._grid = prediction, grid
+
+    @property
+    def x(self) -> Array:
+        return self._grid.copy()
+
+    @property
+    def y(self) -> Array:
+        return np.asarray(self(self._grid))
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        return 0.0, float(self._grid[-1])
 
     def __call__(self, times: Any) -> Any:
         values = survival.survival_function(self._prediction[None], self._grid, times)

@@ -21,6 +21,8 @@ def survival_function(predictions: Any, time_grid: Any, times: Any) -> Array:
         times: One time or several, zero or more, in any order.
     """
     knots, curves = at_knots(predictions, time_grid)
+    if np.asarray(times).dtype == bool:
+        raise ValueError("`times` must be numbers, and not True or False.")
     times = as_numbers("times", times)
     if not (times >= 0).all():
         raise ValueError(f"`times` must be zero or more. Received: {_checks.listing(times)}")

@@ -60,6 +60,22 @@ def make_time_grid(
     return edges[np.append(np.diff(edges.astype("float32")) > 0, True)]
 
 
+def check_units(time: Any, event: Any, grid: Array) -> None:
+    """Catches a grid in years for times in days, and the reverse."""
+    time, event = check_outcomes(time, event)
+    ranges = (
+        f"The times run from {time.min():g} to {time.max():g}, and `time_grid` from {grid[0]:g} to "
+        f"{grid[-1]:g}. Check that both are in the same unit."
+    )
+    inside = np.sum(event & (time <= grid[-1]))
+    if not inside:
+        raise ValueError(f"No event falls within the grid, so there is nothing to learn. {ranges}")
+    if inside < 0.05 * event.sum():
+        warnings.warn(f"Only {inside} of the events fall within the grid. {ranges}", stacklevel=4)
+    elif len(grid) > 1 and time.max() <= grid[0]:
+        warnings.warn(f"All times fall in the grid's first interval. {ranges}", stacklevel=4)
+
+
 def baseline_scores(time: Any, event: Any, grid: Array) -> Array:
     """The interval scores of the life-table estimate, smoothed so that none is infinite."""
     time, event = check_outcomes(time, event)
@@ -96,7 +112,7 @@ def split_outcomes(y: Any) -> tuple[Any, Any]:
             "A survival target needs two fields, the time and the event. Pass a DataFrame of those "
             "two columns, or `cen.survival.make_targets(time=..., event=...)`."
         )
-    is_event = [y[name].dtype.kind == "b" for name in names]
+    is_event = [np.asarray(y[name]).dtype.kind == "b" or _kind(y[name]) == "b" for name in names]
     if sum(is_event) != 1:
         counts = [len(np.unique(as_numbers(str(name), y[name]))) for name in names]
         is_event = [count <= 3 and count < max(counts) for count in counts]  # 0, 1 and NaN
@@ -160,8 +176,7 @@ def check_outcomes(time: Any, event: Any) -> tuple[Array, Array]:
 def as_numbers(name: str, values: Any) -> Array:
     """A one-dimensional float array. A lone number or a single column will do."""
     array = np.asarray(values)
-    kind = getattr(getattr(values, "dtype", array.dtype), "kind", "O")
-    if kind in "mM":
+    if _kind(values) in "mM" or array.dtype.kind in "mM":
         raise ValueError(
             f"`{name}` holds dates or durations. Convert it to numbers in a unit of your choice, "
             "as in `(end - start) / np.timedelta64(1, 'D')`."
@@ -178,6 +193,11 @@ def as_numbers(name: str, values: Any) -> Array:
     if array.shape[1:] not in ((), (1,)):
         raise ValueError(f"`{name}` must be one-dimensional. Received shape {array.shape}")
     return array.reshape(-1)
+
+
+def _kind(values: Any) -> str:
+    """The kind of a pandas dtype, which NumPy would read as objects."""
+    return str(getattr(getattr(values, "dtype", None), "kind", "O"))
 
 
 def _refuse_rows(problem: str, bad: Array) -> None:

@@ -7,19 +7,17 @@ import numpy as np
 
 from cen import _checks
 from cen._types import Array
-from cen.survival import _curves
+from cen.survival import _concordance, _curves
 from cen.survival._data import as_numbers, check_grid, check_outcomes
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_NO_PAIRS = "No row has an event before another row's time, so concordance is undefined."
-
 
 def concordance_index(time: Any, event: Any, risk: Any) -> float:
     """Harrell's C: how often, of two rows, the one with the earlier event has the higher risk.
 
-    0.5 is chance, and ties in risk count half. Needs the `survival` extra.
+    0.5 is chance, and ties in risk count half.
 
     Args:
         time: As in `make_targets`.
@@ -33,29 +31,16 @@ def concordance_index(time: Any, event: Any, risk: Any) -> float:
             f"`risk` needs a number for each of the {len(time)} rows. Received {len(risk)} values, "
             f"{np.isnan(risk).sum()} of them NaN."
         )
-    try:
-        return float(lifelines().utils.concordance_index(time, -risk, event))
-    except ZeroDivisionError:
-        raise ValueError(_NO_PAIRS) from None
+    return _concordance.harrell(time, event, risk, np.ones(len(time)))
 
 
 def time_dependent_concordance(predictions: Any, time_grid: Any, *, time: Any, event: Any) -> float:
     """Antolini's C: compares two rows' curves at the earlier one's event, so curves may cross.
 
-    Events past the grid count as censored, and ties count half.
+    Events past the grid count as censored, and ties count half. Where more than 2,048 curves run
+    close to one row's, an even sample of them stands in. That moves the result by under 0.0001.
     """
-    knots, curves, time, event = _prepare(predictions, time_grid, time, event)
-    agreeing, pairs = 0.0, 0
-    for moment in np.unique(time[event & (time <= knots[-1])]):
-        survival = _curves.interpolate(knots, curves, np.array([moment]))[:, 0]
-        cases, others = survival[event & (time == moment)], survival[_outlives(time, event, moment)]
-        others.sort()
-        below = np.searchsorted(others, cases, "left") + np.searchsorted(others, cases, "right")
-        agreeing += float(np.sum(len(others) - below / 2))
-        pairs += len(cases) * len(others)
-    if not pairs:
-        raise ValueError(_NO_PAIRS)
-    return agreeing / pairs
+    return _concordance.antolini(*_prepare(predictions, time_grid, time, event))
 
 
 def brier_score(predictions: Any, time_grid: Any, times: Any, *, time: Any, event: Any) -> Array:
@@ -67,21 +52,22 @@ def brier_score(predictions: Any, time_grid: Any, times: Any, *, time: Any, even
     """
     knots, curves, time, event = _prepare(predictions, time_grid, time, event)
     times = _curves.within_grid("times", times, knots)
-    if (times >= time.max()).any():
+    if (times > time.max()).any():
         raise ValueError(
-            f"`times` must come before the end of follow-up, {time.max():g}. "
+            f"`times` must not pass the end of follow-up, {time.max():g}. "
             f"Received a time of {times.max():g}"
         )
     # On this clock each distinct time has two ticks: its events, then its censorings.
     distinct, rank = np.unique(time, return_inverse=True)
     fit = lifelines().KaplanMeierFitter().fit(2 * rank + 2 - event, ~event)
     before_own = fit.survival_function_at_times(2 * rank + 1).to_numpy()
-    at_times = fit.survival_function_at_times(
-        2 * np.searchsorted(distinct, times, "right")
-    ).to_numpy()
+    # On the last day no row lives longer, so those censored then stand for the survivors.
+    is_last = times == time.max()
+    ticks = 2 * np.searchsorted(distinct, times, "right") - is_last
+    at_times = fit.survival_function_at_times(ticks).to_numpy()
 
     survival = _curves.interpolate(knots, curves, times)
-    alive = time[:, None] > times
+    alive = (time[:, None] > times) | (is_last & _outlives(time, event, time.max())[:, None])
     errors = np.where(
         alive, (1 - survival) ** 2 / at_times, survival**2 * (event / before_own)[:, None]
     )

@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from cen import _checks
+from cen._table import reading, wild
 from cen._types import Array
-from cen.estimators import _reading
 
 MAX_LEVELS = 50
 _MAX_PIECES, _ROWS_PER_PIECE = 32, 1000
@@ -26,13 +26,13 @@ class Numeric:
     scale: float
     missing_share: float
     knots: Array  # of the context's piecewise-linear pieces
+    usual: tuple[float, float]  # the training values' range, without any wild ones
 
     @classmethod
     def fit(cls, name: str, values: Array) -> "Numeric":
         seen = values[~np.isnan(values)]
         if not len(seen):
             raise ValueError(f"The column {name!r} has only missing values. Drop it.")
-        _reading.warn_of_outlier(seen, f"The column {name!r}")
         distinct = np.unique(seen)
         if len(seen) >= 50 and len(distinct) == len(seen) and (np.diff(seen) == 1).all():
             warnings.warn(
@@ -51,10 +51,13 @@ class Numeric:
         ):  # of rows and of values, for columns that are mostly zero
             shares = np.linspace(0, 1, pieces // 2 + 1)
             knots = np.union1d(np.quantile(seen, shares), np.quantile(distinct, shares))
-        return cls(name, mean, float(scaler.scale_[0]), 1 - len(seen) / len(values), knots)
+        missing_share = 1 - len(seen) / len(values)
+        return cls(
+            name, mean, float(scaler.scale_[0]), missing_share, knots, wild.usual_range(seen)
+        )
 
     def read(self, column: pd.Series) -> Array:
-        return _reading.read_numbers(column, self.name)
+        return reading.read_numbers(column, self.name)
 
     @property
     def names(self) -> list[str]:
@@ -96,7 +99,7 @@ class Categorical:
             )
         if not len(levels):
             raise ValueError(f"The column {name!r} has only missing values. Drop it.")
-        _reading.warn_of_spellings(levels, name)
+        reading.warn_of_spellings(levels, name)
         rare = OneHotEncoder(max_categories=MAX_LEVELS).fit(codes[codes >= 0, None])
         pooled = rare.infrequent_categories_[0]
         pooled = levels[[] if pooled is None else pooled]
@@ -107,7 +110,7 @@ class Categorical:
         return cls(name, slots, names, np.bincount([slots[v] for v in values]) / len(values))
 
     def read(self, column: pd.Series) -> Array:
-        return _reading.read_levels(column, self.name)
+        return reading.read_levels(column, self.name)
 
     @property
     def scales(self) -> list[float]:
@@ -150,14 +153,14 @@ class Columns:
             select("attributes", attributes, labels),
         )
         used = list(dict.fromkeys([*context, *attributes]))
-        _reading.check_layout(table[used])
+        reading.check_layout(table[used])
         coders: dict[Any, Numeric | Categorical] = {}
         for label in used:
             name = f"column {label}" if isinstance(label, int) else str(label)
-            if _reading.is_numeric(table[label], name):
-                coders[label] = Numeric.fit(name, _reading.read_numbers(table[label], name))
+            if reading.is_numeric(table[label], name):
+                coders[label] = Numeric.fit(name, reading.read_numbers(table[label], name))
             else:
-                coders[label] = Categorical.fit(name, _reading.read_levels(table[label], name))
+                coders[label] = Categorical.fit(name, reading.read_levels(table[label], name))
         return cls(labels, coders, context, attributes)
 
     @property
@@ -185,6 +188,13 @@ class Columns:
                 "training average, and contributes zero.",
                 stacklevel=4,
             )
+        wild.warn(
+            [
+                wild.describe(f"The column {coder.name!r}", values[label], coder.usual)
+                for label, coder in self.coders.items()
+                if isinstance(coder, Numeric)
+            ]
+        )
         return Encoded(
             np.hstack([self.coders[label].context(values[label]) for label in self.context]),
             np.hstack([self.coders[label].attributes(values[label]) for label in self.attributes]),
@@ -201,7 +211,7 @@ def select(argument: str, chosen: Any, labels: list[Any]) -> list[Any]:
     if len(items) == len(labels) and all(isinstance(item, bool | np.bool_) for item in items):
         items = [label for label, keep in zip(labels, items, strict=True) if keep]
     result = []
-    for item in map(_reading.tidy, items):
+    for item in map(reading.tidy, items):
         if item in labels:
             result.append(labels[labels.index(item)])
         elif isinstance(item, int | np.integer) and -len(labels) <= item < len(labels):

@@ -81,6 +81,8 @@ def is_numeric(column: pd.Series, name: str) -> bool:
     looks_numeric = texts.map(lambda text: bool(_NUMBER.fullmatch(text))).to_numpy(bool)
     is_plain = pd.to_numeric(texts, errors="coerce").notna().to_numpy()
     # A few levels such as "1", "2" and ">2" are categories. Many are a column of numbers.
+    if len(texts) <= 6 and texts.map(lambda text: text[0] in "<>≤≥").any():
+        return False
     if looks_numeric.sum() > len(texts) / 2 and (looks_numeric.all() or len(texts) > 6):
         odd = texts[~looks_numeric] if not looks_numeric.all() else texts[~is_plain]
         raise _text_error(name, odd if len(odd) else texts)
@@ -108,21 +110,6 @@ def read_numbers(column: pd.Series, name: str) -> Array:
             f"{_checks.listing(np.flatnonzero(np.isinf(values)))}. Use NaN for a missing value."
         )
     return np.asarray(values)
-
-
-def warn_of_outlier(values: Array, subject: str) -> None:
-    """One wild value, often a code for "missing", flattens a linear model's view of the rest."""
-    if len(values) < 30 or len(np.unique(values)) < 4:
-        return
-    squares = np.square(values - np.median(values))
-    extreme = values == values[squares.argmax()]
-    if extreme.mean() < 0.05 and squares[extreme].sum() > 0.95 * squares.sum():
-        warnings.warn(
-            f"{subject} has the value {values[extreme][0]:g} in {extreme.sum()} of its rows, which "
-            "makes nearly all of its variance and will distort the weights. If it is an error or "
-            "a code, make it NaN; otherwise clip it or take logarithms.",
-            stacklevel=2,
-        )
 
 
 def read_levels(column: pd.Series, name: str) -> Array:

@@ -1,0 +1,1 @@
+"""Reads users' tables, and encodes their columns as numbers."""
