@@ -268,3 +268,34 @@ def test_probabilities_shifted_by_class_weights_still_show_skill():
     diagnosis = diagnose(fixed_dense([[1.5], [0]], [-0.5], "sigmoid"), x, y)
     assert "class weights" in diagnosis._repr_html_()
     assert diagnosis.to_frame().loc["accuracy", "status"] == "ok"
+
+
+def test_labels_are_read_from_a_shuffled_dataset(tmp_path):
+    import tensorflow as tf
+
+    x = normal(200, 2)
+    model, y = fixed_dense([[9], [-9]], [0], "sigmoid"), (x[:, 0] > x[:, 1]).astype(int)
+    dataset = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(200, seed=0).batch(64)
+    assert figures(diagnose(model, dataset))["accuracy"] == 1
+    assert figures(diagnose(model, dataset, y))["accuracy"] == 1
+    page = cen.analysis.write_report(model, dataset, tmp_path / "r.html", rows=1, with_lime=False)
+    assert "accuracy is 100.0%" in page.read_text()
+    with pytest.raises(ValueError, match="`y` is missing"):
+        diagnose(model, x)
+
+
+def test_a_report_keeps_its_mode_and_a_failed_write_leaves_nothing(tmp_path):
+    path, x = tmp_path / "report.html", normal(50, 2)
+    path.write_text("old")
+    path.chmod(0o600)
+
+    def write(title):
+        model = fixed_dense([[1], [2]], [0])
+        cen.analysis.write_report(model, x, x @ [1, 2], path, title=title, rows=1, with_lime=False)
+
+    with pytest.raises(UnicodeEncodeError):
+        write("\ud800")
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+    write("New title")
+    assert "New title" in path.read_text()
+    assert path.stat().st_mode & 0o777 == 0o600

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cen
 
+pytestmark = pytest.mark.table
 NAMES, CLASSES = ["a", "b", "c"], ["x", "y", "z"]
 
 
@@ -137,3 +138,45 @@ def test_a_mixture_says_that_it_is_not_exact():
     assert "not exact" not in repr(explanation.components[0])
     with pytest.warns(UserWarning, match="components"):
         explanation.to_shap()
+
+
+def test_displays_name_the_predicted_class_and_only_what_contributes():
+    model = fixed_dense([[-3], [1], [50], [-50]], [0], "sigmoid")
+    words = pd.DataFrame([[1, 1, 0, 0], [0, 1, 0, 0]], columns=["awful", "film", "great", "dull"])
+    explanation = cen.explain(model, words, output_names=["negative", "positive"])
+    assert explanation.top_attributes(4).to_numpy().tolist() == [
+        ["negative", "awful", 3],
+        ["negative", "film", -1],
+        ["positive", "film", 1],
+    ]
+    text = repr(explanation[0])
+    assert "negative: score 2, probability 0.881" in text
+    assert "great" not in text
+    assert "not liked: score 2" in repr(cen.explain(model, words, output_names=["liked"])[0])
+
+
+@pytest.mark.filterwarnings("ignore")  # shap's own
+def test_shaps_plots_draw_with_a_common_base():
+    import shap
+
+    model = scramble(wrap(cen.layers.ContextualDense(1)))
+    explanation = cen.explain(model, [normal(20, 4), normal(20, 3)])
+    converted = explanation.to_shap(common_base=True)
+    assert_allclose(converted.base_values, explanation.bias.mean(), atol=1e-6)
+    total = converted.values.sum(axis=1) + converted.base_values
+    assert_allclose(total, explanation.scores[:, 0], atol=1e-5)
+    ax = shap.plots.waterfall(converted[0], show=False)
+    assert any("bias" in tick.get_text() for tick in ax.get_yticklabels())
+    assert len(shap.plots.force(converted).data["explanations"]) == 20
+    shap.plots.heatmap(converted, show=False)
+    shap.plots.violin(converted, show=False)
+    shap.plots.decision(converted.base_values[0], converted.values, show=False)
+    assert explanation.to_shap().shape == (20, 3)
+    with pytest.raises(ValueError, match="convert first"):
+        explanation[0].to_shap(common_base=True)
+
+
+def test_one_rows_names_survive_as_many_outputs_as_attributes(cube):
+    for row in (cube[1].to_shap(), cube.to_shap()[1]):
+        assert list(row[:, 2].feature_names) == NAMES
+        assert_allclose(row[:, 2].values, cube.contributions[1, :, 2], atol=1e-6)

@@ -1,12 +1,14 @@
 import keras
+import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import enumerate_chain, fixed_dense, normal, scramble, wrap
 from numpy.testing import assert_allclose
 
 import cen
-from cen.analysis import plot_contributions, plot_dictionary, plot_weight_image
+from cen.analysis import _fonts, plot_contributions, plot_dictionary, plot_weight_image
 
 
 def widths(ax):
@@ -126,3 +128,64 @@ def test_tag_columns_add_up_to_the_margin_over_the_best_rival():
     )
     with pytest.raises(ValueError, match="real steps: 0, 2, 3, 4"):
         plot_contributions(row, step=1)
+
+
+def test_a_text_columns_levels_get_their_own_flat_lines():
+    rng = np.random.default_rng(0)
+    age = pd.Series(rng.uniform(20, 80, 45), name="age")
+    table = pd.DataFrame({"job": np.where(age + rng.normal(0, 10, 45) > 50, "retired", "working")})
+    y = 3.0 * (table["job"] == "retired") + rng.normal(0, 0.1, 45)
+    explanation = cen.estimators.CENRegressor().fit(table, y).explain(table)
+    ax = cen.analysis.plot_weight_against(explanation, "job", age)
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert names == ["job = retired", "job = working"]
+    assert [np.ptp(line.get_ydata()) for line in ax.lines[:2]] == pytest.approx([0, 0], abs=1e-9)
+    assert len(cen.analysis.plot_weight_distribution(explanation, "job").patches) == 2
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_colour_images_in_subplots_do_not_overlap(pixels, layout):
+    figure, axes = plt.subplots(1, 3, figsize=(12, 3.5), layout=layout)
+    for row, ax in enumerate(axes):
+        plot_weight_image(pixels[row], (5, 2, 3), output="y", ax=ax)
+    expected = pixels.weights[0, :, 1].reshape(5, 2, 3).sum(axis=2)
+    assert_allclose(axes[0].images[0].get_array(), expected, atol=1e-6)
+    figure.canvas.draw()
+    bars = [ax.images[0].colorbar.ax.get_tightbbox() for ax in axes]
+    for ax in axes:
+        for text in (ax.title, ax.yaxis.label):
+            assert not any(text.get_window_extent().overlaps(bar) for bar in bars)
+
+
+@pytest.fixture
+def fonts(monkeypatch):
+    """Sets which of Matplotlib's own fonts count as installed."""
+
+    def install(*names):
+        paths = [f"{matplotlib.get_data_path()}/fonts/ttf/{name}.ttf" for name in names]
+        monkeypatch.setattr(_fonts, "_system_fonts", lambda: paths)
+        _fonts._family_with.cache_clear()
+
+    yield install
+    _fonts._family_with.cache_clear()
+
+
+def test_a_character_that_the_default_font_lacks_is_drawn_from_another(fonts):
+    fonts("STIXGeneral")
+    name = "\u24b6"  # a circled A
+    explanation = cen.explain(fixed_dense([[2]], [0]), np.ones((1, 1)), attribute_names=[name])
+    ax = plot_contributions(explanation)
+    ax.figure.canvas.draw()  # a missing glyph would warn
+    assert name in ax.get_yticklabels()[0].get_text()
+
+
+def test_without_a_font_there_is_one_warning(fonts, tmp_path):
+    fonts()
+    x, model = pd.DataFrame(normal(40, 2), columns=["年龄", "आयु"]), fixed_dense([[2], [1]], [0])
+    for draw in (
+        lambda: plot_contributions(cen.explain(model, x)[0]).figure.canvas.draw(),
+        lambda: cen.analysis.write_report(model, x, x @ [2, 1], tmp_path / "r", with_lime=False),
+    ):
+        with pytest.warns(UserWarning, match="Install a font") as caught:
+            draw()
+        assert len(caught) == 1

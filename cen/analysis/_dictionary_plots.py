@@ -82,7 +82,7 @@ def plot_atom_use(
     names = [f"{name} ({rows.sum():,} rows)" for name, rows in members.items()]
     ax = _drawing.axes(ax, 4.5 + 0.3 * len(atoms), _drawing.list_height(names))
     image = ax.imshow(100 * np.array(shares), cmap="Blues", vmin=0, aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label="Mean attention (%)")
+    _drawing.colour_bar(ax, image, "Mean attention (%)")
     _drawing.name_ticks(ax.yaxis, names)
     _drawing.name_ticks(ax.xaxis, map(str, atoms))
     _drawing.label(ax, "Which group uses which atom", "Atom", "Group")

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 
 from cen import _checks
 from cen._types import Array
+from cen.analysis import _fonts
 from cen.explanations._explanation import Explanation
 from cen.explanations._parts import Parts
 from cen.explanations._view import Output, choose_output
@@ -84,17 +85,26 @@ def label(
     """Sets the title and axis labels. Dollar signs stay dollar signs."""
     if parts is not None and parts.caveat:
         title = f"{title}\n{parts.caveat}"
-    ax.set_title(wrap(title, width), parse_math=False, fontsize="medium")
+    (title, x_text, y_text), style = _fonts.readable(ax, [title, x or "", y or ""])
+    width = min(width, _letters_across(ax))
+    ax.set_title(wrap(title, width), fontsize="medium", **style)
     if x is not None:
-        ax.set_xlabel(wrap(x, width), parse_math=False)
+        ax.set_xlabel(wrap(x_text, width), **style)
     if y is not None:
-        ax.set_ylabel(wrap(y, 45), parse_math=False)
+        ax.set_ylabel(wrap(y_text, 45), **style)
+
+
+def _letters_across(ax: Axes) -> int:
+    """How long a title may be before it runs into a colour bar or a neighbouring subplot."""
+    figure: Any = ax.get_figure(root=True)
+    inches = ax.get_position().width * figure.get_figwidth()
+    return max(12, int(inches * 72 / (0.58 * plt.rcParams["font.size"])))
 
 
 def name_ticks(axis: Any, names: Iterable[str], positions: Any = None, **style: Any) -> None:
-    texts = [wrap(name, 40) for name in names]
+    texts, font = _fonts.readable(axis.axes, list(names))
     positions = range(len(texts)) if positions is None else positions
-    axis.set_ticks(positions, texts, parse_math=False, **style)
+    axis.set_ticks(positions, [wrap(text, 40) for text in texts], **font, **style)
 
 
 def list_height(names: Sequence[str]) -> float:
@@ -136,8 +146,9 @@ def legend(ax: Axes, marks: dict[str, Any], *, below: bool = False) -> None:
     box = ax.legend(
         marks.values(), ["entry"] * len(marks), loc=corner, bbox_to_anchor=anchor, frameon=False
     )
-    for text, name in zip(box.get_texts(), marks, strict=True):  # Matplotlib hides "_names"
-        text.set(text=wrap(name, 60 if below else 26), parse_math=False, fontsize="small")
+    names, style = _fonts.readable(ax, list(marks))
+    for text, name in zip(box.get_texts(), names, strict=True):  # Matplotlib hides "_names"
+        text.set(text=wrap(name, 60 if below else 26), fontsize="small", **style)
 
 
 def heat_map(ax: Axes, values: Array, legend: str, *, limit: float = 0.0, **style: Any) -> None:
@@ -147,5 +158,14 @@ def heat_map(ax: Axes, values: Array, legend: str, *, limit: float = 0.0, **styl
     image = ax.imshow(
         values, cmap=DIVERGING, vmin=-limit, vmax=limit, interpolation="nearest", **style
     )
-    bar = ax.figure.colorbar(image, ax=ax, extend="both" if largest > limit else "neither")
-    bar.set_label(wrap(legend, 40), parse_math=False)
+    colour_bar(ax, image, legend, extend="both" if largest > limit else "neither")
+
+
+def colour_bar(ax: Axes, image: Any, legend: str, **options: Any) -> None:
+    figure: Any = ax.get_figure(root=True)
+    if figure.get_layout_engine() is None:  # nothing else will make room for the bar's labels
+        inches = ax.get_position(original=True).width * figure.get_figwidth()
+        options["fraction"] = min(0.45, max(0.15, 1.15 / inches))
+        options["anchor"] = (0, 0.5)
+    (legend,), style = _fonts.readable(ax, [legend])
+    ax.figure.colorbar(image, ax=ax, **options).set_label(wrap(legend, 40), **style)

@@ -11,9 +11,9 @@ from cen._types import Array
 from cen.analysis import _drawing, _subject
 from cen.explanations._explanation import Explanation
 from cen.explanations._parts import Parts
-from cen.explanations._view import Output, choose_output, score_units
+from cen.explanations._view import Output, choose_output, score_units, show_value
 
-_MAX_POINTS = 3000
+_MAX_POINTS, _MAX_LINES = 3000, 12
 
 
 def plot_importance(
@@ -78,14 +78,14 @@ def plot_weight_distribution(
         explanation: Many rows.
         attribute: A name or position.
         output: A name or position. Needed if there are several outputs.
-        groups: A label for each row. Each group gets its own outline.
+        groups: A label for each row. Each group gets its own outline, and so does each level
+            of a text column.
         ax: Where to draw. By default, a new figure.
     """
     parts = _drawing.parts_of(explanation)
     weights, name, x = _weights(parts, attribute, output)
-    members = _drawing.split_groups(
-        ["all rows"] * len(parts) if groups is None else groups, len(parts)
-    )
+    members = _members(parts, name, groups)
+    is_split = groups is not None or len(members) > 1
     reach = max(np.ptp(weights), 0.1 * np.abs(weights).max()) or 1.0  # rounding is not a spread
     middle = (weights.min() + weights.max()) / 2
     edges = np.linspace(middle - 0.51 * reach, middle + 0.51 * reach, 32)
@@ -93,10 +93,10 @@ def plot_weight_distribution(
     for (group, rows), style in zip(members.items(), _drawing.line_styles(), strict=False):
         counts = np.histogram(weights[_per_step(parts, rows)], edges)[0]
         marks[group] = ax.stairs(
-            100 * counts / max(counts.sum(), 1), edges, linewidth=2, fill=groups is None, **style
+            100 * counts / max(counts.sum(), 1), edges, linewidth=2, fill=not is_split, **style
         )
     ax.axvline(0, color="black", linewidth=0.8)
-    if groups is not None:
+    if is_split:
         _drawing.legend(ax, marks)
     _drawing.label(
         ax, f"The weight of {name} across {len(parts):,} rows", x, "Share of rows (%)", parts=parts
@@ -114,6 +114,8 @@ def plot_weight_against(
     ax: Axes | None = None,
 ) -> Axes:
     """Draws one attribute's weight against a variable of the context, with the running mean.
+
+    A text column has one weight for each level, so each of the 12 commonest gets its own line.
 
     Args:
         explanation: Many rows.
@@ -144,28 +146,62 @@ def plot_weight_against(
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
         _drawing.name_ticks(ax.xaxis, members, rotation=30, ha="right")
     shown = slice(None, None, -(-len(x) // _MAX_POINTS))
-    means = pd.DataFrame({"x": x, "y": weights}).groupby(bins).mean()
-    marks = {
-        "one row": ax.scatter(
-            (x + jitter)[shown], weights[shown], 8, _drawing.LOWERS, alpha=0.35, linewidths=0
-        ),
-        "mean": ax.plot(
-            means["x"], means["y"], "o-" if is_number else "D", color="black", markersize=4
-        )[0],
-    }
+    points = pd.DataFrame({"x": x, "y": weights, "bin": bins, "drawn x": x + jitter})
+    points["is drawn"] = np.isin(range(len(x)), range(len(x))[shown])
+    members, marks = _members(parts, attribute_name, None), {}
+    if "all rows" in members:
+        marks["one row"], marks["mean"] = _trend(ax, points, is_number, _drawing.LOWERS, "black")
+    else:
+        for (level, rows), style in zip(members.items(), _drawing.line_styles(), strict=False):
+            marks[level] = _trend(ax, points[rows], is_number, style["color"], **style)[1]
     ax.axhline(0, color=_drawing.NEUTRAL, linewidth=0.8)
     _drawing.legend(ax, marks)
-    missing = f" ({np.isnan(x).sum():,} rows without a value are left out)" * bool(
-        np.isnan(x).any()
-    )
+    left_out = np.isnan(x).sum()
+    missing = f" ({left_out:,} rows without a value are left out)" if left_out else ""
     _drawing.label(
         ax,
-        f"How the weight of {attribute_name} changes with {name}",
+        f"The weight of {attribute_name} against {name}",
         name + missing,
         y,
         parts=parts,
     )
     return ax
+
+
+def _trend(
+    ax: Axes,
+    points: pd.DataFrame,
+    is_number: bool,
+    dot_colour: str,
+    color: str,
+    linestyle: str = "-",
+) -> tuple[Any, Any]:
+    drawn, means = points[points["is drawn"]], points.groupby("bin")[["x", "y"]].mean()
+    dots = ax.scatter(drawn["drawn x"], drawn["y"], 8, dot_colour, alpha=0.35, linewidths=0)
+    style: dict[str, Any] = (
+        {"marker": "o", "linestyle": linestyle} if is_number else {"marker": "D", "ls": "none"}
+    )
+    return dots, ax.plot(means["x"], means["y"], color=color, markersize=4, **style)[0]
+
+
+def _members(parts: Parts, name: str, groups: Any) -> dict[str, Array]:
+    """Masks of the rows whose weights belong together.
+
+    A text column's weight changes with its level even in a global model. Mixing levels would show
+    that as an effect of whatever predicts the level. Rare levels that do not fit are left out.
+    """
+    given = ["all rows"] * len(parts) if groups is None else groups
+    members, position = _drawing.split_groups(given, len(parts)), parts.attribute_names.index(name)
+    if not parts.is_categorical(position):
+        return members
+    levels = pd.Series([show_value(value) for value in parts.values()[:, position]])
+    common = levels.value_counts().index[: max(1, _MAX_LINES // len(members))]
+    return {
+        f"{name} = {level}" + ("" if groups is None else f", {group}"): chosen
+        for level in sorted(common)
+        for group, rows in members.items()
+        if (chosen := rows & (levels == level).to_numpy()).any()
+    }
 
 
 def _weights(

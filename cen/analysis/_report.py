@@ -3,6 +3,8 @@
 import base64
 import io
 import os
+import shutil
+import tempfile
 from collections.abc import Callable, Sequence
 from html import escape
 from pathlib import Path
@@ -12,7 +14,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from cen.analysis import _lime_harness, _lime_runs, _subject
+from cen.analysis import _fonts, _lime_harness, _lime_runs, _subject
 from cen.analysis._chain_plots import plot_tags
 from cen.analysis._diagnose import diagnose_subject
 from cen.analysis._dictionary_plots import plot_dictionary
@@ -51,8 +53,8 @@ _INTRODUCTION = (
 def write_report(
     model: Any,
     inputs: Any,
-    y: Any,
-    path: str | os.PathLike[str],
+    y: Any = None,
+    path: str | os.PathLike[str] | None = None,
     *,
     rows: int | Sequence[int] = 3,
     title: str = "Explanation report",
@@ -79,6 +81,10 @@ def write_report(
     Returns:
         The path.
     """
+    if path is None and isinstance(y, str | os.PathLike):  # a dataset brings its own targets
+        y, path = None, y
+    if path is None:
+        raise TypeError('`path` is missing. Name the file to write, as in `path="report.html"`.')
     path = Path(path)
     if path.is_dir() or not path.parent.is_dir():
         raise ValueError(f"`path` must name a file in a folder that exists. Received: {path}")
@@ -100,26 +106,36 @@ def write_report(
         .rename_axis(None)
         .to_html(float_format="{:.3g}".format, border=0, header=False)
     )
-    sections = {
-        "Verdict": (
-            f"{diagnosis._repr_html_()}<details><summary>All figures</summary>{figures}</details>"
-        ),
-        "What matters overall": _picture(plot_importance, explanation),
-        "Dictionary": _dictionary(explanation),
-        "Chosen rows": "".join(_row(explanation[int(row)]) for row in positions),
-    }
+    comparison = None
     if with_lime:
         options = _lime_harness.Options(
             seed=seed, num_samples=max(5000, 2 * subject.parts.attributes.shape[-1])
         )
         comparison = _lime_harness.compare(subject, positions, options, verbose)
-        sections["Comparison with LIME"] = comparison._repr_html_() + _picture(
-            plot_lime_comparison, comparison
-        )
+    with _fonts.one_warning():
+        sections = {
+            "Verdict": diagnosis._repr_html_()
+            + f"<details><summary>All figures</summary>{figures}</details>",
+            "What matters overall": _picture(plot_importance, explanation),
+            "Dictionary": _dictionary(explanation),
+            "Chosen rows": "".join(_row(explanation[int(row)]) for row in positions),
+        }
+        if comparison is not None:
+            picture = _picture(plot_lime_comparison, comparison)
+            sections["Comparison with LIME"] = comparison._repr_html_() + picture
     body = _INTRODUCTION + "".join(f"\n<h2>{name}</h2>{html}" for name, html in sections.items())
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(_PAGE.format(title=escape(title), body=body), encoding="utf-8")
-    return partial.replace(path)
+    _replace(path.resolve(), _PAGE.format(title=escape(title), body=body))
+    return path
+
+
+def _replace(path: Path, text: str) -> None:
+    """Keeps the old file, and its mode, until the new one is whole."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        partial = Path(scratch, path.name)
+        partial.write_text(text, encoding="utf-8")
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
 
 
 def _dictionary(explanation: Explanation) -> str:

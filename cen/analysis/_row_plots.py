@@ -23,7 +23,7 @@ def plot_contributions(
 
     Args:
         explanation: One row, such as `explanation[0]`.
-        output: A name or position. By default, the output with the highest prediction. A binary
+        output: A name or position. By default, the predicted class or highest output. A binary
             model also takes its negative class's name, which flips the signs.
         versus: Another class of a softmax. The bars then say why `output` beats that class.
         step: Which step, if the row is a sequence.
@@ -59,7 +59,7 @@ def plot_contributions(
 
 def plot_weight_image(
     explanation: Explanation,
-    shape: tuple[int, int],
+    shape: tuple[int, ...],
     *,
     output: str | int | None = None,
     versus: str | int | None = None,
@@ -71,7 +71,8 @@ def plot_weight_image(
 
     Args:
         explanation: One row, such as `explanation[0]`.
-        shape: The (height, width) that the attributes were flattened from.
+        shape: The (height, width) or (height, width, channels) that the attributes were flattened
+            from. A pixel's channels are summed.
         output: As in `plot_contributions`.
         versus: As in `plot_contributions`.
         step: Which step, if the row is a sequence.
@@ -81,16 +82,18 @@ def plot_weight_image(
     parts = _drawing.one_row(explanation)
     view = view_row(parts, output, versus, step)
     _checks.choice("show", show, ("weights", "contributions"))
-    if len(shape) != 2 or min(shape) < 1 or math.prod(shape) != len(view.names):
+    if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != len(view.names):
         raise ValueError(
             f"`shape` must be a (height, width) with {len(view.names)} pixels, one for each "
-            f"attribute. Received: shape={shape!r}"
+            f"attribute, or a (height, width, channels) with as many values. "
+            f"Received: shape={shape!r}"
         )
     ax = _drawing.axes(ax, 5, 4)
     legend = f"{show[:-1].capitalize()} toward {view.output}"
-    _drawing.heat_map(
-        ax, getattr(view, show).reshape(shape), _drawing.with_units(legend, view.units)
-    )
+    if len(shape) == 3 and shape[2] > 1:
+        legend += ", summed over channels"
+    values = getattr(view, show).reshape(*shape[:2], -1).sum(axis=2)
+    _drawing.heat_map(ax, values, _drawing.with_units(legend, view.units))
     ax.locator_params(integer=True)
     _drawing.label(ax, view.headline, "Pixel column", "Pixel row", parts=parts, width=40)
     return ax

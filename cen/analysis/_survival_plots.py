@@ -44,6 +44,7 @@ def plot_time_heatmap(
             for name, value in zip(names, parts.values()[0], strict=True)
         ]
     order = np.argsort(-np.abs(values).mean(axis=1), kind="stable")
+    order = order[values[order].any(axis=1)] if values.any() else order
     shown, others = np.split(order, [_checks.integer("max_attributes", max_attributes)])
     table, names = list(values[shown]), [names[i] for i in shown]
     if show == "contributions":

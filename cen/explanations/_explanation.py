@@ -171,7 +171,8 @@ class Explanation:
         """Each row's largest contributions, indexed by row label, step if any, and rank.
 
         The columns are `output`, `attribute` and `contribution`. By default the output is each
-        row's highest-scoring class or likeliest interval. Several regression outputs need `output`.
+        row's predicted class or likeliest interval. Several regression outputs need `output`.
+        Attributes that contribute nothing, such as absent words, are left out.
         """
         return _summaries.top_attributes(self._parts, count, output)
 
@@ -183,13 +184,18 @@ class Explanation:
         """
         return _export.to_frame(self._parts)
 
-    def to_shap(self) -> Any:
+    def to_shap(self, *, common_base: bool = False) -> Any:
         """A `shap.Explanation` of the contributions, for shap's plots. Needs `shap`.
 
-        The values are weight times value, not Shapley values, and `base_values` is the bias. A
-        single output loses its axis, and each real step of a sequence becomes a row.
+        The values are weight times value, not Shapley values. A single output loses its axis, and
+        each real step of a sequence becomes a row.
+
+        Args:
+            common_base: shap's plots expect one base value for all rows, so pass True for them.
+                The base is then the mean bias, and a last entry, "bias (from its mean)", holds the
+                rest. With False, `base_values` is each row's own bias.
         """
-        return _export.to_shap(self._parts, self._single)
+        return _export.to_shap(self._parts, self._single, common_base)
 
     def __len__(self) -> int:
         if self._single:

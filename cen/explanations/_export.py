@@ -57,7 +57,7 @@ def to_frame(parts: Parts) -> "pd.DataFrame":
     return pd.DataFrame(data, index=long_index(parts, rows, axes, positions))
 
 
-def to_shap(parts: Parts, single: bool) -> Any:
+def to_shap(parts: Parts, single: bool, common_base: bool) -> Any:
     shap = _checks.optional_import("shap")
     if parts.encoding == "mixture":
         warnings.warn(
@@ -66,15 +66,27 @@ def to_shap(parts: Parts, single: bool) -> Any:
             stacklevel=3,
         )
     real = slice(None) if parts.mask is None else parts.mask
-    values = parts.contributions()[real]
-    bias = np.array(parts.bias()[real])
+    values, data = parts.contributions()[real], np.array(parts.values()[real])
+    bias, names = np.array(parts.bias()[real]), list(parts.attribute_names)
+    if common_base:
+        if len(values) < 2:
+            raise ValueError(
+                "A common base is a mean over rows, so convert first and select afterwards: "
+                "`explanation.to_shap(common_base=True)[i]`."
+            )
+        bias = parts.replace(allowed=None).bias()[real].astype(float)
+        rest = bias - bias.mean(axis=0)
+        values, bias = np.hstack([values, rest[:, None]]), bias.mean(axis=0) + 0 * rest
+        data, names = np.hstack([data, np.ones((len(data), 1))]), [*names, "bias (from its mean)"]
     one_output = values.shape[-1] == 1  # shap's plots want no output axis then
-    result = shap.Explanation(
+    kind = shap.Explanation
+    if not one_output and len(names) == values.shape[-1]:
+        from cen.explanations._square_shap import SquareExplanation as kind
+    result = kind(
         values=values[..., 0] if one_output else values,
         base_values=bias[..., 0] if one_output else bias,
-        data=np.array(parts.values()[real]),
-        feature_names=list(parts.attribute_names),
+        data=data,
+        feature_names=names,
         output_names=None if one_output else list(parts.output_names),
     )
-    # shap guesses names' axes from their lengths, and guesses right only if there is a rows axis.
     return result[0] if single and not parts.has_steps else result

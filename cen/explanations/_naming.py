@@ -25,6 +25,8 @@ def name_axes(
         if len(classes) == 2:
             negative, positive = _checks.names("output_names", classes, 2, "classes")
             return result | {"output_names": (positive,), "negative_name": negative}
+        if len(classes) == 1:
+            result["negative_name"] = f"not {next(iter(classes))}"
     given = defaults if output_names is None else output_names
     return result | {"output_names": _checks.names("output_names", given, len(defaults), "outputs")}
 

@@ -78,6 +78,10 @@ class Parts:
         """(rows, [steps], d): the attributes as the user knows them."""
         return self.attributes
 
+    def is_categorical(self, position: int) -> bool:
+        """Whether an attribute's weight is that of the row's own level."""
+        return False
+
     def spreads(self) -> Array:
         """(d,): what to multiply weights by, to compare attributes that have different units."""
         spreads = (self.attributes if self.mask is None else self.attributes[self.mask]).std(

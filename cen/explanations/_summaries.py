@@ -43,7 +43,10 @@ def top_attributes(parts: Parts, count: int, output: str | int | None) -> "pd.Da
     for chunk in parts.chunks(len(parts.attribute_names) * len(parts.output_names)):
         real: Any = slice(None) if chunk.mask is None else chunk.mask
         contributions = chunk.contributions()[real]
-        if chosen is None:
+        if chosen is None and parts.negative_name:
+            outputs = (chunk.scores()[real][:, 0] < 0).astype(int)
+            values = contributions[..., 0] * (1 - 2 * outputs[:, None]).astype(contributions.dtype)
+        elif chosen is None:
             ranked = chunk.replace(is_cumulative=True) if chunk.link == "survival" else chunk
             outputs = ranked.scores()[real].argmax(axis=1)
             values = contributions[np.arange(len(outputs)), :, outputs]
@@ -56,14 +59,15 @@ def top_attributes(parts: Parts, count: int, output: str | int | None) -> "pd.Da
     real = np.ones(len(parts), bool) if parts.mask is None else parts.mask
     rows, *positions = np.nonzero(np.broadcast_to(real[..., None], (*real.shape, count)))
     axes: dict[str, Any] = {"step": range(real.shape[1])} if parts.has_steps else {}
-    output_names = parts.output_names if chosen is None else [chosen.name]
+    output_names = [*parts.output_names, *filter(None, [parts.negative_name])]
+    output_names = output_names if chosen is None else [chosen.name]
     columns = {
         "output": pd.Categorical.from_codes(outputs, list(output_names)),
         "attribute": pd.Categorical.from_codes(attributes, list(parts.attribute_names)),
         "contribution": values,
     }
     index = long_index(parts, rows, axes | {"rank": range(1, count + 1)}, positions)
-    return pd.DataFrame(columns, index)
+    return pd.DataFrame(columns, index)[values != 0]
 
 
 def _require_rows(parts: Parts) -> None:

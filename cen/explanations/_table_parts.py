@@ -31,6 +31,9 @@ class TableParts(Parts):
     def values(self) -> Array:
         return self.raw_values
 
+    def is_categorical(self, position: int) -> bool:
+        return not self.is_numeric[position]
+
     def spreads(self) -> Array:
         return np.where(self.is_numeric, super().spreads()[self._starts()], 1.0)
 

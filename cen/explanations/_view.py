@@ -46,8 +46,9 @@ class RowView:
         return f"{text}, probability {rounded}"
 
     def largest(self, count: int) -> tuple[Array, str | None, float]:
-        """Positions of the largest contributions, then a label and the total for all others."""
+        """Positions of the largest contributions but zeros, then a label and total for the rest."""
         order = np.argsort(-np.nan_to_num(np.abs(self.contributions), nan=np.inf), kind="stable")
+        order = order[self.contributions[order] != 0]
         if len(order) <= count + 1:
             return order, None, 0.0
         others = order[count:]
@@ -115,6 +116,8 @@ def view_row(
         probabilities = probabilities[: len(parts.output_names)]  # without "beyond the grid"
     if output is None and parts.family == "chain":
         output = max(0, int(_outcomes.best_path(parts)[at]))
+    elif output is None and parts.negative_name and parts.scores()[at] < 0:
+        output = parts.negative_name
     elif output is None:
         output = int(np.argmax(parts.scores()[at] if probabilities is None else probabilities))
     chosen = choose_output(parts, output, versus)

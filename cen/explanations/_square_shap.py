@@ -1,0 +1,17 @@
+"""Keeps shap's names on the right axis when there are as many outputs as attributes."""
+
+from typing import Any
+
+import shap
+from slicer import Alias
+
+
+class SquareExplanation(shap.Explanation):
+    """shap copies an explanation to index it, and then guesses the names' axis from its length."""
+
+    def __copy__(self) -> Any:
+        copy = super().__copy__()
+        copy.__class__ = SquareExplanation
+        if self.values.ndim == 2 and self.data.ndim == 1:  # one row: attributes by outputs
+            copy.feature_names = Alias(list(self.feature_names), 0)
+        return copy
