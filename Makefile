@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-backends lint docs
+.PHONY: demo test test-backends test-versions lint docs
 
 demo: $(VENV)/.lime
 	$(BIN)/python examples/demo.py
@@ -13,6 +13,12 @@ test: $(VENV)/.dev
 test-backends: $(VENV)/.backends
 	KERAS_BACKEND=jax $(BIN)/python -m pytest -n 2 --dist worksteal -q -m tensor
 	KERAS_BACKEND=torch $(BIN)/python -m pytest -n 2 --dist worksteal -q -m tensor
+
+# The oldest Keras that we support, which Colab ships; and pandas 3, which a plain install gets but
+# lifelines keeps out of the main environment.
+test-versions: $(VENV)/.versions
+	PYTHONPATH=$(abspath $(VENV))/old-keras $(BIN)/python -m pytest -n 2 --dist worksteal -q -m tensor
+	PYTHONPATH=$(abspath $(VENV))/new-pandas $(BIN)/python -m pytest -n 2 --dist worksteal -q -m table
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -39,4 +45,9 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 
 $(VENV)/.backends: $(VENV)/.dev
 	$(BIN)/python -m pip install -q -e ".[dev,jax,torch]" torch==2.13.0
+	touch $@
+
+$(VENV)/.versions: $(VENV)/.dev
+	$(BIN)/python -m pip install -q --no-deps --upgrade --target $(VENV)/old-keras "keras==3.13.2"
+	$(BIN)/python -m pip install -q --no-deps --upgrade --target $(VENV)/new-pandas "pandas==3.*"
 	touch $@

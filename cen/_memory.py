@@ -1,8 +1,6 @@
 """Refuses arrays that cannot fit, before the system starts to swap or kills the process."""
 
 import contextlib
-import math
-import os
 from pathlib import Path
 
 _ALWAYS_FITS = 2**27
@@ -19,14 +17,10 @@ def require(size: float, advice: str) -> None:
 
 def available() -> float:
     """The lowest upper bound on free memory that the system gives, in bytes."""
-    bounds = [math.inf]
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        bounds.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with contextlib.suppress(OSError, IndexError):
-        bounds.append(
-            1024 * int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0])
-        )
+    import psutil
+
+    bounds = [psutil.virtual_memory().available]  # the host's: psutil knows no container limits
     for path in _CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):
             bounds.append(int(Path(path).read_text()))
-    return min(bounds)
+    return float(min(bounds))

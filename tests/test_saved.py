@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 import cen
 
+pytestmark = pytest.mark.table
 SAVED = ROOT / "tests" / "saved"
 
 

@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cen
 from cen.datasets import _physionet, _support2, _tables
 
+pytestmark = pytest.mark.table
+
 
 @pytest.fixture
 def support2(tmp_path, monkeypatch):
@@ -85,7 +87,8 @@ def test_physionet_resampling(tmp_path, monkeypatch):
     folder = tmp_path / "physionet2012"
     folder.mkdir()
     (folder / "Outcomes-a.txt").write_text(
-        "RecordID,Length_of_stay,In-hospital_death\n11,5,0\n12,9,1\n13,4,0\n14,-1,0\n"
+        "RecordID,Length_of_stay,Survival,In-hospital_death\n"
+        "11,5,400,0\n12,15,9,1\n13,4,-1,0\n14,-1,-1,0\n"
     )
     with tarfile.open(folder / "set-a.tar.gz", "w:gz") as archive:
         for stay, lines in reversed(stays.items()):

@@ -1,17 +1,15 @@
 """Finds a data set's file, in `CEN_DATA` or in a download cache."""
 
-import http.client
 import os
 import tarfile
 import tempfile
-import urllib.request
 import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from cen import _progress
+import pooch
 
 Content = TypeVar("Content")
 
@@ -24,7 +22,6 @@ _READ_ERRORS = (
     tarfile.TarError,
     zlib.error,
 )
-_BLOCK = 2**20
 
 
 def folder(dataset: str) -> Path:
@@ -59,7 +56,7 @@ def load(
         )
     try:
         return _download(url, target, read)
-    except (*_READ_ERRORS, http.client.HTTPException) as error:
+    except _READ_ERRORS as error:
         raise OSError(f"Could not fetch the {dataset} data: {error}. {advice}") from error
 
 
@@ -68,12 +65,10 @@ def _download(url: str, target: Path, read: Callable[[Path], Content]) -> Conten
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
         partial = Path(scratch) / target.name
-        with urllib.request.urlopen(url, timeout=60) as response, partial.open("wb") as file:
-            size = int(response.headers.get("Content-Length") or 0)
-            blocks = iter(lambda: response.read(_BLOCK), b"")
-            file.writelines(_progress.track(blocks, -(-size // _BLOCK), target.name, "MB", True))
-        if size and partial.stat().st_size != size:
-            raise OSError(f"the download stopped after {partial.stat().st_size} of {size} bytes")
+        # Compression in transit would be undone, and a .tar.gz would arrive as a plain tar.
+        headers = {"Accept-Encoding": "identity"}
+        fetch = pooch.HTTPDownloader(True, 2**20, timeout=60, headers=headers)
+        fetch(url, str(partial), None)
         content = read(partial)
         partial.replace(target)
     return content

@@ -24,7 +24,8 @@ def load_physionet2012(
 ) -> tuple[Dataset, Dataset]:
     """Loads 3,940 intensive-care stays: those of the 4,000 in set A whose length is known.
 
-    The targets are days in hospital. Death there is the event, and discharge censors.
+    The targets are days from admission to intensive care. Death in hospital is the event, timed
+    by the `Survival` column. Discharge censors, at `Length_of_stay`.
 
     The context is the first 48 hours in 96 steps of 30 minutes, (rows, 96, 74). Its first 37
     channels, in alphabetical order, hold each variable's latest half-hour mean, standardised, and
@@ -56,10 +57,12 @@ def load_physionet2012(
     last["Gender"] = last["Gender"].map({0: "female", 1: "male"})
     last["ICUType"] = last["ICUType"].map(_UNITS)
     attributes, names = _tables.encode(last, train)
+    died = outcomes["In-hospital_death"] == 1
+    days = outcomes["Survival"].where(died, outcomes["Length_of_stay"])
     data = Dataset(
         context=_resample(records[~records["Parameter"].isin(_FIXED)], train),
         attributes=attributes,
-        targets=make_targets(time=outcomes["Length_of_stay"], event=outcomes["In-hospital_death"]),
+        targets=make_targets(time=days, event=died),
         attribute_names=names,
     )
     return data[train], data[~train]
@@ -86,7 +89,7 @@ def _resample(records: pd.DataFrame, train: Array) -> Array:
 
 
 def _read_outcomes(path: Path) -> pd.DataFrame:
-    columns = ["RecordID", "Length_of_stay", "In-hospital_death"]
+    columns = ["RecordID", "Length_of_stay", "Survival", "In-hospital_death"]
     outcomes = pd.read_csv(path, usecols=columns, dtype=int).set_index("RecordID").sort_index()
     found = (len(outcomes), outcomes["In-hospital_death"].sum())
     if found != (_STAYS, _DEATHS):

@@ -31,8 +31,8 @@ def load_support2(
     training rows only; a category is coded against its commonest level.
 
     Args:
-        features: `"baseline"` for what is known on entry to the study. `"paper"` adds columns that
-            give the outcome away, as the paper's feature set does: use it only to study the leak.
+        features: `"baseline"` for what is known by the study's third day. `"paper"` adds columns
+            that give the outcome away, as the paper's features do: use it only to study the leak.
         fold: Which cross-validation fold holds the test rows.
         num_folds: How many folds there are.
         seed: The seed of the split into folds.
