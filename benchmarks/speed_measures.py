@@ -1,5 +1,6 @@
 """The measures of benchmarks/speed.py, for the current back end. Inputs are random numbers."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -136,14 +137,10 @@ def bilstm():
     return {"training step, BiLSTM / Dense head": alternate(*sides, rounds=rounds)}
 
 
-class WeightsFirst(cen.layers.ContextualSurvival):
+def weights_first(forward):
     """Builds every interval's weights, as a direct reading of Eq. 7.24 does."""
-
-    def _scores(self, state):
-        weights = ops.matmul(state.codes, ops.transpose(self._atoms()[..., 0]))
-        return ops.sum(weights * state.attributes[:, None], axis=-1, keepdims=True) + self._bias(
-            state
-        )
+    weights = ops.matmul(forward.codes, ops.transpose(forward.atoms[..., 0]))
+    return ops.sum(weights * forward.attributes[:, None], axis=-1, keepdims=True) + forward.bias()
 
 
 class NoiseForEachRow(cen.layers.ContextualDense):
@@ -153,14 +150,12 @@ class NoiseForEachRow(cen.layers.ContextualDense):
         super().__init__(*arguments, **options)
         self.seeds = keras.random.SeedGenerator(0)
 
-    def _predict(self, scores, state):
-        noise = keras.random.normal((ops.shape(scores)[0], 256, 400), seed=self.seeds)
-        varied = scores[:, None] + ops.matmul(
-            noise, ops.einsum("bk,dku->bdu", state.codes, self._atoms())
-        )
-        mean = ops.mean(ops.softmax(varied), axis=1)
+    def _output(self, forward):
+        noise = keras.random.normal((ops.shape(forward.scores)[0], 256, 400), seed=self.seeds)
+        weights = ops.einsum("bk,dku->bdu", forward.codes, forward.atoms)
+        mean = ops.mean(ops.softmax(forward.scores[:, None] + ops.matmul(noise, weights)), axis=1)
         self.add_loss(ops.mean(ops.sum(mean * ops.log(mean + 1e-12), axis=-1)))
-        return super()._predict(scores, state)
+        return super()._output(forward)
 
 
 def heads():
@@ -168,13 +163,14 @@ def heads():
         context, attributes = (keras.Input(one.shape[1:]) for one in inputs)
         return keras.Model([context, attributes], layer(attributes, context=context))
 
-    def scorer(kind):
+    def scorer(method):
         """The head's own work: from 156 given attentions to the scores."""
-        layer = kind(np.arange(1, 157))
+        layer = cen.layers.ContextualSurvival(np.arange(1, 157))
         layer.build((None, 50), (None, 156, 16))
 
         def scores(inputs):
-            return layer._scores(cen.layers._base.Pass(inputs[0], None, inputs[1], *[None] * 4))
+            unused = layer._encode(inputs[0][:1], inputs[1][:1], None, False)
+            return method(dataclasses.replace(unused, attributes=inputs[0], codes=inputs[1]))
 
         run = _backend.compile_inference(scores, layer.variables, jit_compile=BACKEND == "jax")
         inputs = ops.convert_to_tensor(normal(1024, 50)), ops.softmax(normal(1024, 156, 16))
@@ -188,7 +184,7 @@ def heads():
     )
     return {
         "survival: weights first / layer": alternate(
-            scorer(WeightsFirst), scorer(cen.layers.ContextualSurvival), rounds=300
+            scorer(weights_first), scorer(lambda forward: forward.scores), rounds=300
         ),
         "perturb: noise for each row / layer": alternate(
             *(trainer(head_model(one, inputs), inputs, labels) for one in perturbed), rounds=20

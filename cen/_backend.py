@@ -121,6 +121,10 @@ def view(variable: keras.Variable) -> Array:
     return np.asarray(to_host(variable.value))
 
 
+def copy(variable: keras.Variable) -> Array:
+    return np.array(view(variable))
+
+
 def from_host(value: Any) -> Tensor:
     """Turns a NumPy or SciPy array into a model's input."""
     if keras.backend.backend() == "tensorflow":

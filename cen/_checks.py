@@ -9,6 +9,10 @@ from collections.abc import Collection, Iterable
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
+from cen._types import Array
+
 
 def integer(name: str, value: Any, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
@@ -50,6 +54,22 @@ def names(argument: str, values: Iterable[Any], count: int, what: str) -> tuple[
     return result
 
 
+def rows(chosen: Any, total: int) -> Array:
+    """A number means the first so many rows, and a list means positions."""
+    if np.ndim(chosen) == 0:
+        return np.arange(min(integer("rows", chosen), total))
+    positions = np.asarray(chosen)
+    if positions.dtype.kind == "b" and positions.shape == (total,):
+        positions = np.flatnonzero(positions)
+    is_list = positions.ndim == 1 and positions.size and positions.dtype.kind in "iu"
+    if not is_list or positions.min() < -total or positions.max() >= total:
+        raise ValueError(
+            f"`rows` must be a count, or a list of positions below {total}. "
+            f"Received: rows={chosen!r}"
+        )
+    return np.asarray(positions % total)
+
+
 def same_order(index: Any, values: Any, name: str) -> None:
     """Warns if a pandas object has the labels of `index` in another order."""
     other: Any = getattr(values, "index", None)
@@ -68,6 +88,10 @@ def listing(values: Iterable[Any], limit: int = 10) -> str:
     items = [value.item() if hasattr(value, "item") else value for value in values]
     shown = ", ".join(repr(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def optional_import(module: str, *, extra: str | None = None) -> ModuleType:

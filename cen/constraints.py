@@ -70,19 +70,6 @@ class AtomConstraint(keras.constraints.Constraint):
             table[position] = np.resize(sign, columns)
         return table
 
-    def _check_fits(self, width: int, outputs: int) -> None:
-        for position, sign in self.signs.items():
-            if position >= width:
-                raise ValueError(
-                    f"`signs` names attribute {position}, but the layer has {width} attributes, "
-                    f"at positions 0 to {width - 1}."
-                )
-            if np.ndim(sign) and len(sign) != outputs:
-                raise ValueError(
-                    f"A list of signs needs one for each of an atom's {outputs} outputs. "
-                    f"Received {sign} for attribute {position}"
-                )
-
     def get_config(self) -> dict[str, Any]:
         # Pairs, because JSON would turn integer keys into strings.
         return {

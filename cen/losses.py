@@ -9,9 +9,10 @@ import keras
 import numpy as np
 
 from cen import _checks
+from cen._chain.packed import Chains
+from cen._families.mtlr import Mtlr
 from cen._types import Tensor
-from cen.explanations._packed import Chains
-from cen.survival import _data, _likelihood
+from cen.survival import _data, _tensors
 
 __all__ = ["CRFLoss", "SurvivalLoss"]
 
@@ -38,7 +39,9 @@ class SurvivalLoss(keras.losses.Loss):
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         _warn_of_class_weight("Weight rows with `sample_weight`.")
-        return _likelihood.negative_log_likelihood(y_true, y_pred, self.time_grid)
+        time, event, poison = _tensors.unpack(y_true, y_pred, self.time_grid)
+        family = Mtlr(self.time_grid)
+        return poison + family.loss_of_logs(y_pred, family.possible_outcomes(time, event))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "time_grid": self.time_grid.tolist()}

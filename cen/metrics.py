@@ -5,9 +5,11 @@ from typing import Any
 import keras
 from keras import ops
 
+from cen._chain.packed import Chains
+from cen._config import own_config
+from cen._families.mtlr import Mtlr
 from cen._types import Tensor
-from cen.explanations._packed import Chains
-from cen.survival import _curves, _data, _likelihood
+from cen.survival import _curves, _data, _tensors
 
 __all__ = ["CRFAccuracy", "RelativeAbsoluteError", "SurvivalAccuracy"]
 
@@ -27,6 +29,9 @@ class _MeanOfKnown(keras.metrics.Mean):
             given = ops.cast(ops.convert_to_tensor(sample_weight), self.dtype)
             weights = weights * ops.reshape(given, (-1, *[1] * (len(weights.shape) - 1)))
         super().update_state(values, sample_weight=weights)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **own_config(self)}
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -53,15 +58,12 @@ class SurvivalAccuracy(_MeanOfKnown):
         self._direction = "up"  # tells callbacks that higher is better
 
     def _measure(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
-        time, event, poison = _likelihood.unpack(y_true, y_pred, self.time_grid)
+        time, event, poison = _tensors.unpack(y_true, y_pred, self.time_grid)
         moment = ops.convert_to_tensor([self.time], dtype=self.dtype)
-        shares = _likelihood.shares_after(moment, self.time_grid)
+        shares = Mtlr(self.time_grid).shares_after(moment)
         predicted = ops.sum(ops.exp(y_pred) * shares, axis=1) > 0.5
         survived = (time > moment) | (ops.equal(time, moment) & ~event)
         return ops.cast(ops.equal(predicted, survived), self.dtype) + poison, survived | event
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "time_grid": self.time_grid.tolist(), "time": self.time}
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -82,13 +84,13 @@ class RelativeAbsoluteError(_MeanOfKnown):
         self._direction = "down"
 
     def _measure(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
-        time, event, poison = _likelihood.unpack(y_true, y_pred, self.time_grid)
-        predicted = _likelihood.capped_median(y_pred, self.time_grid)
+        time, event, poison = _tensors.unpack(y_true, y_pred, self.time_grid)
+        (left, right), mass = Mtlr(self.time_grid).edges(y_pred), ops.exp(y_pred[:, :-1])
+        missing = 0.5 - (ops.cumsum(mass, axis=1) - mass)  # from the median, at an interval's start
+        elapsed = ops.clip(missing / ops.maximum(mass, 1e-30), 0.0, 1.0)
+        predicted = ops.sum((right - left) * elapsed, axis=1)
         actual = ops.minimum(time, float(self.time_grid[-1]))
         return ops.minimum(ops.abs(predicted - actual) / predicted, 1.0) + poison, event
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "time_grid": self.time_grid.tolist()}
 
 
 @keras.saving.register_keras_serializable(package="cen")

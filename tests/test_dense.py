@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse, special
 
 import cen
+from cen._linear import products
 from cen.constraints import AtomConstraint
-from cen.explanations import _linear
 from cen.layers import ContextualDense, DictionaryEncoder, MixtureEncoder, VariationalEncoder
 from cen.regularizers import AttentionEntropy, ConditionalEntropy
 
@@ -78,7 +78,7 @@ def test_both_contraction_orders_equal_the_definition(seed):
     atoms = normal(width, count, outputs)
     for attribute_axes, code_axes in [((), ()), ((steps,), (1,)), ((steps,), (steps,))]:
         attributes, codes = normal(rows, *attribute_axes, width), normal(rows, *code_axes, count)
-        actual = _linear.scores(*map(keras.ops.convert_to_tensor, (attributes, codes, atoms)))
+        actual = products.scores(*map(keras.ops.convert_to_tensor, (attributes, codes, atoms)))
         expected = np.einsum("...d,...k,dku->...u", attributes, codes, atoms)
         assert_allclose(numpy(actual), expected, atol=1e-4)
 
@@ -271,7 +271,7 @@ def test_sparse_attributes_train_where_auto_turns_xla_on(is_symbolic, monkeypatc
     model = keras.Model(inputs, model.call(inputs)) if is_symbolic else model
     model.compile(keras.optimizers.SGD(0.1), "mse")
     assert model.jit_compile != is_symbolic
-    data = [normal(8, 2), sparse.csr_array(np.eye(8, 5, dtype="float32"))]
+    data = [normal(8, 2), sparse.csr_matrix(normal(8, 5))]
     losses = model.fit(data, np.ones(8), epochs=2, verbose=0).history["loss"]
     assert losses[1] < losses[0]
 

@@ -22,7 +22,8 @@ from sksurv.util import Surv
 from tables import SMALL, outcomes, patients
 
 import cen
-from cen import _global_fit
+from cen._families import resolve
+from cen._linear import global_fit
 from cen.estimators import CENClassifier, CENRegressor, CENSurvival
 
 
@@ -142,18 +143,18 @@ def test_the_global_fit_finds_the_minimum(link):
     x, rng = normal(60, 2).astype(float), np.random.default_rng(0)
     targets = np.eye(4)[rng.integers(4, size=60)]
     targets[:20, -1] += (link == "survival") * (1 - targets[:20, -1])
-    problem = _global_fit.Problem(link, targets)
+    family = resolve(link)
 
     def objective(flat):
         w = flat.reshape(3, -1)
         return (
-            problem.loss(x @ w[:2] + w[2]).mean()
+            family.loss(x @ w[:2] + w[2], targets).mean()
             + 0.1 * np.sum(w[:2] ** 2)
             + np.sum(np.diff(w[:2]) ** 2)
         )
 
-    best = optimize.minimize(objective, np.zeros(3 * problem.outputs)).fun
-    assert objective(_global_fit.fit(problem, x, 0.1, smoothness=1)) == pytest.approx(
+    best = optimize.minimize(objective, np.zeros(3 * family.count_outputs(targets))).fun
+    assert objective(global_fit.fit(family, targets, x, 0.1, smoothness=1)) == pytest.approx(
         best, abs=1e-5
     )
 

@@ -1,6 +1,7 @@
 """The import rule and the public surface."""
 
 import ast
+import collections
 import inspect
 import os
 import re
@@ -9,26 +10,23 @@ import keras
 from helpers import ROOT, run_python
 
 import cen
+from cen._families import REGISTERED
 
 FLOORS = {
-    "_backend": 0,
-    "_checks": 0,
-    "_global_fit": 0,
-    "_memory": 0,
-    "_progress": 0,
-    "_types": 0,
-    "_table": 1,
-    "constraints": 1,
-    "explanations": 1,
-    "regularizers": 1,
-    "survival": 1,
-    "layers": 2,
-    "losses": 2,
-    "metrics": 2,
-    "_explain": 3,
-    "analysis": 4,
-    "datasets": 4,
-    "estimators": 5,
+    name: floor
+    for floor, names in enumerate(
+        [
+            "_backend _checks _config _memory _progress _types",
+            "_chain _table survival constraints",
+            "_families _linear",
+            "explanations",
+            "layers losses metrics regularizers",
+            "_explain",
+            "analysis datasets",
+            "estimators",
+        ]
+    )
+    for name in names.split()
 }
 KERAS_PROTOCOL = {*dir(keras.layers.Layer), *dir(keras.metrics.Metric)} - {"call"}
 
@@ -53,12 +51,43 @@ def test_imports_run_downward_and_one_module_knows_the_back_ends():
             assert not name.startswith("keras.src"), path
 
 
+def sources():
+    for path in (ROOT / "cen").rglob("*.py"):
+        yield path.relative_to(ROOT / "cen"), list(ast.walk(ast.parse(path.read_text())))
+
+
+def test_no_package_reads_anothers_underscored_attributes():
+    defined, used = collections.defaultdict(set), set()
+    for path, nodes in sources():
+        for node in nodes:
+            if isinstance(node, ast.FunctionDef):
+                defined[node.name].add(path.parts[0])
+            elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
+                defined[getattr(node, "attr", None) or node.id].add(path.parts[0])
+            elif isinstance(node, ast.Attribute) and re.match("_[a-z].*[a-z]$", node.attr):
+                used.add((node.attr, path.parts[0]))
+    assert not [(name, home) for name, home in used if defined[name] and home not in defined[name]]
+
+
+def test_only_the_loaders_branch_on_the_name_of_a_family_or_encoder():
+    names = {*REGISTERED, "dense", "free", "attention", "mixture", "dictionary", "deterministic"}
+    for path, nodes in sources():
+        if path.name == "_stored.py" or "_encoders" in path.parts:
+            continue
+        for node in nodes:
+            if isinstance(node, ast.Compare | ast.Match):
+                constants = {one.value for one in ast.walk(node) if isinstance(one, ast.Constant)}
+                assert not constants & names, f"{path}:{node.lineno}"
+
+
 def test_import_loads_nothing_beyond_keras():
     code = "import sys, keras; old = set(sys.modules); import cen; print(*set(sys.modules) - old)"
     loaded = run_python(code).split()
     assert "cen.layers" in loaded
     assert {name.split(".")[0] for name in loaded} == {"cen"}
-    assert not [name for name in loaded if FLOORS.get([*name.split("."), ""][1], 0) > 3]
+    assert not [
+        name for name in loaded if FLOORS.get([*name.split("."), ""][1], 0) > FLOORS["_explain"]
+    ]
 
 
 def signature(function):
@@ -88,6 +117,7 @@ def own_members(kind):
         name: member
         for name, member in members.items()
         if not re.match(r"_|set_\w+_request", name)  # scikit-learn adds the latter
+        and not (hasattr(kind, "get_params") and name in inspect.signature(kind).parameters)
         and not (hasattr(kind, "get_config") and name in KERAS_PROTOCOL)
     }
 

@@ -8,7 +8,8 @@ from helpers import enumerate_chain, fixed_dense, normal, scramble, wrap
 from numpy.testing import assert_allclose
 
 import cen
-from cen.analysis import _fonts, plot_contributions, plot_dictionary, plot_weight_image
+from cen.analysis import plot_contributions, plot_dictionary, plot_weight_image
+from cen.analysis._plots import fonts as _fonts
 
 
 def widths(ax):

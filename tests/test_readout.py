@@ -93,7 +93,7 @@ def test_an_unchanged_model_is_traced_once(monkeypatch):
     model.fit(ROWS, ROWS[:, 0], verbose=0)
     model.predict_on_batch(ROWS)
     cen.explain(model, ROWS)
-    monkeypatch.setattr("cen.layers._recording.record", lambda *call: traces.append(call))
+    monkeypatch.setattr("cen.layers._base.record", lambda *call: traces.append(call))
     model.predict_on_batch(ROWS)
     model.fit(ROWS, ROWS[:, 0], verbose=0)
     assert len(cen.explain(model, ROWS)) == len(ROWS)

@@ -1,12 +1,15 @@
 """Files that earlier releases wrote still open, whole. Never regenerate them."""
 
+import json
 import pickle
+import zipfile
 
 import keras
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import BACKEND, ROOT
+from packaging.version import Version
 from sklearn.base import clone
 
 import cen
@@ -33,6 +36,9 @@ def check(explanation, expected):
 @pytest.mark.tensor
 @files("*.keras")
 def test_models(path):
+    written_by = json.loads(zipfile.Path(path, "metadata.json").read_text())["keras_version"]
+    if Version(keras.__version__) < Version(written_by):
+        pytest.skip("Keras does not open the stock layers of its own later versions")
     model = keras.saving.load_model(path, compile=BACKEND == "tensorflow")
     expected = dict(np.load(path.with_suffix(".npz")))
     inputs = [expected["context"], expected["attributes"]]

@@ -11,7 +11,7 @@ from helpers import fixed_dense, normal
 
 import cen
 from cen import _memory
-from cen.explanations import _parts
+from cen.explanations import _explanation, _parts
 
 
 def test_batches_add_up_to_the_whole():
@@ -74,7 +74,7 @@ def test_an_array_that_cannot_fit_is_refused_at_once():
         name: np.broadcast_to(getattr(small, name), (10**8, getattr(small, name).shape[1]))
         for name in ("attributes", "codes")
     }
-    huge = cen.Explanation._of(small.replace(**rows))
+    huge = _explanation.from_parts(small.replace(**rows))
     for read in (lambda: huge.weights, lambda: huge.contributions, huge.to_frame):
         with pytest.raises(MemoryError, match=r"GB.*explanation\[:1000\].*explain_batches"):
             read()

@@ -1,8 +1,9 @@
 """`cen.explain` and `cen.explain_batches`."""
 
+import functools
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -12,9 +13,11 @@ from cen import _backend, _checks, _memory, _progress
 from cen._explain import batches, names
 from cen._explain.readout import Readout
 from cen._types import Array
-from cen.explanations._explanation import Explanation
-from cen.explanations._naming import name_axes
-from cen.explanations._parts import Parts
+from cen.explanations._explanation import Explanation, from_parts
+from cen.explanations._parts import Labels, Parts
+from cen.layers._base import snapshot
+
+_EXTRAS = ("finite", "context", "output", "targets")
 
 
 def explain(
@@ -54,10 +57,8 @@ def explain(
         print(explanation[0])
         ```
     """
-    parts, _ = read_out(
-        Readout.of(model, layer), inputs, attribute_names, output_names, batch_size, verbose
-    )
-    return Explanation._of(parts)
+    given = attribute_names, output_names
+    return from_parts(read_out(Readout.of(model, layer), inputs, given, verbose, batch_size)[0])
 
 
 def explain_batches(
@@ -75,30 +76,22 @@ def explain_batches(
     The arguments are those of `cen.explain`. Inputs may also be memory-mapped arrays. Row labels
     run on from batch to batch.
     """
-    readout, start = Readout.of(model, layer), 0
-    pieces, shared, labels = _start(
-        readout, inputs, attribute_names, output_names, batch_size, verbose, keeps_all=False
-    )
+    readout, given, start = Readout.of(model, layer), (attribute_names, output_names), 0
+    pieces, shared, labels = _start(readout, inputs, given, verbose, batch_size, keeps_all=False)
     for fields in pieces:
         stop = start + len(fields["finite"])
-        own = tuple(level[start:stop] for level in labels.get("labels", ()))
-        naming = labels | {"labels": own or (np.arange(start, stop),)}
-        yield Explanation._of(_assemble(fields, shared | naming, start)[0])
+        own = [np.arange(start, stop)] if labels is None else [a[start:stop] for a in labels.levels]
+        yield from_parts(
+            _assemble(fields, shared, (labels or Labels())._replace(levels=tuple(own)), start)[0]
+        )
         start = stop
 
 
 def read_out(
-    readout: Readout,
-    inputs: Any,
-    attribute_names: Sequence[Any] | None = None,
-    output_names: Sequence[Any] | None = None,
-    batch_size: int = 256,
-    verbose: bool = True,
+    readout: Readout, inputs: Any, given_names: Any, verbose: bool, batch_size: int = 256
 ) -> tuple[Parts, dict[str, Array]]:
     """Returns the explanation's parts, and any `context`, `output` and `targets`."""
-    pieces, shared, labels = _start(
-        readout, inputs, attribute_names, output_names, batch_size, verbose, keeps_all=True
-    )
+    pieces, shared, labels = _start(readout, inputs, given_names, verbose, batch_size, True)
     collected, size, checked = [], 0, 2**28
     for piece in pieces:
         collected.append(piece)
@@ -107,20 +100,13 @@ def read_out(
             _memory.require(size, "Go batch by batch with `cen.explain_batches`.")
             checked += 2**28
     fields = {name: _join([piece.pop(name) for piece in collected]) for name in list(collected[0])}
-    return _assemble(fields, shared | (labels or {"labels": (np.arange(len(fields["finite"])),)}))
+    return _assemble(fields, shared, labels or Labels((np.arange(len(fields["finite"])),)))
 
 
 def _start(
-    readout: Readout,
-    inputs: Any,
-    attribute_names: Sequence[Any] | None,
-    output_names: Sequence[Any] | None,
-    batch_size: int,
-    verbose: bool,
-    *,
-    keeps_all: bool,
-) -> tuple[Iterator[dict[str, Array]], dict[str, Any], dict[str, Any]]:
-    """Returns each batch's fields of `Parts`, those that all share, and any DataFrame's labels."""
+    readout: Readout, inputs: Any, given: Any, verbose: bool, batch_size: int, keeps_all: bool
+) -> tuple[Iterator[dict[str, Array]], Callable[..., Parts], Labels | None]:
+    """Returns each batch's fields, what makes `Parts` of them, and any DataFrame's labels."""
     batch_size = _checks.integer("batch_size", batch_size)
     arrays = None
     if batches.is_stream(inputs):
@@ -138,23 +124,21 @@ def _start(
     if first is None:
         raise ValueError("`inputs` has no rows, so there is nothing to explain.")
     # Names are checked now, so that a slip in them does not cost a long run.
-    shared = readout.layer._snapshot()
+    shared, (attribute_names, output_names) = snapshot(readout.layer), given
     if attribute_names is None and arrays is not None:
         attribute_names = names.column_names(readout, inputs, arrays)
-    shared |= name_axes(shared, attribute_names, output_names)
-    labels = {} if arrays is None else names.row_labels(inputs)
-    return itertools.chain([first], pieces), shared, labels
+    rows = {name: value for name, value in first.items() if name not in _EXTRAS}
+    named = shared(**rows).named(attribute_names, output_names).names
+    labels = None if arrays is None else names.row_labels(inputs)
+    return itertools.chain([first], pieces), functools.partial(shared, names=named), labels
 
 
 def _assemble(
-    fields: dict[str, Any], shared: dict[str, Any], start: int = 0
+    fields: dict[str, Any], shared: Callable[..., Parts], labels: Labels, start: int = 0
 ) -> tuple[Parts, dict[str, Array]]:
-    finite = fields.pop("finite")
-    extras: dict[str, Array] = {
-        name: fields.pop(name) for name in ("context", "output", "targets") if name in fields
-    }
-    parts = Parts(**fields, **shared)
-    _warn_if_not_finite(parts, finite, start)
+    extras = {name: fields.pop(name) for name in _EXTRAS if name in fields}
+    parts = shared(**fields, labels=labels)
+    _warn_if_not_finite(parts, extras["finite"], start)
     return parts, extras
 
 
@@ -192,8 +176,7 @@ def _join(pieces: list[Array]) -> Array:
 
 
 def _warn_if_not_finite(parts: Parts, finite: Array, start: int) -> None:
-    learnt = (parts.atoms, parts.atom_bias, parts.transition_atoms)
-    if not all(array is None or np.isfinite(array).all() for array in learnt):
+    if not all(np.isfinite(array).all() for array in parts.learnt()):
         raise ValueError(
             "The layer's weights hold NaN or infinity, so training went wrong. Check the training "
             "data for missing values, or lower the learning rate, and train a new model."
@@ -201,8 +184,8 @@ def _warn_if_not_finite(parts: Parts, finite: Array, start: int) -> None:
     if not finite.all():
         positions = np.flatnonzero(~finite)
         where = f"positions {_checks.listing(start + positions)}"
-        if not np.array_equal(parts.labels[0][positions], start + positions):
-            where += f" (labels {_checks.listing(parts.labels[0][positions])})"
+        if not np.array_equal(parts.labels.levels[0][positions], start + positions):
+            where += f" (labels {_checks.listing(parts.labels.levels[0][positions])})"
         warnings.warn(
             f"The rows at {where} hold NaN or infinity, in the inputs or inside the model. Do not "
             "trust their explanations; impute or drop those values. Other rows are unaffected.",

@@ -9,13 +9,14 @@ import numpy as np
 from cen._explain import batches
 from cen._explain.readout import Readout
 from cen._types import Array
+from cen.explanations._parts import Labels
 
 
-def row_labels(inputs: Any) -> dict[str, Any]:
-    """The `labels` and `label_names` fields of `Parts`, if any input is a DataFrame."""
+def row_labels(inputs: Any) -> Labels | None:
+    """The index, if any input is a DataFrame."""
     indexes = [one.index for one in keras.tree.flatten(inputs) if batches.is_pandas(one)]
     if not indexes:
-        return {}
+        return None
     # A default index is usually what a conversion left behind, so any other says more.
     index = next((one for one in indexes if not np.array_equal(one, range(len(one)))), indexes[0])
     if not all(index.equals(other) for other in indexes):
@@ -25,7 +26,7 @@ def row_labels(inputs: Any) -> dict[str, Any]:
             stacklevel=5,
         )
     levels = (index.get_level_values(level).to_numpy(copy=True) for level in range(index.nlevels))
-    return {"labels": tuple(levels), "label_names": tuple(index.names)}
+    return Labels(tuple(levels), tuple(index.names))
 
 
 def column_names(readout: Readout, inputs: Any, arrays: Any) -> list[Any] | None:

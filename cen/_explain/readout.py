@@ -8,8 +8,8 @@ import numpy as np
 from cen import _backend, _checks
 from cen._explain.watch import Watch
 from cen._types import Array, Tensor
-from cen.layers import _recording
 from cen.layers._base import ContextualLayer
+from cen.layers._forward import recording
 
 _CACHE = "_cen_readouts"
 
@@ -41,9 +41,7 @@ class Readout:
         if not isinstance(model, keras.Model):
             raise TypeError(
                 "`model` must be the `keras.Model` that holds the contextual layer. "
-                f"Received a {type(model).__name__}."
-                + " Use its `explain(X)`, or its `model_`."
-                * hasattr(model, "model_inputs")
+                f"Received a {type(model).__name__}. An estimator has its own `explain(X)`."
             )
         if not (layer is None or isinstance(layer, str | ContextualLayer)):
             raise TypeError(
@@ -77,24 +75,17 @@ class Readout:
         return {name: np.asarray(_backend.to_host(value)) for name, value in fields.items()}
 
     def _forward(self, inputs: Any) -> dict[str, Tensor]:
-        with _recording.recording() as calls:
+        with recording() as calls:
             outputs = keras.tree.flatten(self._model(inputs, training=False))
         self._called = [layer for layer, _ in calls]
         matches = self._matches()
         if len(matches) != 1:
             return {}  # raised outside, where no tracer rewrites the message
-        state = calls[matches[0]][1]
-        fields = {"codes": state.codes, "log_codes": state.log_codes, "spread": state.spread}
-        fields = {name: value for name, value in fields.items() if value is not None}
-        if len(state.codes.shape) > len(state.context.shape):  # the steps axis of length one
-            fields = {name: value[:, 0] for name, value in fields.items()}
-        fields["attributes"] = _backend.densify(state.attributes)
-        if len(state.attributes.shape) == 3:
-            everything = keras.ops.ones_like(state.attributes[..., 0], dtype="bool")
-            fields["mask"] = everything if state.real is None else state.real
+        forward = calls[matches[0]][1]
+        fields: dict[str, Tensor] = forward.row_fields()
         if self.with_context:
-            fields["context"] = state.context
-            if len(outputs) == 1 and len(outputs[0].shape) == len(state.attributes.shape):
+            fields["context"] = forward.context
+            if len(outputs) == 1 and len(outputs[0].shape) == len(forward.scores.shape):
                 fields["output"] = outputs[0]
         return fields
 

@@ -3,17 +3,13 @@
 from typing import Any
 
 import keras
-from keras import ops
 
 from cen import _backend
 from cen._explain.readout import Readout
 from cen._types import Tensor
-from cen.explanations import _chain, _linear
-from cen.explanations._packed import Chains
-from cen.layers import _recording
-from cen.layers._base import ContextualLayer, Pass
-from cen.layers._crf import ContextualCRF
-from cen.layers._masking import zero_padding
+from cen.layers._base import ContextualLayer
+from cen.layers._encoders import traits_of
+from cen.layers._forward import recording
 
 
 def serving_model(
@@ -45,7 +41,7 @@ def serving_model(
         given,
     )
     chosen = _choose(model, layer)
-    if chosen.encoder._kind == "mixture":
+    if traits_of(chosen.encoder).mixes_predictions:
         raise ValueError(
             "No single linear model makes a mixture's prediction, so there is no exact explanation "
             "to serve. Train with DictionaryEncoder, or export the model itself."
@@ -86,22 +82,16 @@ class ExplainedOutput(keras.layers.Layer):
         self.built = True
 
     def call(self, inputs: Any) -> dict[str, Tensor]:
-        with _recording.recording() as calls:
+        with recording() as calls:
             outputs = keras.tree.flatten(self.model(inputs, training=False))
-        calls = [(layer, state) for layer, state in calls if layer.name == self.layer_name]
-        if len(calls) != 1:
+        found = [forward for layer, forward in calls if layer.name == self.layer_name]
+        if len(found) != 1:
             raise ValueError(
-                f"The model calls {self.layer_name!r} {len(calls)} times, and not once. Build a "
+                f"The model calls {self.layer_name!r} {len(found)} times, and not once. Build a "
                 "model that makes only the call you want."
             )
-        layer, state = calls[0]
         with _backend.full_precision():
-            fields = _explanation(layer, state)
-        if isinstance(layer, ContextualCRF):
-            with _backend.full_precision():
-                chains = layer._chains(fields["scores"], state)
-            fields |= _chain_fields(chains, fields["bias"], state)
-            outputs = [Chains.unpack(x).best_path() if len(x.shape) == 4 else x for x in outputs]
+            fields, outputs = found[0].served(), [found[0].decode(one) for one in outputs]
         if len(outputs) == 1:
             return {"prediction": outputs[0], **fields}
         return {f"prediction_{i}": output for i, output in enumerate(outputs)} | fields
@@ -109,34 +99,3 @@ class ExplainedOutput(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         model = keras.saving.serialize_keras_object(self.model)
         return {**super().get_config(), "model": model, "layer_name": self.layer_name}
-
-
-def _explanation(layer: ContextualLayer, state: Pass) -> dict[str, Tensor]:
-    attributes = _backend.densify(state.attributes)
-    weights, bias = _linear.weights(state.codes, layer._atoms()), layer._bias(state)
-    if len(state.codes.shape) > len(attributes.shape):  # each survival interval has its own codes
-        weights, bias = ops.swapaxes(weights[..., 0], 1, 2), bias[..., 0]
-    contributions = weights * ops.expand_dims(attributes, -1)
-    total = ops.sum(contributions, axis=-2)
-    if len(attributes.shape) == 3:  # all steps may share the codes
-        weights, bias = weights + ops.zeros_like(contributions), bias + ops.zeros_like(total)
-    fields = {
-        "weights": weights,
-        "bias": bias,
-        "contributions": contributions,
-        "scores": total + bias,
-    }
-    if layer.encoder._kind != "free":
-        is_shared = len(state.codes.shape) > len(state.context.shape)
-        fields["attention"] = state.codes[:, 0] if is_shared else state.codes
-    return fields
-
-
-def _chain_fields(chains: Chains, bias: Tensor, state: Pass) -> dict[str, Tensor]:
-    scores = chains.scores[:, :, 0]
-    return {
-        "scores": scores,
-        "bias": ops.where(scores < _chain.FORBIDDEN / 2, scores, zero_padding(bias, state.real)),
-        "transitions": chains.transitions[:, 0],
-        "marginals": chains.marginals(),
-    }

@@ -5,6 +5,7 @@ from html import escape
 
 import pandas as pd
 
+from cen import _checks
 from cen.explanations._explanation import Explanation
 
 
@@ -53,10 +54,7 @@ class LimeComparison:
 
     def _notes(self) -> list[str]:
         notes = [
-            (
-                f"CEN against LIME on {len(self._table)} row{'s' * (len(self._table) > 1)}."
-                f" {self.setting}"
-            ),
+            (f"CEN against LIME on {_checks.count(len(self._table), 'row')}. {self.setting}"),
             (
                 "Matched LIME fits the scores with all attributes and no penalty, as Theorem 7.1"
                 " needs."

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cen._types import Array
-from cen.analysis import _drawing
-from cen.explanations._explanation import Explanation
+from cen.analysis._plots import drawing
+from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._export import row_index
 from cen.explanations._parts import Parts
 
@@ -49,14 +49,10 @@ def stability(explanations: Sequence[Explanation]) -> Stability:
         raise ValueError(
             "Pass a list of two or more explanations of the same rows, one from each fit."
         )
-    first, *others = all_parts = [_drawing.parts_of(one) for one in explanations]
+    first, *others = all_parts = [parts_of(one) for one in explanations]
     for parts in others:
-        same_axes = (parts.attribute_names, parts.output_names) == (
-            first.attribute_names,
-            first.output_names,
-        )
         if (
-            not same_axes
+            parts.names[:2] != first.names[:2]
             or parts.values().shape != first.values().shape
             or not row_index(parts).equals(row_index(first))
         ):
@@ -74,7 +70,7 @@ def stability(explanations: Sequence[Explanation]) -> Stability:
     rows = pd.DataFrame(
         {"cosine": agreement(scaled, (1, 2)), "sign_agreement": signs.mean(axis=(1, 2))}
     )
-    owners = np.arange(len(first)) if first.mask is None else np.nonzero(first.mask)[0]
+    owners = first.owners()
     rows = rows.groupby(owners).mean().set_axis(row_index(first)[np.unique(owners)])
     columns = {
         "correlation": agreement(specific, (0, 2)),
@@ -82,7 +78,7 @@ def stability(explanations: Sequence[Explanation]) -> Stability:
         "across_rows": np.sqrt(np.square(specific).mean(axis=(0, 1, 3))),
         "across_fits": np.sqrt(np.var(scaled, axis=0, ddof=1).mean(axis=(0, 2))),
     }
-    attributes = pd.DataFrame(columns, pd.Index(first.attribute_names, name="attribute"))
+    attributes = pd.DataFrame(columns, pd.Index(first.names.attributes, name="attribute"))
     return Stability(float(agreement(specific, (0, 1, 2))), rows, attributes)
 
 
@@ -96,21 +92,12 @@ def cosine(left: Array, right: Array, axes: tuple[int, ...] | None = None) -> Ar
 
 def _scaled_weights(parts: Parts) -> tuple[Array, Array]:
     """The weights and their row-specific part, both (rows or real steps, attributes, outputs)."""
-    _drawing.require_finite(parts)
-    real = slice(None) if parts.mask is None else parts.mask
+    drawing.require_finite(parts)
     # A categorical column's weight changes with the level even in a global model, and that is not
     # the context's doing. So the part to remove is what the mean codes give.
-    codes = parts._aligned_codes()
-    codes = (
-        codes
-        if parts.mask is None
-        else np.broadcast_to(codes, (*parts.mask.shape, codes.shape[-1]))[real]
-    )
-    shared = parts.replace(
-        codes=np.broadcast_to(codes.mean(axis=0, dtype=float), parts.codes.shape)
-    )
     weights, mean = (
-        parts.centre(one.weights()[real]) * parts.spreads()[:, None] for one in (parts, shared)
+        parts.family.centre(one.flat(one.weights())) * parts.spreads()[:, None]
+        for one in (parts, parts.with_mean_codes())
     )
     specific = weights - mean
     is_rounding = np.abs(specific).max(axis=(0, 2)) <= 1e-5 * np.abs(weights).max()

@@ -1,5 +1,6 @@
 """scikit-learn estimators that take a table and explain each prediction in its own columns."""
 
+from cen.estimators import _subject  # noqa: F401  (it registers itself)
 from cen.estimators._classifier import CENClassifier
 from cen.estimators._regressor import CENRegressor
 from cen.estimators._survival import CENSurvival

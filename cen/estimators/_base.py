@@ -12,18 +12,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from cen import _checks
 from cen._explain.names import row_labels
-from cen._global_fit import Problem
+from cen._families import Family
 from cen._table import reading
-from cen._table.columns import Categorical, Columns, Encoded, Numeric
+from cen._table.columns import Columns, Encoded, Numeric
 from cen._types import Array
-from cen.estimators import _options
-from cen.estimators._ensemble import Ensemble
-from cen.estimators._network import private_seed
-from cen.estimators._training import Settings, Trainer
-from cen.explanations._explanation import Explanation
+from cen.estimators import _options, _stored
+from cen.estimators._fitting.ensemble import Ensemble
+from cen.estimators._fitting.network import private_seed
+from cen.estimators._fitting.trainer import Settings, Trainer
+from cen.explanations._explanation import Explanation, from_parts
+from cen.explanations._parts import Labels, Names
 from cen.explanations._table_parts import TableParts
 
-_FORMAT = 2
 _NOTES = {
     "weights": None,
     "bias": (
@@ -49,48 +49,40 @@ ARGUMENTS = """
         verbose: Whether a long fit shows progress."""
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class CENEstimator(BaseEstimator):
-    """Subclasses supply `_read_targets` and `_describe`."""
+    """Subclasses say what the outcome is, with the first four methods.
 
-    def __init__(
-        self,
-        *,
-        context: Any = None,
-        attributes: Any = None,
-        encoder: Any = "auto",
-        n_estimators: int = 5,
-        hidden_units: tuple[int, ...] = (32, 32),
-        shrinkage: float = 0.3,
-        signs: Mapping[Any, Any] | None = None,
-        learning_rate: float = 0.01,
-        batch_size: int = 256,
-        max_epochs: int = 200,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.context = context
-        self.attributes = attributes
-        self.encoder = encoder
-        self.n_estimators = n_estimators
-        self.hidden_units = hidden_units
-        self.shrinkage = shrinkage
-        self.signs = signs
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.random_state = random_state
-        self.verbose = verbose
+    The fields are the parameters. An old pickle that lacks a new one reads the class's default.
+    """
+
+    context: Any = None
+    attributes: Any = None
+    encoder: Any = "auto"
+    n_estimators: int = 5
+    hidden_units: tuple[int, ...] = (32, 32)
+    shrinkage: float = 0.3
+    signs: Mapping[Any, Any] | None = None
+    learning_rate: float = 0.01
+    batch_size: int = 256
+    max_epochs: int = 200
+    random_state: Any = None
+    verbose: bool = False
 
     def _read_targets(self, y: Any, weights: Array) -> "Targets":
         """Checks the training targets of the rows with positive weight, and changes nothing."""
         raise NotImplementedError
 
-    def _describe(self) -> dict[str, Any]:
-        """The subclass's own fields of an explanation's `Parts`."""
+    def _family(self) -> Family:
+        """Of the fitted model."""
+        raise NotImplementedError
+
+    def _names(self) -> Any:
+        """Of the fitted model's outputs, as `cen.explain` takes them."""
         raise NotImplementedError
 
     def _layer_targets(self, y: Any) -> Any:
-        """Targets as `model_` would take them. `cen.analysis` calls this."""
+        """Targets as `model_` would take them."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -108,13 +100,12 @@ class CENEstimator(BaseEstimator):
         table, weights = table[kept], targets.row_weights[kept]
         columns = Columns.fit(table, self.context, self.attributes)
         encoded, rng = columns.encode(table), _options.generator(self.random_state)
-        problem = targets.problem.take(kept)
-        settings = self._settings(columns, problem, targets.fitted.get("time_grid_"))
-        outcome = Trainer(
+        settings = self._settings(columns, targets)
+        ensemble, effect, epochs = Trainer(
             encoded.context,
             encoded.attributes / columns.scales,
-            problem,
-            targets.for_keras[kept],
+            targets.family,
+            targets.values[kept],
             weights / weights.mean(),
             settings,
             rng,
@@ -124,15 +115,16 @@ class CENEstimator(BaseEstimator):
             self.__dict__.pop(name, None)
         self.__dict__.update(targets.fitted)
         self._columns = columns
-        self._ensemble = _in_raw_units(outcome.ensemble, columns.scales, targets)
-        self.context_effect_, self.n_iter_ = outcome.context_effect, outcome.epochs
+        self._ensemble = _in_raw_units(ensemble, columns.scales, targets)
+        self.context_effect_, self.n_iter_ = effect, epochs
         self.n_features_in_ = table.shape[1]
         if all(isinstance(label, str) for label in columns.labels):
             self.feature_names_in_ = np.array(columns.labels, dtype=object)
         return self
 
-    def _settings(self, columns: Columns, problem: Problem, time_grid: Array | None) -> Settings:
-        signs = _options.sign_table(self.signs, columns, problem)
+    def _settings(self, columns: Columns, targets: "Targets") -> Settings:
+        outputs = targets.family.count_outputs(targets.values)
+        signs = _options.sign_table(self.signs, columns, targets.family, outputs)
         movable = np.array([label in columns.context for label in columns.attributes])
         return Settings(
             movable=movable[columns.column_of] & (signs is None or ~signs.any(axis=1)),
@@ -144,7 +136,6 @@ class CENEstimator(BaseEstimator):
             batch_size=_checks.integer("batch_size", self.batch_size, minimum=2),
             max_epochs=_checks.integer("max_epochs", self.max_epochs),
             signs=signs,
-            time_grid=time_grid,
             verbose=bool(self.verbose),
         )
 
@@ -181,27 +172,29 @@ class CENEstimator(BaseEstimator):
         contribution is measured from the training mean. A categorical column's weight and
         contribution are both the effect of the row's level, against the average level.
         """
+        return from_parts(self._parts(X))
+
+    def _parts(self, X: Any) -> TableParts:
         encoded = self._encode(X)
         ensemble, described = self._ensemble, self._columns.described
         atoms = ensemble.atoms.reshape(-1, *ensemble.atoms.shape[2:])
-        parts = TableParts(
-            encoding="free" if ensemble.gate is None else "attention",
+        return TableParts(
+            family=self._family(),
+            traits=ensemble.traits,
             attributes=encoded.attributes,
             codes=ensemble.codes(encoded.context),
             atoms=atoms[:, :-1],
             atom_bias=atoms[:, -1],
-            row_bias=-encoded.attributes @ ensemble.moved.mean(axis=0),
+            row_bias=-encoded.attributes @ ensemble.slopes.mean(axis=0),
             members=len(ensemble),
             note=_NOTES[self.context_effect_],
-            attribute_names=tuple(coder.name for coder in described),
+            names=Names(tuple(coder.name for coder in described)),
             encoded_names=tuple(name for coder in described for name in coder.names),
             raw_values=encoded.raw_values,
             column_of=self._columns.column_of,
             is_numeric=np.array([isinstance(coder, Numeric) for coder in described]),
-            **row_labels(pd.DataFrame(index=encoded.index)),
-            **self._describe(),
-        )
-        return Explanation._of(parts)
+            labels=row_labels(pd.DataFrame(index=encoded.index)) or Labels(),
+        ).named(None, self._names())
 
     @property
     def model_(self) -> keras.Model:
@@ -211,31 +204,15 @@ class CENEstimator(BaseEstimator):
         """
         check_is_fitted(self, "n_features_in_")
         if "_model" not in vars(self):
-            fields = self._describe()
-            options = {name: fields[name] for name in ("time_grid", "time_unit") if name in fields}
             with private_seed(0):
-                self._model = self._ensemble.to_keras(fields["link"], **options)
+                self._model = self._ensemble.to_keras(self._family())
         return self._model
 
     def model_inputs(self, X: Any) -> list[Array]:
         """Encodes a table as the `[context, attributes]` that `model_` takes."""
         encoded = self._encode(X)
-        context = np.hstack([encoded.context, encoded.attributes[:, self._ensemble.is_moved]])
+        context = np.hstack([encoded.context, encoded.attributes[:, self._ensemble.has_slope]])
         return [context.astype("float32"), encoded.attributes.astype("float32")]
-
-    def _table_with(self, X: Any, row: int, attributes: Array) -> pd.DataFrame:
-        """Copies of one row, with other values of the layer's attributes, for LIME's black box."""
-        described = self._columns.described
-        if not all(isinstance(coder, Numeric) and not coder.missing_share for coder in described):
-            raise ValueError(
-                "LIME can perturb a table for a black box only if every attribute column is numeric"
-                " and complete. Encode and impute the table first, or leave out `black_box`."
-            )
-        table = reading.as_frame(X, self).iloc[[row] * len(attributes)].reset_index(drop=True)
-        means = [coder.mean for coder in described if isinstance(coder, Numeric)]
-        table = table if hasattr(X, "columns") else table.set_axis(self._columns.labels, axis=1)
-        table[self._columns.attributes] = attributes + means
-        return table
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -243,52 +220,25 @@ class CENEstimator(BaseEstimator):
         tags.target_tags.required = True
         return tags
 
-    # Pickles hold only built-in types and arrays, which leaves the private classes free to change.
-
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_model"}
-        if "_columns" in state:
-            coders = {label: vars(coder) for label, coder in self._columns.coders.items()}
-            state["_columns"] = vars(self._columns) | {"coders": coders}
-            state["_ensemble"] = vars(self._ensemble)
-        return state | {"_format": _FORMAT}
+        return _stored.dump(dict(vars(self)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (found := state.pop("_format")) > _FORMAT:
-            raise ValueError(
-                f"This estimator was saved in format {found}, and this keras-cen reads formats up "
-                f"to {_FORMAT}. Upgrade keras-cen."
-            )
-        if "_columns" in state:
-            coders = {
-                label: _load_coder(fields) for label, fields in state["_columns"]["coders"].items()
-            }
-            state["_columns"] = Columns(**state["_columns"] | {"coders": coders})
-            state["_ensemble"] = Ensemble(**state["_ensemble"])
-        self.__dict__.update(state)
+        self.__dict__.update(_stored.load(state))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Targets:
-    problem: Problem
-    for_keras: Array
+    family: Family
+    values: Array  # shaped like the family's predictions
     row_weights: Array
     fitted: dict[str, Any]  # the estimator's new attributes
     mean: Any = 0.0  # what was removed from a regression's targets
     scale: Any = 1.0
 
 
-def _load_coder(fields: dict[str, Any]) -> Numeric | Categorical:
-    if "mean" not in fields:
-        return Categorical(**fields)
-    # Format 1 holds no range. Ten standard deviations leave room for long tails and rare flags.
-    guess = fields["mean"] - 10 * fields["scale"], fields["mean"] + 10 * fields["scale"]
-    return Numeric(**dict(fields, usual=fields.get("usual", guess)))
-
-
 def _in_raw_units(ensemble: Ensemble, scales: Array, targets: Targets) -> Ensemble:
     atoms = ensemble.atoms / np.append(scales, 1)[:, None] * targets.scale
-    atoms[:, -1 if ensemble.gate is None else slice(None), -1] += targets.mean
-    moved = ensemble.moved / scales[:, None] * targets.scale
-    return dataclasses.replace(ensemble, atoms=atoms, moved=moved)
+    atoms[:, :, -1] += ensemble.traits.constant(atoms.shape[1])[:, None] * targets.mean
+    slopes = ensemble.slopes / scales[:, None] * targets.scale
+    return dataclasses.replace(ensemble, atoms=atoms, slopes=slopes)

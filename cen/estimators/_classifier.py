@@ -1,24 +1,30 @@
 """Classification of a table's rows."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from cen import _checks
-from cen._global_fit import Problem
+from cen._families import Family, resolve
 from cen._types import Array
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
 
 
-class CENClassifier(ClassifierMixin, CENEstimator):
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class _OwnParameters:  # a base of its own, because then its parameter comes first
+    class_weight: Any = None
+
+
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
     __doc__ = f"""A classifier whose every prediction comes from a logistic model made for that row.
 
     For two classes, explanations and `signs` are toward `classes_[1]`.
@@ -26,41 +32,7 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         class_weight: `"balanced"`, or a dict from class to weight.
     """
     __module__ = "cen.estimators"  # pickles name this path
-
-    classes_: Array
-
-    def __init__(
-        self,
-        *,
-        class_weight: Any = None,
-        context: Any = None,
-        attributes: Any = None,
-        encoder: Any = "auto",
-        n_estimators: int = 5,
-        hidden_units: tuple[int, ...] = (32, 32),
-        shrinkage: float = 0.3,
-        signs: Mapping[Any, Any] | None = None,
-        learning_rate: float = 0.01,
-        batch_size: int = 256,
-        max_epochs: int = 200,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            context=context,
-            attributes=attributes,
-            encoder=encoder,
-            n_estimators=n_estimators,
-            hidden_units=hidden_units,
-            shrinkage=shrinkage,
-            signs=signs,
-            learning_rate=learning_rate,
-            batch_size=batch_size,
-            max_epochs=max_epochs,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.class_weight = class_weight
+    classes_: Array = dataclasses.field(init=False)
 
     def _read_targets(self, y: Any, weights: Array) -> Targets:
         labels = _labels(y, warn=True)
@@ -90,14 +62,9 @@ class CENClassifier(ClassifierMixin, CENEstimator):
             weights = weights * (
                 indicators @ compute_class_weight(self.class_weight, classes=classes, y=seen)
             )
-        problem = (
-            Problem("softmax", indicators)
-            if len(classes) > 2
-            else Problem("sigmoid", indicators[:, 1:])
-        )
         return Targets(
-            problem=problem,
-            for_keras=problem.targets,
+            family=_family_for(classes),
+            values=indicators if len(classes) > 2 else indicators[:, 1:],
             row_weights=weights,
             fitted={"classes_": classes},
         )
@@ -112,17 +79,11 @@ class CENClassifier(ClassifierMixin, CENEstimator):
             )
         return np.asarray(matches.argmax(axis=1))
 
-    def _describe(self) -> dict[str, Any]:
-        is_text = isinstance(self.classes_[0], str)
-        names = tuple(str(one) if is_text else f"class {one}" for one in self.classes_)
-        if len(names) > 2:
-            return {"family": "dense", "link": "softmax", "output_names": names}
-        return {
-            "family": "dense",
-            "link": "sigmoid",
-            "output_names": names[1:],
-            "negative_name": names[0],
-        }
+    def _family(self) -> Family:
+        return _family_for(self.classes_)
+
+    def _names(self) -> list[str]:
+        return [str(one) if isinstance(one, str) else f"class {one}" for one in self.classes_]
 
     def decision_function(self, X: Any) -> Array:
         """Returns (rows,) log-odds of `classes_[1]`, or (rows, classes) logits for more."""
@@ -131,11 +92,12 @@ class CENClassifier(ClassifierMixin, CENEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """Returns (rows, classes) probabilities, in the order of `classes_`."""
-        return np.asarray(special.softmax(_logits(self._scores(X)), axis=1))
+        scores, family = self._scores(X), self._family()
+        return np.asarray(family.as_table(family.predict(scores))[:, 0])
 
     def predict(self, X: Any) -> Array:
         """Returns each row's most probable class."""
-        positions = _logits(self._scores(X)).argmax(axis=1)
+        positions = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[positions])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -157,5 +119,5 @@ def _labels(y: Any, warn: bool = False) -> Array:
     return labels
 
 
-def _logits(scores: Array) -> Array:
-    return np.pad(scores, ((0, 0), (1, 0))) if scores.shape[1] == 1 else scores
+def _family_for(classes: Array) -> Family:
+    return resolve("softmax" if len(classes) > 2 else "sigmoid")

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cen import _checks
-from cen._global_fit import Problem
+from cen._families import Family
 from cen._table.columns import Columns, Numeric, select
 from cen._types import Array
-from cen.estimators._network import private_seed
-from cen.layers._encoders import Encoder, get_encoder
+from cen.estimators._fitting.network import private_seed
+from cen.layers._encoders import Encoder, can_export, get_encoder, traits_of
 
 
 def check_rows(table: pd.DataFrame | Array, y: Any) -> None:
@@ -73,31 +73,32 @@ def encoder(given: Any, has_signs: bool) -> Encoder:
         given = "dictionary" if has_signs else "deterministic"
     with private_seed(0):
         result = given if isinstance(given, Encoder) else get_encoder(given)
-    is_sparsemax = getattr(result, "attention", "softmax") != "softmax"
-    if result._kind == "mixture" or is_sparsemax or getattr(result, "num_atoms", 2) < 2:
+        is_usable = can_export(result)
+    if not is_usable:
         raise ValueError(
-            "Estimators take the deterministic encoder, or a dictionary or variational one with "
-            "softmax attention over two or more atoms. A mixture's explanation would not be exact. "
+            "Estimators predict in NumPy, so they take the deterministic encoder, or a dictionary "
+            "or variational one with softmax attention over two or more atoms. A mixture's "
+            "explanation would not be exact. "
             f"For the others, use `cen.layers`. Received: encoder={given!r}"
         )
-    if has_signs and result._kind == "free":
+    if has_signs and not traits_of(result).is_convex:
         raise ValueError('`signs` needs attention. Use `encoder="auto"` or `"dictionary"`.')
     return result
 
 
-def sign_table(signs: Any, columns: Columns, problem: Problem) -> Array | None:
+def sign_table(signs: Any, columns: Columns, family: Family, outputs: int) -> Array | None:
     """(attributes, outputs), or None without signs."""
     if signs is not None and not isinstance(signs, Mapping):
         raise ValueError(f'`signs` must be a dict, such as {{"age": 1}}. Received: signs={signs!r}')
-    table = np.zeros((len(columns.scales), problem.outputs), int)
+    table = np.zeros((len(columns.scales), outputs), int)
     for key, sign in (signs or {}).items():
         label = select("signs", [key], columns.labels)[0]
         if label not in columns.attributes or not isinstance(columns.coders[label], Numeric):
             raise ValueError(f"`signs` names {key!r}, which is not a numeric attribute column.")
-        shapes = [(problem.outputs,)] + [()] * (problem.link != "softmax")
+        shapes = [(outputs,)] if family.is_relative else [(outputs,), ()]
         if np.shape(sign) not in shapes or not np.isin(sign, (-1, 0, 1)).all():
             raise ValueError(
-                f"A sign is 1, -1 or 0, or a list of {problem.outputs} such, one for each output. "
+                f"A sign is 1, -1 or 0, or a list of {outputs} such, one for each output. "
                 "Three or more classes need the list, because only differences between classes "
                 f"matter. Received {sign!r} for {key!r}"
             )

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 from sklearn.preprocessing import StandardScaler
 
-from cen._global_fit import Problem
+from cen._families import Family, resolve
 from cen._table import reading, wild
 from cen._types import Array
 from cen.estimators import _options
@@ -29,8 +29,10 @@ class CENRegressor(RegressorMixin, CENEstimator):
         values = _numbers(y)
         seen = values[weights > 0].T
         wild.warn([wild.describe("The target y", one, wild.usual_range(one)) for one in seen])
-        scaler = StandardScaler().fit(values[weights > 0])
-        scaled = scaler.transform(values)
+        family, mean, scale = self._family(), 0.0, 1.0
+        if family.is_identity:
+            scaler = StandardScaler().fit(seen.T)
+            mean, scale = scaler.mean_, scaler.scale_
         names = (
             [f"output {i}" for i in range(values.shape[1])]
             if values.shape[1] > 1
@@ -39,12 +41,12 @@ class CENRegressor(RegressorMixin, CENEstimator):
         if isinstance(y, pd.DataFrame) or getattr(y, "name", None) is not None:
             names = [str(name) for name in pd.DataFrame(y).columns]
         return Targets(
-            problem=Problem("linear", scaled),
-            for_keras=scaled,
+            family=family,
+            values=family.check_targets((values - mean) / scale, values.shape[1]),
             row_weights=weights,
             fitted={"_output_names": tuple(names), "_is_flat": np.asarray(y).ndim == 1},
-            mean=scaler.mean_,
-            scale=scaler.scale_,
+            mean=mean,
+            scale=scale,
         )
 
     def _layer_targets(self, y: Any) -> Array:
@@ -52,13 +54,16 @@ class CENRegressor(RegressorMixin, CENEstimator):
             y = y.rename(columns=str)[list(self._output_names)]
         return _numbers(y)
 
-    def _describe(self) -> dict[str, Any]:
-        return {"family": "dense", "link": "linear", "output_names": self._output_names}
+    def _family(self) -> Family:
+        return resolve("linear")
+
+    def _names(self) -> tuple[str, ...]:
+        return self._output_names
 
     def predict(self, X: Any) -> Array:
         """Returns predictions, shaped like the training target."""
-        scores = self._scores(X)
-        return scores[:, 0] if self._is_flat else scores
+        predicted: Array = self._family().predict(self._scores(X))
+        return predicted[:, 0] if self._is_flat else predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Returns R²."""

@@ -1,21 +1,26 @@
 """Survival analysis of a table's rows."""
 
-from collections.abc import Mapping
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from cen import _checks, survival
-from cen._global_fit import Problem
+from cen._families.mtlr import Mtlr
 from cen._types import Array
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
-from cen.explanations._naming import default_outputs
-from cen.explanations._parts import log_softmax, sum_to_end
 from cen.survival import _concordance, _data
 
 
-class CENSurvival(CENEstimator):
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class _OwnParameters:  # a base of its own, because then these parameters come first
+    time_grid: Any = 16
+    time_unit: str | None = None
+
+
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class CENSurvival(CENEstimator, _OwnParameters):
     __doc__ = f"""A survival model with a linear model for each row and each time interval.
 
     The target is a structured array or a DataFrame with a time and an event field, in either
@@ -26,43 +31,7 @@ class CENSurvival(CENEstimator):
         time_unit: A word such as "days", for the explanations' labels.
     """
     __module__ = "cen.estimators"  # pickles name this path
-
-    time_grid_: Array
-
-    def __init__(
-        self,
-        *,
-        time_grid: Any = 16,
-        time_unit: str | None = None,
-        context: Any = None,
-        attributes: Any = None,
-        encoder: Any = "auto",
-        n_estimators: int = 5,
-        hidden_units: tuple[int, ...] = (32, 32),
-        shrinkage: float = 0.3,
-        signs: Mapping[Any, Any] | None = None,
-        learning_rate: float = 0.01,
-        batch_size: int = 256,
-        max_epochs: int = 200,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            context=context,
-            attributes=attributes,
-            encoder=encoder,
-            n_estimators=n_estimators,
-            hidden_units=hidden_units,
-            shrinkage=shrinkage,
-            signs=signs,
-            learning_rate=learning_rate,
-            batch_size=batch_size,
-            max_epochs=max_epochs,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.time_grid = time_grid
-        self.time_unit = time_unit
+    time_grid_: Array = dataclasses.field(init=False)
 
     def _read_targets(self, y: Any, weights: Array) -> Targets:
         targets = self._layer_targets(y)
@@ -73,27 +42,24 @@ class CENSurvival(CENEstimator):
         else:
             grid = _data.check_grid(self.time_grid)
             _data.check_units(time[weights > 0], event[weights > 0], grid)
-        problem = Problem("survival", _data.possible_outcomes(time, event, grid).astype(float))
+        values = Mtlr(grid).check_targets(targets, len(grid))
         return Targets(
-            problem=problem, for_keras=targets, row_weights=weights, fitted={"time_grid_": grid}
+            family=Mtlr(grid), values=values, row_weights=weights, fitted={"time_grid_": grid}
         )
 
     def _layer_targets(self, y: Any) -> Array:
-        time, event = _data.split_outcomes(y)
-        return survival.make_targets(time=time, event=event)
+        return Mtlr().as_array(y)
 
-    def _describe(self) -> dict[str, Any]:
-        fields = {
-            "family": "survival",
-            "link": "survival",
-            "time_grid": self.time_grid_,
-            "time_unit": self.time_unit,
-        }
-        return fields | {"output_names": tuple(default_outputs(fields))}
+    def _family(self) -> Mtlr:
+        return Mtlr(self.time_grid_, self.time_unit)
+
+    def _names(self) -> None:
+        return None
 
     def predict_log_proba(self, X: Any) -> Array:
         """Returns (rows, intervals + 1): the predictions that `cen.survival` and its plots take."""
-        return log_softmax(np.pad(sum_to_end(self._scores(X)), ((0, 0), (0, 1))))
+        scores = self._scores(X)
+        return np.asarray(self._family().log_probabilities(scores))
 
     def predict(self, X: Any) -> Array:
         """Returns a risk: minus the expected event-free time within the grid."""

@@ -11,6 +11,6 @@ Minus infinity forbids a tag or a transition. The work is in float32 or better, 
 memory linear in the number of steps, which need not be known at trace time.
 """
 
-from cen.explanations._chain import log_partition, marginals, path_score, viterbi
+from cen._chain.inference import log_partition, marginals, path_score, viterbi
 
 __all__ = ["log_partition", "marginals", "path_score", "viterbi"]

@@ -2,8 +2,9 @@
 
 from html import escape
 
+from cen import _checks
 from cen.explanations._parts import Parts
-from cen.explanations._view import RowView, score_units, show_value, view_row
+from cen.explanations._view import RowView, show_value, view_row
 
 _SHOWN = 10
 _HEADER = ("attribute", "value", "weight", "contribution")
@@ -42,15 +43,16 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
     sizes = {} if single else {"row": len(parts)}
     if parts.has_steps:
         sizes["step"] = parts.attributes.shape[1]
-    sizes |= {"attribute": len(parts.attribute_names), "output": len(parts.output_names)}
-    counts = ", ".join(f"{size:,} {name}{'s' * (size != 1)}" for name, size in sizes.items())
+    sizes |= {"attribute": len(parts.names.attributes), "output": len(parts.names.outputs)}
+    counts = ", ".join(_checks.count(size, name) for name, size in sizes.items())
     lines = [f"Explanation: {counts}"]
     if parts.caveat:
-        lines.append(f"{parts.caveat}." + " See `.components`." * (parts.encoding == "mixture"))
+        hint = " See `.components`." if parts.traits.mixes_predictions else ""
+        lines.append(f"{parts.caveat}.{hint}")
     if parts.layer_view() is not parts:
         lines.append("Contributions are measured from the average training row.")
-    if parts.link == "survival":
-        lines.append(f"Each score is for an event in one interval, as {score_units(parts)}.")
+    if parts.family.time_grid is not None:
+        lines.append(f"Each score is for an event in one interval, as {parts.family.units}.")
     if len(parts) == 0 or (parts.mask is not None and not parts.mask[0].any()):
         return lines, None
     step = None if parts.mask is None else int(parts.mask[0].argmax())

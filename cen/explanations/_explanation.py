@@ -1,6 +1,5 @@
 """The result of `cen.explain`."""
 
-import dataclasses
 import numbers
 from collections.abc import Iterator
 from functools import cached_property
@@ -9,14 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cen._types import Array
-from cen.explanations import _display, _export, _outcomes, _summaries
+from cen.explanations import _display, _export, _stored, _summaries
+from cen.explanations._chain_parts import ChainParts
 from cen.explanations._parts import Parts
-from cen.explanations._table_parts import TableParts
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_FORMAT = 1
 
 
 class Explanation:
@@ -39,12 +36,6 @@ class Explanation:
 
     def __init__(self) -> None:
         raise TypeError("Call `cen.explain(model, inputs)` to get an Explanation.")
-
-    @classmethod
-    def _of(cls, parts: Parts, single: bool = False) -> "Explanation":
-        explanation = cls.__new__(cls)
-        explanation._parts, explanation._single = parts, single
-        return explanation
 
     def _rows(self, array: Array) -> Array:
         return _read_only(array[0] if self._single else array)
@@ -77,7 +68,7 @@ class Explanation:
     @property
     def attention(self) -> Array | None:
         """(rows, atoms), with a steps axis if the context has one. None without a dictionary."""
-        return None if self._parts.encoding == "free" else self._rows(self._parts.codes)
+        return self._rows(self._parts.codes) if self._parts.traits.is_convex else None
 
     @property
     def atoms(self) -> Array | None:
@@ -94,21 +85,21 @@ class Explanation:
     @property
     def is_exact(self) -> bool:
         """False for a mixture, whose `weights` are only its experts' mean, and for LIME's."""
-        return self._parts.encoding != "mixture" and not self._parts.is_approximate
+        return not (self._parts.traits.mixes_predictions or self._parts.is_approximate)
 
     @cached_property
     def components(self) -> "tuple[Explanation, ...] | None":
         """For a mixture, one exact Explanation for each expert. `attention` is the gate."""
-        if self._parts.encoding != "mixture":
+        if not self._parts.traits.mixes_predictions:
             return None
-        return tuple(Explanation._of(expert, self._single) for expert in self._parts.experts())
+        return tuple(from_parts(expert, self._single) for expert in self._parts.experts())
 
     @cached_property
     def posterior(self) -> Array | None:
         """(rows, experts): for a mixture of classifiers, p(expert given the predicted outcome)."""
-        if self._parts.encoding != "mixture" or not _outcomes.has_distribution(self._parts):
+        if not (self._parts.traits.mixes_predictions and self._parts.family.has_distribution):
             return None
-        return self._rows(_outcomes.posterior(self._parts))
+        return self._rows(self._parts.posterior())
 
     @property
     def mask(self) -> Array | None:
@@ -118,12 +109,12 @@ class Explanation:
     @property
     def attribute_names(self) -> list[str]:
         """One name for each attribute."""
-        return list(self._parts.attribute_names)
+        return list(self._parts.names.attributes)
 
     @property
     def output_names(self) -> list[str]:
         """One name for each output."""
-        return list(self._parts.output_names)
+        return list(self._parts.names.outputs)
 
     @property
     def index(self) -> "pd.Index":
@@ -136,18 +127,20 @@ class Explanation:
 
         With `scores` and `mask` they determine the distribution over paths.
         """
-        return self._rows(self._parts.transitions()) if self._parts.family == "chain" else None
+        parts = self._parts
+        return self._rows(parts.transitions()) if isinstance(parts, ChainParts) else None
 
     @cached_property
     def tags(self) -> Array | None:
         """(rows, steps): a chain's predicted tags, -1 on padding. Or None."""
-        is_chain = self._parts.family == "chain"
-        return self._rows(_outcomes.best_path(self._parts)) if is_chain else None
+        is_chain = isinstance(self._parts, ChainParts)
+        return self._rows(self._parts.predicted_outputs()) if is_chain else None
 
     @property
     def time_grid(self) -> Array | None:
         """For survival, the right edges of the intervals that are the outputs. Otherwise None."""
-        return None if self._parts.time_grid is None else _read_only(self._parts.time_grid)
+        grid = self._parts.family.time_grid
+        return None if grid is None else _read_only(grid)
 
     def cumulative(self) -> "Explanation":
         """For survival: the view whose scores compare each interval with surviving the grid.
@@ -155,9 +148,9 @@ class Explanation:
         Its contributions and bias add up to log(P(event in this interval) / P(beyond the grid)).
         Each weight is the sum of the plain ones from that interval to the end.
         """
-        if self._parts.time_grid is None:
+        if self._parts.family.time_grid is None:
             raise ValueError("Only an explanation of ContextualSurvival has a cumulative view.")
-        return Explanation._of(self._parts.replace(is_cumulative=True), self._single)
+        return from_parts(self._parts.replace(family=self._parts.family.cumulative()), self._single)
 
     def importance(self) -> "pd.DataFrame":
         """Each attribute's mean absolute contribution: attributes by outputs, largest first.
@@ -209,7 +202,7 @@ class Explanation:
         if self._single:
             raise IndexError("This Explanation is one row already. Index a field: `.weights[...]`.")
         if isinstance(rows, slice):
-            return Explanation._of(self._parts.take(rows))
+            return from_parts(self._parts.take(rows))
         chosen = np.asarray(() if isinstance(rows, tuple) else rows)
         valid = chosen.ndim == 1 and (chosen.dtype.kind in "biu" or chosen.size == 0)
         single = isinstance(rows, numbers.Integral) and not isinstance(rows, bool)
@@ -220,7 +213,7 @@ class Explanation:
                 f"for other axes, index a field, as in `.weights[:, 0]`. Received: {rows!r}"
             )
         chosen = chosen.reshape(-1).astype(bool if chosen.dtype.kind == "b" else int)
-        return Explanation._of(self._parts.take(chosen), single)
+        return from_parts(self._parts.take(chosen), single)
 
     def __repr__(self) -> str:
         return _display.as_text(self._parts, self._single)
@@ -229,17 +222,28 @@ class Explanation:
         return _display.as_html(self._parts, self._single)
 
     def __getstate__(self) -> dict[str, Any]:
-        fields = {f.name: getattr(self._parts, f.name) for f in dataclasses.fields(self._parts)}
-        return {"format": _FORMAT, "single": self._single, "parts": fields}
+        fields = _stored.dump(self._parts)
+        return {"format": _stored.FORMAT, "single": self._single, "parts": fields}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > _FORMAT:
-            raise ValueError(
-                f"This Explanation was saved in format {state['format']}, and this keras-cen reads "
-                f"formats up to {_FORMAT}. Upgrade keras-cen."
-            )
-        kind = TableParts if "column_of" in state["parts"] else Parts
-        self._parts, self._single = kind(**state["parts"]), state["single"]
+        self._parts, self._single = _stored.load(state["format"], state["parts"]), state["single"]
+
+
+def from_parts(parts: Parts, single: bool = False) -> Explanation:
+    explanation = Explanation.__new__(Explanation)
+    explanation._parts, explanation._single = parts, single
+    return explanation
+
+
+def parts_of(explanation: Any) -> Parts:
+    if not isinstance(explanation, Explanation):
+        raise TypeError(
+            "Pass the result of `cen.explain(model, inputs)` or `estimator.explain(X)`. "
+            f"Received a {type(explanation).__name__}"
+        )
+    if not len(explanation._parts):
+        raise ValueError("The explanation has no rows, so there is nothing to show.")
+    return explanation._parts
 
 
 def _read_only(array: Array) -> Array:

@@ -16,9 +16,15 @@ if TYPE_CHECKING:
 def row_index(parts: Parts) -> "pd.Index":
     import pandas as pd
 
-    if len(parts.labels) == 1:
-        return pd.Index(parts.labels[0], name=parts.label_names[0], tupleize_cols=False)
-    return pd.MultiIndex.from_arrays(parts.labels, names=parts.label_names)
+    levels, titles = parts.labels
+    if len(levels) == 1:
+        return pd.Index(levels[0], name=titles[0], tupleize_cols=False)
+    return pd.MultiIndex.from_arrays(levels, names=titles)
+
+
+def warn_if_reordered(parts: Parts, values: Any, name: str) -> None:
+    if not np.array_equal(parts.labels.levels[0], range(len(parts))):  # positions say nothing
+        _checks.same_order(row_index(parts), values, name)
 
 
 def long_index(
@@ -27,11 +33,11 @@ def long_index(
     """The given rows' labels, then a level for each axis, at the given positions on it."""
     import pandas as pd
 
-    labels = [pd.factorize(level) for level in parts.labels]
+    labels = [pd.factorize(level) for level in parts.labels.levels]
     return pd.MultiIndex(
         levels=[*(distinct for _, distinct in labels), *axes.values()],
         codes=[*(codes[rows] for codes, _ in labels), *positions],
-        names=[*("row" if name is None else name for name in parts.label_names), *axes],
+        names=[*("row" if name is None else name for name in parts.labels.titles), *axes],
     )
 
 
@@ -52,14 +58,14 @@ def to_frame(parts: Parts) -> "pd.DataFrame":
     kept = np.broadcast_to(real[..., None, None], weights.shape)
     rows, *positions = np.nonzero(kept)
     axes: dict[str, Any] = {"step": range(weights.shape[1])} if parts.has_steps else {}
-    axes |= {"attribute": parts.attribute_names, "output": parts.output_names}
+    axes |= {"attribute": parts.names.attributes, "output": parts.names.outputs}
     data = {name: np.broadcast_to(column, weights.shape)[kept] for name, column in columns.items()}
     return pd.DataFrame(data, index=long_index(parts, rows, axes, positions))
 
 
 def to_shap(parts: Parts, single: bool, common_base: bool) -> Any:
     shap = _checks.optional_import("shap")
-    if parts.encoding == "mixture":
+    if parts.traits.mixes_predictions:
         warnings.warn(
             "A mixture's contributions are the mean of its experts', and do not determine its "
             "prediction. Convert one of `.components` for exact values.",
@@ -67,14 +73,14 @@ def to_shap(parts: Parts, single: bool, common_base: bool) -> Any:
         )
     real = slice(None) if parts.mask is None else parts.mask
     values, data = parts.contributions()[real], np.array(parts.values()[real])
-    bias, names = np.array(parts.bias()[real]), list(parts.attribute_names)
+    bias, names = np.array(parts.bias()[real]), list(parts.names.attributes)
     if common_base:
         if len(values) < 2:
             raise ValueError(
                 "A common base is a mean over rows, so convert first and select afterwards: "
                 "`explanation.to_shap(common_base=True)[i]`."
             )
-        bias = parts.replace(allowed=None).bias()[real].astype(float)
+        bias = parts.unconstrained().bias()[real].astype(float)
         rest = bias - bias.mean(axis=0)
         values, bias = np.hstack([values, rest[:, None]]), bias.mean(axis=0) + 0 * rest
         data, names = np.hstack([data, np.ones((len(data), 1))]), [*names, "bias (from its mean)"]
@@ -87,6 +93,6 @@ def to_shap(parts: Parts, single: bool, common_base: bool) -> Any:
         base_values=bias[..., 0] if one_output else bias,
         data=data,
         feature_names=names,
-        output_names=None if one_output else list(parts.output_names),
+        output_names=None if one_output else list(parts.names.outputs),
     )
     return result[0] if single and not parts.has_steps else result

@@ -1,58 +1,75 @@
 """The small arrays that an Explanation stores, and the NumPy maths that expands them."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from cen import _memory
+from cen import _checks, _memory
+from cen._families import Family
+from cen._families.arrays import NUMPY
+from cen._linear.traits import ATTENTION, Traits
 from cen._types import Array
 
 _CHUNK_SIZE = 2**22  # elements in a temporary array
 _SPREAD_DRAWS = 512
 
 
+class Names(NamedTuple):
+    attributes: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    negative: str | None = None  # the other class of a lone yes-or-no output
+
+
+class Labels(NamedTuple):
+    levels: tuple[Array, ...] = ()  # one array of the rows' labels for each level of their index
+    titles: tuple[Any, ...] = (None,)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Parts:
-    """Everything an Explanation knows. These fields are its pickle format: add, never rename."""
+    """Everything an Explanation knows. `_stored.py` says how it is pickled."""
 
-    _ROW_FIELDS: ClassVar[tuple[str, ...]] = (
-        "attributes",
-        "codes",
-        "log_codes",
-        "spread",
-        "mask",
-        "row_bias",
+    ROW_FIELDS: ClassVar[tuple[str, ...]] = (
+        *("attributes", "mask", "row_bias"),
+        *("codes", "log_codes", "spread"),
     )
 
-    family: str  # "dense", "survival" or "chain"
-    link: str  # "linear", "sigmoid", "softmax", "log_softmax", "survival", "chain" or "other"
-    encoding: str  # "free", "attention" or "mixture"
-    attributes: Array  # (rows, [steps], d)
-    codes: Array  # (rows, [steps or intervals], atoms)
+    family: Family
+    traits: Traits
     atoms: Array  # (atoms, d, outputs)
     atom_bias: Array  # (atoms, outputs)
+    interval_bias: Array | None = None  # (intervals,), where intervals share the atoms
+    members: int = 1  # an ensemble's members own equal, consecutive blocks of the codes
+
+    attributes: Array  # (rows, [steps], d)
+    mask: Array | None = None  # (rows, steps), False on padding
+    row_bias: Array | None = None  # (rows, outputs): bias that does not come from the atoms
+    codes: Array  # (rows, [steps or intervals], atoms)
     log_codes: Array | None = None
     spread: Array | None = None  # of the variational logits
-    mask: Array | None = None  # (rows, steps), False on padding
-    time_grid: Array | None = None
-    time_unit: str | None = None
-    interval_bias: Array | None = None  # (intervals,), where intervals share the atoms
-    is_cumulative: bool = False
-    transition_atoms: Array | None = None  # (atoms or 1, from, to)
-    boundary_atoms: Array | None = None  # (atoms or 1, start and end, tags)
-    allowed: Array | None = None  # (from and start, to and end)
-    attribute_names: tuple[str, ...] = ()
-    output_names: tuple[str, ...] = ()
-    negative_name: str | None = None  # the other class of a lone sigmoid unit
-    labels: tuple[Array, ...] = ()  # the rows' labels, one array for each index level
-    label_names: tuple[Any, ...] = (None,)
-    row_bias: Array | None = None  # (rows, outputs): bias that does not come from the atoms
-    members: int = 1  # an ensemble's members own equal, consecutive blocks of the codes
+
+    names: Names = dataclasses.field(default_factory=Names)
+    labels: Labels = dataclasses.field(default_factory=Labels)
     is_approximate: bool = False  # made by LIME
     note: str | None = None  # for displays and plots
+
+    def named(self, attribute_names: Any, output_names: Any) -> Self:
+        """Checks the given names. Where there are none, and the parts have none, it makes some."""
+        attributes, *outputs = self.names
+        width = len(attributes) or self.atoms.shape[1]
+        if attribute_names is not None:
+            attributes = _checks.names("attribute_names", attribute_names, width, "attributes")
+        if output_names is not None or not self.names.outputs:
+            outputs = list(self.family.name_outputs(self.num_outputs, output_names))
+        return self.replace(names=Names._make([attributes or _numbered(width), *outputs]))
+
+    @property
+    def num_outputs(self) -> int:
+        return int(self.codes.shape[1] if self.per_interval else self.atoms.shape[-1])
 
     def __len__(self) -> int:
         return len(self.attributes)
@@ -68,11 +85,36 @@ class Parts:
 
     @property
     def caveat(self) -> str | None:
-        return "Mean of a mixture's experts: not exact" if self.encoding == "mixture" else self.note
+        is_mixture = self.traits.mixes_predictions
+        return "Mean of a mixture's experts: not exact" if is_mixture else self.note
+
+    def flat(self, values: Array) -> Array:
+        """(rows, [steps], ...) with one entry for each row, or for each step that is no padding."""
+        if self.mask is None:
+            return values
+        return np.asarray(np.broadcast_to(values, (*self.mask.shape, *values.shape[2:]))[self.mask])
+
+    def owners(self) -> Array:
+        """The row that each entry of a `flat` array belongs to."""
+        return np.arange(len(self)) if self.mask is None else np.nonzero(self.mask)[0]
+
+    def unconstrained(self) -> Self:
+        """The same without whatever sets a bias to minus infinity."""
+        return self
 
     def layer_view(self) -> "Parts":
         """The parts with one name for each attribute that the layer received."""
         return self
+
+    def plain(self) -> "Parts":
+        """Without what a subclass adds."""
+        return Parts(
+            **{field.name: getattr(self, field.name) for field in dataclasses.fields(Parts)}
+        )
+
+    def sum_by_name(self, values: Array) -> Array:
+        """From one number for each of the layer's attributes to one for each named attribute."""
+        return values
 
     def values(self) -> Array:
         """(rows, [steps], d): the attributes as the user knows them."""
@@ -84,9 +126,7 @@ class Parts:
 
     def spreads(self) -> Array:
         """(d,): what to multiply weights by, to compare attributes that have different units."""
-        spreads = (self.attributes if self.mask is None else self.attributes[self.mask]).std(
-            axis=0, dtype=float
-        )
+        spreads = self.flat(self.attributes).std(axis=0, dtype=float)
         return np.asarray(spreads if spreads.any() else spreads + 1)
 
     def contributions(self) -> Array:
@@ -95,8 +135,7 @@ class Parts:
 
     def require_room(self, copies: float = 1) -> None:
         """Refuses at once if arrays of the weights' shape cannot fit in memory."""
-        outputs = self.codes.shape[1] if self.per_interval else self.atoms.shape[-1]
-        size = math.prod(self.attributes.shape) * outputs * self.codes.itemsize
+        size = math.prod(self.attributes.shape) * self.num_outputs * self.codes.itemsize
         _memory.require(
             size * copies,
             "Select rows first, as in `explanation[:1000]`; summarise with `importance()` or "
@@ -107,17 +146,17 @@ class Parts:
         return dataclasses.replace(self, **changes)
 
     def take(self, rows: Array | slice) -> Self:
-        present = (name for name in self._ROW_FIELDS if getattr(self, name) is not None)
+        present = (name for name in self.ROW_FIELDS if getattr(self, name) is not None)
         return self.replace(
             **{name: getattr(self, name)[rows] for name in present},
-            labels=tuple(level[rows] for level in self.labels),
+            labels=Labels(tuple(level[rows] for level in self.labels.levels), self.labels.titles),
         )
 
     def expert(self, position: int) -> Self:
         """One expert of a mixture, as a model of its own."""
         codes = np.zeros_like(self.codes)
         codes[..., position] = 1
-        return self.replace(encoding="attention", codes=codes, log_codes=None)
+        return self.replace(traits=ATTENTION, codes=codes, log_codes=None)
 
     def experts(self) -> Iterator[Self]:
         return (self.expert(position) for position in range(len(self.atoms)))
@@ -125,40 +164,58 @@ class Parts:
     def weights(self) -> Array:
         """(rows, [steps], d, outputs)"""
         self.require_room()
-        weights = self._arrange(np.tensordot(self._aligned_codes(), self.atoms, axes=1))
+        weights = self._arrange(np.tensordot(self.aligned_codes(), self.atoms, axes=1))
         return np.broadcast_to(weights, (*self.attributes.shape, weights.shape[-1]))
 
     def bias(self) -> Array:
         """(rows, [steps], outputs)"""
-        bias = self._aligned_codes() @ self.atom_bias
+        bias = self.aligned_codes() @ self.atom_bias
         if self.interval_bias is not None:
             bias = bias + self.interval_bias[:, None]
         bias = self._arrange(bias if self.row_bias is None else bias + self.row_bias)
-        bias = np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
-        return self._with_boundaries(bias) if self.family == "chain" else bias
+        return np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
 
-    def _with_boundaries(self, bias: Array) -> Array:
-        """Adds a chain's start and end scores, and zeroes its padding."""
-        assert self.mask is not None
-        seen = self.mask.cumsum(axis=1)
-        ends = np.stack([seen == 1, seen == seen[:, -1:]], axis=-1)  # (rows, steps, 2)
-        if self.boundary_atoms is not None:
-            bias = bias + ends @ self._for_each_row(self.boundary_atoms)
-        if self.allowed is not None:
-            barred = ends @ ~np.stack([self.allowed[-1, :-1], self.allowed[:-1, -1]])
-            bias = np.where(barred, -np.inf, bias)
-        return np.where(self.mask[..., None], bias, 0)
+    def predict(self) -> Array:
+        """(rows, [steps], ...): values or probabilities."""
+        if not self.traits.mixes_predictions:
+            return np.asarray(self.family.predict(self.scores().astype(float)))
+        experts = np.stack([expert.predict() for expert in self.experts()], axis=-2)
+        return np.asarray(self.family.mix(experts, self.aligned_codes()))
 
-    def transitions(self) -> Array:
-        """(rows, from, to), minus infinity where forbidden."""
-        assert self.transition_atoms is not None
-        table = self._for_each_row(self.transition_atoms)
-        return table if self.allowed is None else np.where(self.allowed[:-1, :-1], table, -np.inf)
+    def predicted_outputs(self) -> Array:
+        """(rows, [steps]): the likeliest class or interval, or else the highest score.
 
-    def _for_each_row(self, atoms: Array) -> Array:
-        if self.codes.ndim == 3:  # a context for each step, so all rows share one table
-            return np.broadcast_to(atoms, (len(self), *atoms.shape[1:]))
-        return np.tensordot(self.codes, atoms, axes=1)
+        A lone yes-or-no output gives 1 for "no".
+        """
+        if not self.family.has_distribution:
+            return np.asarray(self.scores().argmax(axis=-1))
+        predicted = self.predict()[..., : self.num_outputs]
+        if self.names.negative:
+            return (predicted[..., 0] < 0.5).astype(int)
+        return np.asarray(predicted.argmax(axis=-1))
+
+    def posterior(self) -> Array:
+        """(rows, [steps], experts): for a mixture, p(expert given the predicted outcome)."""
+        predicted = self.family.as_table(self.predict()).argmax(axis=-1, keepdims=True)
+        tables = (self.family.as_table(expert.predict()) for expert in self.experts())
+        chances = np.stack([np.take_along_axis(one, predicted, -1)[..., 0] for one in tables], -1)
+        logs = np.log(chances.clip(1e-300)).sum(axis=-2) + np.log(self.aligned_codes().clip(1e-37))
+        return NUMPY.softmax(logs).astype(self.codes.dtype)
+
+    def with_mean_codes(self) -> Self:
+        """One global model: every row gets the rows' mean weights and bias."""
+        mean = self.flat(self.aligned_codes()).mean(axis=0, dtype=float).astype(self.codes.dtype)
+        codes, bias = np.broadcast_to(mean, self.codes.shape), self.row_bias
+        bias = None if bias is None else np.broadcast_to(bias.mean(axis=0), bias.shape)
+        return self.replace(codes=codes, log_codes=np.log(codes.clip(1e-30)), row_bias=bias)
+
+    def learnt(self) -> list[Array]:
+        return [self.atoms, self.atom_bias]
+
+    def bad_rows(self) -> Array:
+        """The positions of the rows that hold NaN or infinity."""
+        sums = (one.reshape(len(self), -1).sum(axis=1) for one in (self.attributes, self.codes))
+        return np.flatnonzero(~np.isfinite(sum(sums)))
 
     def scores(self) -> Array:
         """(rows, [steps], outputs), without building the weights."""
@@ -168,29 +225,24 @@ class Parts:
         used = self.codes.reshape(-1, len(self.atoms)).any(axis=0)  # one atom, for an expert
         projected = np.tensordot(self.attributes, self.atoms[used], axes=([-1], [1]))
         projected = projected[:, None] if self.per_interval else projected
-        codes = self._aligned_codes()[..., used]
+        codes = self.aligned_codes()[..., used]
         return self._arrange(np.einsum("...k,...ku->...u", codes, projected))
 
     def _arrange(self, values: Array) -> Array:
         """Makes survival intervals the last axis, summed to the end in the cumulative view."""
         if self.per_interval:
             values = np.moveaxis(values[..., 0], 1, -1)
-        return sum_to_end(values) if self.is_cumulative else values
+        return self.family.view(values)
 
     def dictionary(self) -> Array:
         """The atoms, in the same view as the weights."""
-        return sum_to_end(self.atoms) if self.is_cumulative else self.atoms
+        return self.family.view(self.atoms)
 
     def named_atoms(self) -> Array | None:
         """The dictionary, if there is one that lines up with `attribute_names`."""
-        return None if self.encoding == "free" else self.dictionary()
+        return self.dictionary() if self.traits.is_convex else None
 
-    def centre(self, values: Array) -> Array:
-        """Removes from the last axis the shift that all classes or tags share."""
-        is_relative = self.link in ("softmax", "log_softmax", "chain")
-        return values - values.mean(axis=-1, keepdims=True) if is_relative else values
-
-    def _aligned_codes(self) -> Array:
+    def aligned_codes(self) -> Array:
         return self.codes[:, None] if self.codes.ndim < self.attributes.ndim else self.codes
 
     def weights_std(self) -> Array | None:
@@ -213,9 +265,7 @@ class Parts:
         # All rows share the draws, so a row's result does not depend on its neighbours.
         noise = np.random.default_rng(0).standard_normal((_SPREAD_DRAWS // 2, len(self.atoms)))
         noise = np.concatenate([noise, -noise])
-        draws = np.exp(
-            log_softmax(self.log_codes[..., None, :] + self.spread[..., None, :] * noise)
-        )
+        draws = NUMPY.softmax(self.log_codes[..., None, :] + self.spread[..., None, :] * noise)
         draws -= draws.mean(axis=-2, keepdims=True)
         # Weights are linear in attention, so a square root of its covariance stands in for draws.
         factor = np.asarray(np.linalg.qr(draws / _SPREAD_DRAWS**0.5, mode="r"), self.codes.dtype)
@@ -233,10 +283,6 @@ class Parts:
         return np.concatenate([function(chunk) for chunk in self.chunks(size_per_vector)])
 
 
-def sum_to_end(values: Array) -> Array:
-    return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]
-
-
-def log_softmax(scores: Array) -> Array:
-    shifted = scores - scores.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+@functools.lru_cache(maxsize=8)
+def _numbered(width: int) -> tuple[str, ...]:
+    return tuple(f"attribute {i}" for i in range(width))

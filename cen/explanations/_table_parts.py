@@ -11,13 +11,13 @@ from cen.explanations._parts import Parts
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class TableParts(Parts):
-    """`attribute_names` are the columns, while `attributes` and `atoms` keep the layer's width.
+    """The attributes' names are the columns, while `attributes` and `atoms` keep the layer's width.
 
     A numeric column has one attribute, its raw value minus the training mean, and perhaps one that
     marks a missing value. A categorical column has a centred indicator for each level.
     """
 
-    _ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts._ROW_FIELDS, "raw_values")
+    ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "raw_values")
 
     raw_values: Array  # (rows, columns), of objects unless all columns are numbers
     column_of: Array  # (d,), never decreasing
@@ -25,8 +25,10 @@ class TableParts(Parts):
     encoded_names: tuple[str, ...]
 
     def layer_view(self) -> Parts:
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Parts)}
-        return Parts(**fields).replace(attribute_names=self.encoded_names)
+        return self.plain().replace(names=self.names._replace(attributes=self.encoded_names))
+
+    def sum_by_name(self, values: Array) -> Array:
+        return np.bincount(self.column_of, values)
 
     def values(self) -> Array:
         return self.raw_values

@@ -8,7 +8,6 @@ import numpy as np
 
 from cen import _checks
 from cen._types import Array
-from cen.explanations import _outcomes
 from cen.explanations._parts import Parts
 
 
@@ -56,28 +55,25 @@ class RowView:
         return order[:count], f"{len(others)} other attributes", total
 
 
-def score_units(parts: Parts) -> str:
-    if parts.link == "survival":
-        other = "surviving the whole grid" if parts.is_cumulative else "the next interval"
-        return f"log-odds against {other}"
-    known = {"linear": "", "other": "before the activation", "sigmoid": "log-odds"}
-    return known.get(parts.link, "logits")
+def output_choices(parts: Parts) -> list[str]:
+    """The names that `Parts.predicted_outputs` counts."""
+    return [*parts.names.outputs, *filter(None, [parts.names.negative])]
 
 
 def choose_output(parts: Parts, output: str | int, versus: str | int | None = None) -> Output:
     """Resolves an output's name or position, or the negative class's name."""
     if versus is not None:
         first, second = choose_output(parts, output), choose_output(parts, versus)
-        if parts.link not in ("softmax", "log_softmax", "chain"):
+        if not parts.family.is_relative:
             raise ValueError("`versus` compares two softmax classes or tags. This model has none.")
         return Output(f"{first.name} against {second.name}", first.signs - second.signs)
-    names = parts.output_names
-    if isinstance(output, str) and output == parts.negative_name:
+    names = parts.names.outputs
+    if isinstance(output, str) and output == parts.names.negative:
         return Output(output, -np.ones(1))
     if isinstance(output, str) and output in names:
         output = names.index(output)
     if isinstance(output, bool) or not _is_position(output, len(names)):
-        known = [*([parts.negative_name] if parts.negative_name else []), *names]
+        known = output_choices(parts)
         raise ValueError(
             f"`output` must be one of {_checks.listing(known)}, or a position below {len(names)}. "
             f"Received: output={output!r}"
@@ -96,7 +92,7 @@ def show_value(value: Any, digits: int = 4) -> str:
 
 def row_label(parts: Parts) -> Any:
     """The first row's label."""
-    label = tuple(str(level[0]) for level in parts.labels)
+    label = tuple(str(level[0]) for level in parts.labels.levels)
     return label[0] if len(label) == 1 else f"({', '.join(label)})"
 
 
@@ -108,30 +104,20 @@ def view_row(
 ) -> RowView:
     """Views the only row of `parts`, by default for the output with the highest prediction."""
     at = locate(parts, step)
-    probabilities = None
-    if _outcomes.has_distribution(parts):
-        with np.errstate(invalid="ignore"):  # a row with NaN is shown as NaN
-            table = np.exp(_outcomes.log_probabilities(parts)[at])
-        probabilities = table[:, 1] if parts.link == "sigmoid" else table[0]
-        probabilities = probabilities[: len(parts.output_names)]  # without "beyond the grid"
-    if output is None and parts.family == "chain":
-        output = max(0, int(_outcomes.best_path(parts)[at]))
-    elif output is None and parts.negative_name and parts.scores()[at] < 0:
-        output = parts.negative_name
-    elif output is None:
-        output = int(np.argmax(parts.scores()[at] if probabilities is None else probabilities))
-    chosen = choose_output(parts, output, versus)
-    probability = None
-    if probabilities is not None and versus is None:
-        probability = float(probabilities @ chosen.signs) + float(chosen.signs.sum() < 0)
-    weights = parts.weights()[at] @ chosen.signs
+    with np.errstate(invalid="ignore"):  # a row with NaN is shown as NaN
+        if output is None:
+            output = output_choices(parts)[max(0, parts.predicted_outputs()[at])]
+        chosen, probability = choose_output(parts, output, versus), None
+        if parts.family.has_distribution and versus is None:
+            predicted = parts.predict()[at][: parts.num_outputs]
+            probability = float(predicted @ chosen.signs) + float(chosen.signs.sum() < 0)
     return RowView(
         subject=f"Row {row_label(parts)}" + ("" if step is None else f", step {step}"),
         output=chosen.name,
-        units=score_units(parts),
-        names=parts.attribute_names,
+        units=parts.family.units,
+        names=parts.names.attributes,
         values=parts.values()[at],
-        weights=weights,
+        weights=parts.weights()[at] @ chosen.signs,
         contributions=parts.contributions()[at] @ chosen.signs,
         bias=float(np.where(chosen.signs, parts.bias()[at], 0) @ chosen.signs),
         probability=probability,

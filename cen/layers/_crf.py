@@ -1,5 +1,8 @@
 """Sequence labelling with a linear-chain CRF that the context generates."""
 
+import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -7,13 +10,81 @@ import numpy as np
 from keras import ops
 
 from cen import _backend, _checks
-from cen._types import Shape, Tensor
-from cen.explanations import _chain, _packed
-from cen.explanations._packed import Chains
-from cen.layers._base import ContextualLayer, Pass, copy_to_numpy
+from cen._chain import inference
+from cen._chain.packed import Chains
+from cen._families.chain import Chain
+from cen._types import Array, Shape, Tensor
+from cen.explanations._chain_parts import ChainParts
+from cen.explanations._parts import Parts
+from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
+from cen.layers._forward import Forward
 from cen.layers._masking import zero_padding
 from cen.layers._transitions import check_allowed
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class ChainForward(Forward):
+    transitions: Tensor
+    boundaries: Tensor
+    allowed: Array | None
+
+    def _for_each_row(self, table: Tensor) -> Tensor:
+        """Combines the atoms' transitions or boundaries: (rows, experts, n, tags)."""
+        if len(self.context.shape) == 3 or self.traits.mixes_predictions:
+            return ops.zeros_like(self.codes[:, :1, :1, None]) + table
+        return ops.einsum("bek,knu->benu", self.codes, table)
+
+    def bias(self) -> Tensor:
+        if self.boundaries is None:
+            return super().bias()
+        ends = ops.cast(ops.stack(inference.end_steps(self.mask), axis=-1), self.codes.dtype)
+        extra = ops.einsum("btn,benu->bteu", ends, self._for_each_row(self.boundaries))
+        return super().bias() + (extra if self.traits.mixes_predictions else extra[:, :, 0])
+
+    def _chains(self, scores: Tensor) -> Chains:
+        is_mixture = self.traits.mixes_predictions
+        scores = scores if is_mixture else ops.expand_dims(scores, 2)
+        transitions = self._for_each_row(self.transitions)
+        if self.allowed is not None:
+            allowed = ops.convert_to_tensor(self.allowed)
+            transitions = ops.where(allowed[:-1, :-1], transitions, inference.FORBIDDEN)
+            first, last = (end[..., None, None] for end in inference.end_steps(self.mask))
+            barred = (first & ~allowed[-1, :-1]) | (last & ~allowed[:-1, -1])
+            scores = ops.where(barred, inference.FORBIDDEN, scores)
+        log_gate = self.log_codes[:, 0] if is_mixture else ops.zeros_like(transitions[..., 0, 0])
+        return Chains(zero_padding(scores, self.mask), transitions, log_gate, self.mask)
+
+    def output(self) -> Tensor:
+        return self._chains(self.scores).pack()
+
+    def predict(self, scores: Tensor) -> Tensor:
+        if len(scores.shape) == 3 + self.traits.mixes_predictions:
+            return self._chains(scores).marginals()
+        # Several versions of the batch run as one large batch.
+        count = scores.shape[0]
+        repeated = {
+            name: ops.tile(value, (count, *[1] * (len(value.shape) - 1)))
+            for name in ("codes", "log_codes", "mask")
+            if (value := getattr(self, name)) is not None
+        }
+        flat = ops.reshape(scores, (-1, *ops.shape(scores)[2:]))
+        result = dataclasses.replace(self, **repeated).predict(flat)
+        return ops.reshape(result, (count, -1, *ops.shape(result)[1:]))
+
+    def served(self) -> dict[str, Tensor]:
+        fields = super().served()
+        chains = self._chains(fields["scores"])
+        scores, bias = chains.scores[:, :, 0], zero_padding(fields["bias"], self.mask)
+        return fields | {
+            "scores": scores,
+            "bias": ops.where(scores < inference.FORBIDDEN / 2, scores, bias),
+            "transitions": chains.transitions[:, 0],
+            "marginals": chains.marginals(),
+        }
+
+    def decode(self, output: Tensor) -> Tensor:
+        return Chains.unpack(output).best_path() if len(output.shape) == 4 else output
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -60,11 +131,10 @@ class ContextualCRF(ContextualLayer):
         transition_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(encoder=encoder, **kwargs)
+        super().__init__(Chain(), encoder=encoder, **kwargs)
         self.num_tags = _checks.integer("num_tags", num_tags, minimum=2)
         self.allowed_transitions = check_allowed(allowed_transitions, self.num_tags)
         self.transition_regularizer = keras.regularizers.get(transition_regularizer)
-        self._refuse_one_sign_for_all_classes()
 
     def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
         if len(attributes_shape) != 3:
@@ -76,7 +146,7 @@ class ContextualCRF(ContextualLayer):
                 "`context` must be (rows, features) or (rows, steps, features). Pool or flatten it "
                 f"first. Received shape {context_shape}"
             )
-        if len(context_shape) == 3 and self.encoder._kind == "mixture":
+        if len(context_shape) == 3 and self.encoder._traits.mixes_predictions:
             raise ValueError(
                 "A mixture of chains needs one context for each sequence, (rows, features). Pool "
                 f"the context, or use DictionaryEncoder. Received shape {context_shape}"
@@ -102,121 +172,29 @@ class ContextualCRF(ContextualLayer):
         self, attributes_shape: Shape, context_shape: Shape | None = None
     ) -> Shape:
         rows, steps, _ = attributes_shape
-        experts = self.encoder._num_codes if self.encoder._kind == "mixture" else 1
+        experts = self.encoder._num_codes if self.encoder._traits.mixes_predictions else 1
         return (rows, steps and steps + self.num_tags, experts, self.num_tags + 1)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> None:
         return None  # the padding travels inside the output
 
-    def _encode(
-        self, attributes: Tensor, context: Tensor, real: Tensor | None, training: bool
-    ) -> Pass:
+    def _encode(self, attributes: Tensor, context: Tensor, mask: Tensor, training: bool) -> Forward:
         attributes = _backend.densify(attributes)
-        if real is None:
-            real = ops.ones_like(attributes[..., 0], dtype="bool")
+        if mask is None:
+            mask = ops.ones_like(attributes[..., 0], dtype="bool")
         # Padding may hold anything, even NaN.
-        context = zero_padding(context, real) if len(context.shape) == 3 else context
-        return super()._encode(zero_padding(attributes, real), context, real, training)
+        context = zero_padding(context, mask) if len(context.shape) == 3 else context
+        return super()._encode(zero_padding(attributes, mask), context, mask, training)
 
-    def _for_each_row(self, table: Tensor, state: Pass) -> Tensor:
-        """Combines the atoms' transitions or boundaries: (rows, experts, n, tags)."""
-        if self._context_rank == 3 or self.encoder._kind == "mixture":
-            return ops.zeros_like(state.codes[:, :1, :1, None]) + table
-        return ops.einsum("bek,knu->benu", state.codes, table)
+    def _forward(self, **fields: Any) -> Forward:
+        tables = {"transitions": self.transitions, "boundaries": self.boundaries}
+        return ChainForward(allowed=self.allowed_transitions, **tables, **fields)
 
-    def _bias(self, state: Pass) -> Tensor:
-        if self.boundaries is None:
-            return super()._bias(state)
-        ends = ops.cast(ops.stack(_chain.end_steps(state.real), axis=-1), self.dtype)
-        extra = ops.einsum("btn,benu->bteu", ends, self._for_each_row(self.boundaries, state))
-        return super()._bias(state) + (extra if self.encoder._kind == "mixture" else extra[:, :, 0])
-
-    def _chains(self, scores: Tensor, state: Pass) -> Chains:
-        is_mixture = self.encoder._kind == "mixture"
-        scores = scores if is_mixture else ops.expand_dims(scores, 2)
-        transitions = self._for_each_row(self.transitions, state)
-        if self.allowed_transitions is not None:
-            allowed = ops.convert_to_tensor(self.allowed_transitions)
-            transitions = ops.where(allowed[:-1, :-1], transitions, _chain.FORBIDDEN)
-            first, last = (end[..., None, None] for end in _chain.end_steps(state.real))
-            barred = (first & ~allowed[-1, :-1]) | (last & ~allowed[:-1, -1])
-            scores = ops.where(barred, _chain.FORBIDDEN, scores)
-        log_gate = state.log_codes[:, 0] if is_mixture else ops.zeros_like(transitions[..., 0, 0])
-        return Chains(zero_padding(scores, state.real), transitions, log_gate, state.real)
-
-    def _predict(self, scores: Tensor, state: Pass) -> Tensor:
-        return self._chains(scores, state).pack()
-
-    def _probabilities(self, scores: Tensor, state: Pass) -> Tensor:
-        if len(scores.shape) == 3 + (self.encoder._kind == "mixture"):
-            return ops.expand_dims(self._chains(scores, state).marginals(), -2)
-        # Several versions of the batch run as one large batch.
-        count = scores.shape[0]
-        repeated = {
-            name: ops.tile(value, (count, *[1] * (len(value.shape) - 1)))
-            for name in ("codes", "log_codes", "real")
-            if (value := getattr(state, name)) is not None
-        }
-        flat = ops.reshape(scores, (-1, *ops.shape(scores)[2:]))
-        result = self._probabilities(flat, state._replace(**repeated))
-        return ops.reshape(result, (count, -1, *ops.shape(result)[1:]))
-
-    def _describe(self) -> dict[str, Any]:
+    def _describe(self) -> Callable[..., Parts]:
         allowed = self.allowed_transitions
-        return {
-            "family": "chain",
-            "link": "chain",
-            "transition_atoms": copy_to_numpy(self.transitions),
-            "boundary_atoms": None if self.boundaries is None else copy_to_numpy(self.boundaries),
-            "allowed": None if allowed is None else np.array(allowed),
-        }
-
-    def get_config(self) -> dict[str, Any]:
-        allowed = self.allowed_transitions
-        return {
-            **super().get_config(),
-            "num_tags": self.num_tags,
-            "allowed_transitions": None if allowed is None else allowed.tolist(),
-            "transition_regularizer": keras.saving.serialize_keras_object(
-                self.transition_regularizer
-            ),
-        }
-
-
-@keras.saving.register_keras_serializable(package="cen")
-class CRFDecoder(keras.layers.Layer):
-    """Reads the output of `ContextualCRF`. Use it in a model, or on what `model.predict` returned.
-
-    Args:
-        output_mode:
-            `"tags"`: (rows, steps), the int32 tags of the most probable path, -1 on padding. For a
-            mixture it is the most probable of the experts' own best paths.
-            `"marginals"`: (rows, steps, tags), each tag's probability, zero on padding.
-            `"log_probability"`: (rows,), the log-probability of the path that `"tags"` gives.
-    """
-
-    def __init__(self, output_mode: str = "tags", **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.dtype_policy = "float64" if self.variable_dtype == "float64" else "float32"
-        self.output_mode = _checks.choice(
-            "output_mode", output_mode, ("tags", "marginals", "log_probability")
+        return functools.partial(
+            ChainParts,
+            transition_atoms=_backend.copy(self.transitions),
+            boundary_atoms=None if self.boundaries is None else _backend.copy(self.boundaries),
+            allowed=None if allowed is None else np.array(allowed),
         )
-
-    def call(self, chains: Tensor) -> Tensor:
-        unpacked = Chains.unpack(chains)
-        if self.output_mode == "marginals":
-            return unpacked.marginals()
-        tags = unpacked.best_path()
-        return tags if self.output_mode == "tags" else ops.logsumexp(unpacked.joint(tags), axis=1)
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        size = _packed.check_shape(input_shape)
-        shape = (input_shape[0], input_shape[1] and input_shape[1] - size, size)
-        return shape[: {"log_probability": 1, "tags": 2, "marginals": 3}[self.output_mode]]
-
-    def compute_output_spec(self, chains: keras.KerasTensor) -> keras.KerasTensor:
-        dtype = "int32" if self.output_mode == "tags" else self.dtype
-        return keras.KerasTensor(self.compute_output_shape(chains.shape), dtype)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "output_mode": self.output_mode}

@@ -3,16 +3,16 @@
 from typing import Any
 
 import keras
-from keras import ops
 
 from cen import _checks
+from cen._families import REGISTERED, Family
+from cen._families.opaque import Opaque
 from cen._types import Shape, Tensor
-from cen.layers._base import ContextualLayer, Pass
+from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
+from cen.layers._forward import Forward
 from cen.layers._masking import AttachMask
-from cen.regularizers import ConditionalEntropy
-
-_KNOWN_ACTIVATIONS = ("linear", "sigmoid", "softmax", "log_softmax")
+from cen.layers._validation import check_outputs
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -70,7 +70,9 @@ class ContextualDense(ContextualLayer):
         entropy_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
+        activation = keras.activations.get(activation)
         super().__init__(
+            family_of(activation),
             encoder=encoder,
             use_bias=use_bias,
             kernel_initializer=kernel_initializer,
@@ -83,34 +85,8 @@ class ContextualDense(ContextualLayer):
             **kwargs,
         )
         self.units = _checks.integer("units", units)
-        self.activation = keras.activations.get(activation)
-        self._link = _link(self.activation)
-        self._attach_mask = AttachMask()
-        self._check_options()
-
-    def _check_options(self) -> None:
-        if self.encoder._kind == "mixture" and self._link == "linear":
-            raise ValueError(
-                "MixtureEncoder needs an activation: a mixture of linear outputs is just the "
-                'dictionary model. Use `encoder="dictionary"`, or an activation such as '
-                '"sigmoid" or "log_softmax".'
-            )
-        wants_distribution = any(
-            isinstance(one, ConditionalEntropy) for one in self.entropy_regularizer
-        )
-        if wants_distribution and self._link in ("linear", "other"):
-            raise ValueError(
-                "ConditionalEntropy needs a distribution over classes, so the activation must be "
-                '"sigmoid", "softmax" or "log_softmax" (which suits `from_logits=True`). '
-                f"Received: activation={self.activation!r}"
-            )
-        if self._link in ("softmax", "log_softmax"):
-            if self.units == 1:
-                raise ValueError(
-                    'A softmax over one unit is constant. Use "sigmoid" for two classes, or one '
-                    "unit for each class."
-                )
-            self._refuse_one_sign_for_all_classes()
+        self.activation, self._attach_mask = activation, AttachMask()
+        check_outputs(self._family, self.encoder._traits, self.units)
 
     def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
         if len(attributes_shape) > 3:
@@ -133,36 +109,14 @@ class ContextualDense(ContextualLayer):
     ) -> Shape:
         return (*attributes_shape[:-1], self.units)
 
-    def _predict(self, scores: Tensor, state: Pass) -> Tensor:
-        output = self._activate(scores, state)
-        return output if state.real is None else self._attach_mask(output, mask=state.real)
+    def _forward(self, **fields: Any) -> Forward:
+        return Forward(activation=self.activation, **fields)
 
-    def _activate(self, scores: Tensor, state: Pass) -> Tensor:
-        output = self.activation(scores)
-        if self.encoder._kind != "mixture":
-            return output
-        if self._link == "log_softmax":
-            return ops.logsumexp(output + ops.expand_dims(state.log_codes, -1), axis=-2)
-        return ops.sum(output * ops.expand_dims(state.codes, -1), axis=-2)
-
-    def _probabilities(self, scores: Tensor, state: Pass) -> Tensor:
-        output = self._activate(scores, state)
-        if self._link == "sigmoid":
-            # A mixture's sum can pass 1 by a rounding error.
-            return ops.stack([ops.relu(1 - output), output], axis=-1)
-        return ops.expand_dims(ops.exp(output) if self._link == "log_softmax" else output, -2)
-
-    def _describe(self) -> dict[str, Any]:
-        return {"family": "dense", "link": self._link}
-
-    def get_config(self) -> dict[str, Any]:
-        activation = keras.activations.serialize(self.activation)
-        return {**super().get_config(), "units": self.units, "activation": activation}
+    def _output(self, forward: Forward) -> Tensor:
+        output = forward.output()
+        return output if forward.mask is None else self._attach_mask(output, mask=forward.mask)
 
 
-def _link(activation: Any) -> str:
-    """Names the activation if it is one whose meaning we know."""
-    for name in _KNOWN_ACTIVATIONS:
-        if activation in (getattr(keras.activations, name), getattr(ops, name, None)):
-            return name
-    return "other"
+def family_of(activation: Any) -> Family:
+    known = (family for family in REGISTERED.values() if activation in family.activations)
+    return next(known, Opaque(activation=activation))

@@ -1,4 +1,4 @@
-"""Masks. `real` is a boolean tensor that is False on padding, or None if there is none."""
+"""A mask is a boolean tensor that is False on padding, or None if there is none."""
 
 import keras
 from keras import ops
@@ -6,24 +6,24 @@ from keras import ops
 from cen._types import Tensor
 
 
-def zero_padding(values: Tensor, real: Tensor | None) -> Tensor:
-    """Zeroes the padded entries of `values`, whose leading axes are those of `real`."""
-    if real is None:
+def zero_padding(values: Tensor, mask: Tensor | None) -> Tensor:
+    """Zeroes the padded entries of `values`, whose leading axes are those of `mask`."""
+    if mask is None:
         return values
-    while len(real.shape) < len(values.shape):
-        real = ops.expand_dims(real, -1)
-    return ops.where(real, values, ops.zeros_like(values))
+    while len(mask.shape) < len(values.shape):
+        mask = ops.expand_dims(mask, -1)
+    return ops.where(mask, values, ops.zeros_like(values))
 
 
-def flat_weights(values: Tensor, real: Tensor | None) -> Tensor:
+def flat_weights(values: Tensor, mask: Tensor | None) -> Tensor:
     """One for each real vector in `values` (..., n) and zero for the others, flattened."""
-    return ops.reshape(zero_padding(ops.ones_like(values[..., 0]), real), (-1,))
+    return ops.reshape(zero_padding(ops.ones_like(values[..., 0]), mask), (-1,))
 
 
-def masked_mean(values: Tensor, real: Tensor | None) -> Tensor:
+def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
     """The mean over real entries, or zero if there is none."""
-    count = ops.sum(zero_padding(ops.ones_like(values), real))
-    return ops.divide_no_nan(ops.sum(zero_padding(values, real)), count)
+    count = ops.sum(zero_padding(ops.ones_like(values), mask))
+    return ops.divide_no_nan(ops.sum(zero_padding(values, mask)), count)
 
 
 class AttachMask(keras.layers.Layer):

@@ -1,18 +1,51 @@
 """Survival analysis with weights for each row and each time interval."""
 
+import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from cen import _checks
+from cen import _backend, _checks
+from cen._families.mtlr import Mtlr
+from cen._linear import products
 from cen._types import Shape, Tensor
-from cen.explanations import _linear
-from cen.layers._base import ContextualLayer, Pass, copy_to_numpy
+from cen.explanations._parts import Parts
+from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
-from cen.layers._masking import masked_mean
-from cen.survival import _data, _likelihood
+from cen.layers._forward import Forward
+from cen.layers._penalties import Penalty
+from cen.layers._penalties.weights import Roughness
+from cen.survival import _data
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class IntervalForward(Forward):
+    """Each interval has its own codes, so scores are (rows, intervals, 1)."""
+
+    interval_bias: Tensor
+
+    @functools.cached_property
+    def scores(self) -> Tensor:
+        # The codes are the largest tensor here, so they are read once, for weights and bias alike.
+        atom_scores = products.project(self.attributes, self.atoms) + self.atom_bias
+        return ops.matmul(self.codes, atom_scores) + self.interval_bias
+
+    def bias(self) -> Tensor:
+        return super().bias() + self.interval_bias
+
+    def output(self) -> Tensor:
+        return self.activation(self.scores[..., 0])
+
+    def predict(self, scores: Tensor) -> Tensor:
+        return super().predict(scores[..., 0])
+
+    def linear_model(self) -> tuple[Tensor, Tensor]:
+        weights, bias = super().linear_model()
+        return ops.swapaxes(weights[..., 0], 1, 2), bias[..., 0]
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -50,6 +83,8 @@ class ContextualSurvival(ContextualLayer):
     Reference: Al-Shedivat 2021, section 7.6.3.
     """
 
+    _family: Mtlr
+
     def __init__(
         self,
         time_grid: Any,
@@ -59,10 +94,10 @@ class ContextualSurvival(ContextualLayer):
         time_unit: str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(encoder=encoder, **kwargs)
-        self.time_grid = _data.check_grid(time_grid)
+        grid, unit = _data.check_grid(time_grid), None if time_unit is None else str(time_unit)
+        super().__init__(Mtlr(grid, unit), encoder=encoder, **kwargs)
+        self.time_grid, self.time_unit = grid.copy(), unit
         self.smoothness = _checks.non_negative("smoothness", smoothness)
-        self.time_unit = None if time_unit is None else str(time_unit)
 
     def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
         intervals = len(self.time_grid)
@@ -77,7 +112,7 @@ class ContextualSurvival(ContextualLayer):
                 "vector for each interval of the grid. Pool or flatten it first. "
                 f"Received shape {context_shape}"
             )
-        if len(context_shape) == 3 and self.encoder._kind == "mixture":
+        if len(context_shape) == 3 and self.encoder._traits.mixes_predictions:
             raise ValueError(
                 "A mixture of survival models needs one context for each row, (rows, features). "
                 f"Pool the context, or use DictionaryEncoder. Received shape {context_shape}"
@@ -107,65 +142,29 @@ class ContextualSurvival(ContextualLayer):
                 "its inputs first."
             )
         _data.check_units(time, event, self.time_grid)
-        scores = _data.baseline_scores(time, event, self.time_grid)
-        bias = np.zeros((self.encoder._num_codes, 1 if self._per_interval else len(scores)))
+        targets = self._family.possible_outcomes(*_data.check_outcomes(time, event))
+        scores = self._family.start(targets)
         if self.interval_bias is not None:
             self.interval_bias.assign(scores[:, None])
-        else:
-            bias[-1 if self.encoder._kind == "free" else slice(None)] = scores
-        self.bias.assign(bias.reshape(-1))
+            scores = np.zeros(1)
+        self.bias.assign(np.kron(self.encoder._traits.constant(self.encoder._num_codes), scores))
 
     def compute_output_shape(
         self, attributes_shape: Shape, context_shape: Shape | None = None
     ) -> Shape:
         return (attributes_shape[0], len(self.time_grid) + 1)
 
-    def _scores(self, state: Pass) -> Tensor:
+    def _forward(self, **fields: Any) -> Forward:
+        fields["activation"] = self._family.log_probabilities
         if not self._per_interval:
-            return super()._scores(state)
-        # The codes are the largest tensor here, so they are read once, for weights and bias alike.
-        atom_scores = _linear.project(state.attributes, self._atoms()) + self._atom_bias()
-        scores = ops.matmul(state.codes, atom_scores)
-        return scores if self.interval_bias is None else scores + self.interval_bias
+            return Forward(**fields)
+        bias = 0.0 if self.interval_bias is None else self.interval_bias
+        return IntervalForward(interval_bias=bias, **fields)
 
-    def _bias(self, state: Pass) -> Tensor:
-        bias = super()._bias(state)
-        return bias if self.interval_bias is None else bias + self.interval_bias
+    def _penalties(self) -> list[Penalty]:
+        is_smoothed = self.smoothness and len(self.time_grid) > 1
+        return super()._penalties() + ([Roughness(self.smoothness)] if is_smoothed else [])
 
-    def _predict(self, scores: Tensor, state: Pass) -> Tensor:
-        if self.smoothness and len(self.time_grid) > 1:
-            self._penalise(self.smoothness * masked_mean(self._roughness(state), state.real))
-        return self._log_probabilities(scores, state)
-
-    def _roughness(self, state: Pass) -> Tensor:
-        codes, atoms = state.codes, self._atoms()
-        if self._per_interval:
-            return ops.sum(_linear.squared_norms(codes[:, 1:] - codes[:, :-1], atoms), axis=1)
-        return _linear.squared_norms(codes, atoms[..., 1:] - atoms[..., :-1])
-
-    def _log_probabilities(self, scores: Tensor, state: Pass) -> Tensor:
-        output = _likelihood.log_probabilities(scores[..., 0] if self._per_interval else scores)
-        if self.encoder._kind == "mixture":
-            return ops.logsumexp(output + ops.expand_dims(state.log_codes, -1), axis=-2)
-        return output
-
-    def _probabilities(self, scores: Tensor, state: Pass) -> Tensor:
-        return ops.expand_dims(ops.exp(self._log_probabilities(scores, state)), -2)
-
-    def _describe(self) -> dict[str, Any]:
-        bias = None if self.interval_bias is None else copy_to_numpy(self.interval_bias)[:, 0]
-        return {
-            "family": "survival",
-            "link": "survival",
-            "time_grid": self.time_grid.copy(),
-            "time_unit": self.time_unit,
-            "interval_bias": bias,
-        }
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "time_grid": self.time_grid.tolist(),
-            "smoothness": self.smoothness,
-            "time_unit": self.time_unit,
-        }
+    def _describe(self) -> Callable[..., Parts]:
+        bias = None if self.interval_bias is None else _backend.copy(self.interval_bias)[:, 0]
+        return functools.partial(Parts, interval_bias=bias)

@@ -76,26 +76,14 @@ def check_units(time: Any, event: Any, grid: Array) -> None:
         warnings.warn(f"All times fall in the grid's first interval. {ranges}", stacklevel=4)
 
 
-def baseline_scores(time: Any, event: Any, grid: Array) -> Array:
-    """The interval scores of the life-table estimate, smoothed so that none is infinite."""
-    time, event = check_outcomes(time, event)
-    left = np.append(0, grid[:-1])
-    happened = event[:, None] & (np.searchsorted(grid, time)[:, None] == np.arange(len(grid)))
-    survived = np.where(
-        event[:, None], time[:, None] > grid, ((time[:, None] - left) / (grid - left)).clip(0, 1)
-    )
-    hazard = (happened.sum(axis=0) + 0.5) / (happened.sum(axis=0) + survived.sum(axis=0) + 1)
-    logs = np.log(np.append(hazard, 1)) + np.append(0, np.log1p(-hazard).cumsum())
-    return -np.diff(logs)
-
-
-def possible_outcomes(time: Any, event: Any, grid: Array) -> Array:
-    """(rows, m + 1): how much of each outcome agrees with what was seen, as the loss counts it."""
-    time, event = check_outcomes(time, event)
-    time, grid = time.astype("float32"), grid.astype("float32")
-    exact = np.searchsorted(grid, time)[:, None] == np.arange(len(grid) + 1)
-    later = ((grid - time[:, None]) / np.diff(grid, prepend=0)).clip(0, 1)
-    return np.where(event[:, None], exact, np.pad(later, ((0, 0), (0, 1)), constant_values=1))
+def edge_labels(grid: Array) -> list[str]:
+    """Zero and the edges, with as few digits as keep them apart."""
+    whole_digits = len(f"{grid[-1]:.0f}")
+    for digits in range(max(4, whole_digits), 40):
+        labels = [f"{edge:.{digits}g}" for edge in (0, *grid)]
+        if len(set(labels)) == len(labels):
+            break
+    return labels
 
 
 def split_outcomes(y: Any) -> tuple[Any, Any]:

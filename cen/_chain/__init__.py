@@ -1,0 +1,1 @@
+"""Linear-chain CRFs, as tensor functions."""

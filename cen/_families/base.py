@@ -1,0 +1,143 @@
+"""What a kind of outcome must say about itself."""
+
+import dataclasses
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from cen import _backend, _checks
+from cen._families.arrays import ops_for
+from cen._types import Array, Tensor
+
+REGISTERED: "dict[str, Family]" = {}
+
+
+def resolve(name: str) -> "Family":
+    return REGISTERED[_checks.choice("family", name, REGISTERED)]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Family:
+    """Scores are (..., outputs). Targets and predictions have one shape, usually the same.
+
+    Methods on a `Tensor` take NumPy arrays too. The defaults suit independent, numeric outputs.
+    """
+
+    name: ClassVar[str]  # in stored files
+    activations: ClassVar[tuple[Any, ...]] = ()  # those of ContextualDense that mean this family
+    logit_losses: ClassVar[tuple[type, ...]] = ()  # Keras losses that apply it to plain scores
+    output_word: ClassVar[str] = "output"
+    score_name: ClassVar[str] = "R²"
+    has_likelihood: ClassVar[bool] = True
+    has_distribution: ClassVar[bool] = False  # predictions are probabilities
+    has_classes: ClassVar[bool] = False
+    is_identity: ClassVar[bool] = False  # scores are predictions
+    is_relative: ClassVar[bool] = False  # a shift of all scores changes nothing
+    emits_logs: ClassVar[bool] = False  # the layer returns the predictions' logarithms
+    scores_accumulate: ClassVar[bool] = False  # an outcome collects the scores of later outputs
+
+    # The right edges of the intervals, if the outcome is a time that may be censored.
+    time_grid: Array | None = None
+    time_unit: str | None = None
+
+    def __init_subclass__(cls) -> None:
+        REGISTERED.setdefault(cls.name, cls())
+
+    @property
+    def units(self) -> str:
+        """Of a score, for displays."""
+        return ""
+
+    def predict(self, scores: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def to_scores(self, predicted: Array) -> Array:
+        """Undoes `predict`."""
+        raise NotImplementedError
+
+    def loss(self, scores: Tensor, targets: Tensor) -> Tensor:
+        """(...,): the negative log-likelihood, up to a constant and a factor."""
+        raise NotImplementedError
+
+    def gradient(self, scores: Array, targets: Array) -> Array:
+        """(rows, outputs), of the loss."""
+        raise NotImplementedError
+
+    def curvature(self, scores: Array, targets: Array) -> Array:
+        """(rows, outputs, outputs), of the loss."""
+        raise NotImplementedError
+
+    def start(self, targets: Array) -> Array:
+        """(outputs,): scores that fit all rows about as well as any one set can."""
+        return np.asarray(self.to_scores(targets.mean(axis=0, keepdims=True))[0])
+
+    def mix(self, outputs: Tensor, gate: Tensor, log_gate: Tensor = None) -> Tensor:
+        """Averages (..., experts, n). With `log_gate`, they are what the layer returns."""
+        ops = ops_for(outputs)
+        if self.emits_logs and log_gate is not None:
+            return ops.logsumexp(outputs + log_gate[..., None], axis=-2)
+        return ops.sum(outputs * gate[..., None], axis=-2)
+
+    def as_table(self, predicted: Tensor) -> Tensor:
+        """Probabilities as (..., independent units, classes)."""
+        return predicted[..., None, :]
+
+    def centre(self, values: Array) -> Array:
+        """Removes from the last axis any shift that changes no prediction."""
+        return values - values.mean(axis=-1, keepdims=True) if self.is_relative else values
+
+    def count_outputs(self, targets: Array) -> int:
+        return int(targets.shape[-1])
+
+    def name_outputs(self, count: int, given: Any) -> tuple[tuple[str, ...], str | None]:
+        """Checks or makes the outputs' names, and that of a lone output's opposite."""
+        given = [f"{self.output_word} {i}" for i in range(count)] if given is None else given
+        return _checks.names("output_names", given, count, "outputs"), None
+
+    def cumulative(self) -> Self:
+        """The same outcome in the scores that are easiest to read."""
+        return self
+
+    def view(self, values: Array) -> Array:
+        """From the layer's own scores or weights to this object's."""
+        return values
+
+    def as_array(self, y: Any) -> Array:
+        """Users' targets as the layer's loss takes them."""
+        return np.asarray(_backend.to_host(y.to_numpy() if hasattr(y, "to_numpy") else y))
+
+    def check_targets(self, y: Array, outputs: int) -> Array:
+        """From (rows, any) finite numbers to targets that are shaped like predictions."""
+        if y.shape[1] != outputs or (self.has_distribution and not 0 <= y.min() <= y.max() <= 1):
+            wanted = ", each from 0 to 1" if self.has_distribution else ""
+            raise ValueError(
+                f"`y` needs {outputs} values a row, one for each output{wanted}. Received "
+                f"{y.shape[1]}, from {y.min():g} to {y.max():g}."
+            )
+        return y
+
+    def read_predictions(self, values: Array, outputs: int) -> Array:
+        """Another model's output, in the form that `predict` gives."""
+        return values
+
+    def error(self, predicted: Array, targets: Array) -> Array:
+        """(rows,), for comparing models. Unlike the loss, a few rash rows cannot dominate it."""
+        return np.asarray(np.square(predicted - targets).sum(axis=1))
+
+    def mistakes(self, predicted: Array, targets: Array) -> Array:
+        """(rows,): for classes, the share of a row's labels that is wrong; else the error."""
+        return self.error(predicted, targets)
+
+    def score(self, predicted: Array, targets: Array) -> float:
+        """The figure that `score_name` names. Higher is better."""
+        mean = self.mistakes(predicted, targets).mean()
+        return float(1 - mean / (1 if self.has_classes else targets.var(axis=0).sum()))
+
+    def known_outcomes(self, y: Array, targets: Array) -> list[tuple[Array, Array]]:
+        """What an attribute might give away: masks of rows, each with those rows' outcome."""
+        return [(np.ones(len(targets), bool), column[:, None]) for column in targets.T]
+
+
+def diagonal(values: Array) -> Array:
+    """(rows, n) as (rows, n, n)."""
+    return values[..., None] * np.eye(values.shape[-1])

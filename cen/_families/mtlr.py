@@ -1,0 +1,110 @@
+"""The paper's survival model: the classes are a grid's intervals, then "beyond the grid"."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+
+from cen import _checks
+from cen._families.arrays import ops_for
+from cen._families.categorical import Categorical
+from cen._types import Array, Tensor
+from cen.survival import _data
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Mtlr(Categorical):
+    """Eq. 7.20 allows only label sequences that switch from 0 to 1 once. So an event in interval j
+    collects the scores from j to the end, and no recursion is needed."""
+
+    name, score_name, activations, logit_losses = "survival", "log-likelihood", (), ()
+    has_classes = is_relative = False
+    emits_logs = scores_accumulate = True
+    is_cumulative: bool = False  # the scores are those sums already
+
+    @property
+    def units(self) -> str:
+        other = "surviving the whole grid" if self.is_cumulative else "the next interval"
+        return f"log-odds against {other}"
+
+    def cumulative(self) -> Self:
+        return dataclasses.replace(self, is_cumulative=True)
+
+    def view(self, values: Array) -> Array:
+        return np.asarray(_sum_to_end(values)) if self.is_cumulative else values
+
+    def logits(self, scores: Tensor) -> Tensor:
+        ops, totals = ops_for(scores), scores if self.is_cumulative else _sum_to_end(scores)
+        return ops.concatenate([totals, ops.zeros_like(scores[..., :1])], axis=-1)
+
+    def pull_back(self, slopes: Array) -> Array:
+        return slopes[..., :-1] if self.is_cumulative else slopes[..., :-1].cumsum(axis=-1)
+
+    def to_scores(self, predicted: Array) -> Array:
+        return self.view(-np.diff(np.log(predicted.clip(1e-30)), axis=1))
+
+    def start(self, targets: Array) -> Array:
+        """The life-table estimate, smoothed so that no score is infinite."""
+        inside, is_event = targets[:, :-1], targets[:, -1:] == 0
+        events = (inside * is_event).sum(axis=0)
+        survived = np.where(is_event, inside.cumsum(axis=1) == 0, 1 - inside).sum(axis=0)
+        hazard = (events + 0.5) / (events + survived + 1)
+        logs = np.log(np.append(hazard, 1)) + np.append(0, np.log1p(-hazard).cumsum())
+        return self.view(-np.diff(logs))
+
+    def edges(self, time: Tensor) -> tuple[Tensor, Tensor]:
+        """The intervals' left and right edges, in the type of `time`."""
+        convert, grid = ops_for(time).convert_to_tensor, np.asarray(self.time_grid)
+        return convert(np.append(0, grid[:-1]), dtype=time.dtype), convert(grid, dtype=time.dtype)
+
+    def shares_after(self, time: Tensor) -> Tensor:
+        """(rows, m + 1): how much of each outcome lies after each time."""
+        ops, (left, right) = ops_for(time), self.edges(time)
+        inside = ops.clip((right - time[:, None]) / (right - left), 0.0, 1.0)
+        return ops.concatenate([inside, ops.ones_like(time[:, None])], axis=1)
+
+    def possible_outcomes(self, time: Tensor, event: Tensor) -> Tensor:
+        """(rows, m + 1) targets. A censored row counts all that is still possible for it."""
+        ops, later = ops_for(time), self.shares_after(time)
+        reached = ops.concatenate([self.edges(time)[1] >= time[:, None], later[:, -1:] > 0], axis=1)
+        ones = ops.where(reached, ops.ones_like(later), ops.zeros_like(later))
+        return ops.where(event[:, None], ops.where(ops.cumsum(ones, axis=1) > 1, 0.0, ones), later)
+
+    def count_outputs(self, targets: Array) -> int:
+        return int(targets.shape[-1]) - 1
+
+    def name_outputs(self, count: int, given: Any) -> tuple[tuple[str, ...], str | None]:
+        if given is None:
+            edges = _data.edge_labels(np.asarray(self.time_grid))
+            unit = f" {self.time_unit}" if self.time_unit else ""
+            given = [f"{'(' if i else '['}{edges[i]}, {edges[i + 1]}]{unit}" for i in range(count)]
+        return _checks.names("output_names", given, count, "outputs"), None
+
+    def as_array(self, y: Any) -> Array:
+        time, event = _data.split_outcomes(y)
+        return _data.make_targets(time=time, event=event)
+
+    def check_targets(self, y: Array, outputs: int) -> Array:
+        time = y[:, 0].astype("float32")  # as the loss sees it
+        return np.asarray(self.possible_outcomes(time, y[:, 1] > 0), float)
+
+    def error(self, predicted: Array, targets: Array) -> Array:
+        return -np.log(np.maximum((predicted * targets).sum(axis=1), 1e-12))
+
+    mistakes = error
+
+    def score(self, predicted: Array, targets: Array) -> float:
+        return -float(self.error(predicted, targets).mean())
+
+    def known_outcomes(self, y: Array, targets: Array) -> list[tuple[Array, Array]]:
+        time, event = y[:, 0], y[:, 1] > 0
+        result = [(np.ones(len(y), bool), event[:, None].astype(float))]
+        for moment in np.quantile(time[event], (0.25, 0.5, 0.75)) if event.any() else ():
+            known = event | (time > moment)
+            result.append((known, (time[known, None] <= moment).astype(float)))
+        return result
+
+
+def _sum_to_end(values: Tensor) -> Tensor:
+    ops = ops_for(values)
+    return ops.flip(ops.cumsum(ops.flip(values, -1), axis=-1), -1)

@@ -1,0 +1,1 @@
+"""Linear models: those that codes select, and one for all rows."""

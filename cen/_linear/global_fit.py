@@ -1,0 +1,63 @@
+"""One linear model for all rows, fitted in NumPy: the reference that a context must beat."""
+
+import numpy as np
+from scipy import optimize
+
+from cen._families import Family
+from cen._types import Array
+
+
+def fit(
+    family: Family,
+    targets: Array,
+    features: Array,
+    ridge: float,
+    *,
+    row_weights: Array | None = None,
+    smoothness: float = 0.0,
+    signs: Array | None = None,
+    start: Array | None = None,
+) -> Array:
+    """Minimises the mean loss plus penalties. Returns (features + 1, outputs), the bias last.
+
+    `smoothness` is on differences between neighbouring outputs. `signs` is (features, outputs).
+    """
+    shape = (features.shape[1] + 1, family.count_outputs(targets))
+    shares = np.ones(len(features)) if row_weights is None else row_weights
+    shares = shares / shares.sum()
+    strength = np.append(np.full(shape[0] - 1, ridge), 1e-6)[:, None]
+    # Survival scores are summed over intervals, so the search runs on those sums, whose
+    # directions are far less correlated. Sign limits are on the scores themselves.
+    basis = np.eye(shape[1])
+    if family.scores_accumulate and signs is None:
+        basis -= np.eye(shape[1], k=-1)
+    # Stiff penalties would likewise slow the weights down against the bias.
+    scale = 1 / np.sqrt(
+        1 + 10 * (strength + smoothness * (np.arange(shape[0]) < shape[0] - 1)[:, None])
+    )
+
+    def objective(flat: Array) -> tuple[float, Array]:
+        weights = scale * flat.reshape(shape) @ basis
+        scores = apply(weights, features)
+        loss, slope = family.loss(scores, targets), family.gradient(scores, targets)
+        slope *= shares[:, None]
+        gradient = np.vstack([features.T @ slope, slope.sum(axis=0)]) + 2 * strength * weights
+        steps = np.diff(weights[:-1], axis=1)
+        gradient[:-1] -= 2 * smoothness * np.diff(steps, axis=1, prepend=0, append=0)
+        penalty = np.sum(strength * weights**2) + smoothness * np.sum(steps**2)
+        return shares @ loss + penalty, (scale * gradient @ basis.T).ravel()
+
+    bounds = None
+    if signs is not None:
+        signs = np.vstack([signs, np.zeros(shape[1])]).ravel()
+        bounds = optimize.Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
+    first = np.zeros(shape) if start is None else start @ np.linalg.inv(basis) / scale
+    options = {"maxiter": 300, "ftol": 1e-9, "gtol": 1e-5}
+    result = optimize.minimize(
+        objective, first.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
+    return np.asarray(scale * result.x.reshape(shape) @ basis)
+
+
+def apply(weights: Array, features: Array) -> Array:
+    return np.asarray(features @ weights[:-1] + weights[-1])

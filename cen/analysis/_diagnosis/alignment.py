@@ -1,0 +1,65 @@
+"""Makes the layer's scores comparable with the targets, so that a good model is not condemned."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from cen._explain.subject import Subject
+from cen._families import REGISTERED
+from cen.analysis._diagnosis.observations import Observations
+from cen.explanations._chain_parts import ChainParts
+from cen.explanations._parts import Parts
+
+
+def match_output(subject: Subject, y: Any) -> tuple[Parts, Any]:
+    """Allows for what follows a layer without activation: logits, an activation, or rescaling."""
+    parts, output = subject.parts, subject.output
+    if (
+        not parts.family.is_identity
+        or output is None
+        or output.shape != (scores := parts.scores()).shape
+    ):
+        return parts, y
+    scores, output = parts.flat(scores).astype(float), parts.flat(output).astype(float)
+
+    def equals(values: Any) -> bool:
+        return bool(
+            np.abs(values - output).max() <= 1e-2 * output.std() + 1e-5 * np.abs(output).max()
+        )
+
+    known = [family for family in REGISTERED.values() if family.activations]
+    if equals(scores):
+        from_loss = (one for one in known if type(subject.loss) in one.logit_losses)
+        return parts.replace(family=next(from_loss, parts.family)), y
+    for family in known:
+        predicted = family.predict(scores)
+        if equals(np.log(predicted.clip(1e-300)) if family.emits_logs else predicted):
+            return parts.replace(family=family), y
+    centred = scores - scores.mean(axis=0)
+    slope = (centred * output).mean(axis=0) / np.maximum(centred.var(axis=0), 1e-30)
+    if equals(output.mean(axis=0) + slope * centred) and np.size(y) == parts.bias().size:
+        targets = np.asarray(y, float).reshape(parts.bias().shape)
+        return parts, (targets - output.mean(axis=0)) / slope + scores.mean(axis=0)
+    raise ValueError(
+        "The model changes the contextual layer's output in a way that the explanation does not "
+        "cover. Diagnose `keras.Model(model.input, layer.output)`, with that layer's own targets."
+    )
+
+
+def match_base_rate(data: Observations) -> tuple[Observations, bool]:
+    """Shifts a classifier's scores if its mean probabilities are far from the classes' shares."""
+    if not data.family.has_classes or isinstance(data.parts, ChainParts):
+        return data, False
+    shares = data.targets.mean(axis=0).clip(1e-4, 1 - 1e-4)
+    predicted = data.predict(data.parts).clip(1e-12, 1 - 1e-12)
+    noise = np.sqrt(shares * (1 - shares) / len(data))
+    if (np.abs(predicted.mean(axis=0) - shares) < 4 * noise).all():
+        return data, False
+    to_scores = data.family.to_scores
+    scores, shift = to_scores(predicted), np.zeros(len(shares))
+    for _ in range(100):
+        shift += to_scores(shares) - to_scores(data.family.predict(scores + shift).mean(axis=0))
+    parts = data.parts
+    row_bias = np.zeros_like(parts.bias()) if parts.row_bias is None else parts.row_bias
+    return dataclasses.replace(data, parts=parts.replace(row_bias=row_bias + shift)), True

@@ -1,0 +1,100 @@
+"""Do the attributes make the prediction, or does the context?"""
+
+import numpy as np
+from scipy import special
+
+from cen import _progress
+from cen._types import Array
+from cen.analysis._diagnosis import Finding, references
+from cen.analysis._diagnosis.observations import Observations
+
+_SHUFFLES = 16
+_RETAINED, _ADDED = 0.5, 0.05  # the two limits of "spurious"
+
+
+def check_attributes(
+    data: Observations, own: Array, takes_penalties: bool, rng: np.random.Generator, verbose: bool
+) -> tuple[Finding, bool]:
+    draws = references.shuffled(data, _SHUFFLES, rng)
+    marginal, shuffled = np.zeros_like(own), 0.0
+    for predicted in _progress.track(draws, _SHUFFLES, "Shuffling", "shuffle", verbose):
+        marginal += predicted / _SHUFFLES
+        shuffled += data.score(predicted) / _SHUFFLES
+    base, probe = references.base_rate(data), references.probe(data, rng)
+    loss, nothing, blind, probed = (data.error(one) for one in (own, base, marginal, probe))
+    name, bias_share = data.family.score_name, _bias_share(data)
+    figures = {
+        name: data.score(own),
+        f"{name} of the base rate": data.score(base),
+        f"{name} with attributes shuffled": shuffled,
+        f"{name} of a probe on the weights": data.score(probe),
+        "bias's share of the score": bias_share,
+        **_entropy_figures(data, own, marginal, probe),
+    }
+    scores = [data.show(value) for value in list(figures.values())[:4]]
+    answer = (
+        f"The model's {name} is {scores[0]}, against {scores[1]} for the base rate. With the "
+        f"attributes shuffled it is {scores[2]}, and a probe that sees only the weights reaches "
+        f"{scores[3]}. The bias makes {bias_share:.0%} of the score's variation."
+    )
+
+    def finding(
+        status: str, lead: str, advice: str, spurious: bool = False
+    ) -> tuple[Finding, bool]:
+        question = "Do the attributes matter?"
+        return Finding(question, status, f"{lead} {answer}", advice, figures), spurious
+
+    if not data.is_clear(nothing - loss):
+        advice = "Train longer or regularise, check that `y` matches the rows, or pass more rows."
+        lead = "Unknown: the model is not clearly better than the base rate."
+        return finding("problem", lead, advice)
+    skill = (nothing - loss).mean()
+    retained = (nothing - blind).mean() / skill
+    added = (min(blind.mean(), probed.mean()) - loss.mean()) / skill
+    figures |= {"skill kept without attributes": retained, "skill added by attributes": added}
+    cure = (
+        "Remove from the context whatever reveals the outcome, or choose attributes that carry it"
+    )
+    if data.family.has_distribution and takes_penalties:
+        cure += ", or train with `entropy_regularizer=cen.regularizers.ConditionalEntropy()`"
+    if retained >= _RETAINED and added < _ADDED:
+        return finding("problem", "No: the context alone does as well.", f"{cure}.", True)
+    if retained >= _RETAINED:
+        lead = f"Yes, but the context alone gives {min(retained, 1):.0%} of the model's skill."
+        advice = f"Read each row's bias beside its contributions. {cure}, if the attributes should"
+        return finding("caution", lead, f"{advice} explain more.")
+    if added < _ADDED:
+        lead = "Yes, but the weights themselves already reveal the outcome."
+        advice = (
+            "Read a row's weights as evidence for what the network already expects, and not as an "
+            "independent reason. If context and attributes describe the same thing, that is usual."
+        )
+        return finding("caution", lead, advice)
+    advice = "Read the contributions, and compare a few seeds with `stability`."
+    return finding("ok", "Yes.", advice)
+
+
+def _bias_share(data: Observations) -> float:
+    parts = data.parts.unconstrained().replace(family=data.family.cumulative())
+    bias = parts.family.centre(data.parts.flat(parts.bias()).astype(float))
+    rest = parts.family.centre(data.parts.flat(parts.scores())) - bias
+    total = bias.var(axis=0).sum() + rest.var(axis=0).sum()
+    return float(bias.var(axis=0).sum() / total) if total else 0.0
+
+
+def _entropy_figures(
+    data: Observations, own: Array, marginal: Array, probe: Array
+) -> dict[str, float]:
+    def error(predicted: Array) -> float:
+        return float(data.mistakes(predicted).mean())
+
+    without, figures = min(error(marginal), error(probe)), {}
+    if without:
+        figures["error reduction (Eq. 7.19)"] = 1 - error(own) / without
+    if data.family.has_distribution:
+        table = data.family.as_table(marginal)
+        bits = float(special.entr(table.clip(0, 1)).sum(axis=-1).mean() / np.log(2))
+        figures["H(y | weights), bits"] = bits
+        if data.family.has_classes:
+            figures["bound of Proposition 7.2"] = (bits - 1) / np.log2(table.shape[-1]) - error(own)
+    return figures

@@ -1,0 +1,81 @@
+"""Does the context add anything, and is the dictionary in use?"""
+
+import numpy as np
+from scipy import special
+
+from cen._types import Array
+from cen.analysis._diagnosis import Finding, references
+from cen.analysis._diagnosis.observations import Observations
+
+
+def check_context(
+    data: Observations, own: Array, has_shared_weights: bool, rng: np.random.Generator
+) -> Finding:
+    plain, name = references.global_model(data, rng), data.family.score_name
+    ours, theirs = data.score(own), data.score(plain)
+    figures = {f"{name} of one global model": theirs, "gain over one global model": ours - theirs}
+    answer = (
+        f"The model's {name} is {data.show(ours)}, and one linear model for all rows reaches"
+        f" {data.show(theirs)} (with only these rows to learn from, that may be an"
+        " underestimate)."
+    )
+    question = "Does the context matter?"
+    if has_shared_weights:
+        advice = (
+            "Report the shared weights. Row-specific ones would need more data or a richer context."
+        )
+        return Finding(question, "ok", f"{data.parts.note}. {answer}", advice, figures)
+    if data.is_clear(data.error(plain) - data.error(own)):
+        advice = "See how weights change with `plot_weight_against` or `plot_weight_distribution`."
+        return Finding(question, "ok", f"Yes. {answer}", advice, figures)
+    advice = (
+        "Differences between rows' weights may be noise. Prefer the global model,"
+        " `DictionaryEncoder(1)`, or check them with `stability`."
+    )
+    return Finding(question, "caution", f"Not clearly. {answer}", advice, figures)
+
+
+def check_dictionary(data: Observations, own: Array) -> list[Finding]:
+    parts, count = data.parts, len(data.parts.atoms)
+    if not parts.traits.is_convex or count == 1:
+        return []
+    attention = data.parts.flat(parts.aligned_codes())
+    used = attention.reshape(-1, count).mean(axis=0) > 0.1 / count
+    sample = data.parts.flat(parts.attributes)[:500]
+    effects = parts.family.centre(
+        np.einsum("nd,kdu->knu", sample, parts.atoms) + parts.atom_bias[:, None]
+    )
+    effects = effects.reshape(count, -1).astype(float)
+    gram = effects @ effects.T
+    sizes = np.diag(gram)
+    is_close = sizes[:, None] + sizes - 2 * gram <= 0.01 * np.maximum(sizes[:, None], sizes)
+    owner = np.arange(count) * parts.members // count  # members are expected to find the same atoms
+    is_close &= used[:, None] & used & (owner[:, None] == owner)
+    duplicates = int(np.tril(is_close, -1).any(axis=1).sum())
+
+    entropy = special.entr(attention).sum(axis=-1).reshape(len(data), -1).mean(axis=1)
+    losses = data.error(own)
+    wrong = (
+        data.mistakes(own) > 0 if data.family.has_classes else losses > np.quantile(losses, 0.75)
+    )
+    words = ("right", "wrong") if data.family.has_classes else ("better-fitted", "worst-fitted")
+    figures = {"atoms": count, "atoms in use": used.sum(), "duplicate atoms": duplicates}
+    answer = f"{used.sum()} of {count} atoms are in use, and {duplicates} of those repeat another."
+    for word, rows in zip(words, (~wrong, wrong), strict=True):
+        if rows.any():
+            figures[f"attention entropy on {word} rows"] = entropy[rows].mean()
+            answer += f" Attention entropy on {word} rows is {entropy[rows].mean():.2f} nats."
+    status, lead, advice = "ok", "Yes.", "Read the atoms with `plot_dictionary`."
+    if used.sum() <= max(1, count // 4):
+        status, lead = "caution", "Attention has gathered on few atoms."
+        advice = (
+            "Ignore the unused atoms. If you expect more regimes, raise the encoder's `balance` or"
+            " lower the learning rate."
+        )
+    elif duplicates >= used.sum() / 3:
+        lead = "It is larger than it needs to be."
+        advice = (
+            f"Count duplicates as one regime. About {used.sum() - duplicates + 2} atoms would be"
+            " easier to read."
+        )
+    return [Finding("Is the dictionary healthy?", status, f"{lead} {answer}", advice, figures)]

@@ -1,0 +1,104 @@
+"""Finds attributes that, each on its own, all but give the outcome away."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from cen import _checks
+from cen._types import Array
+from cen.analysis._diagnosis import Finding
+from cen.analysis._diagnosis.observations import Observations
+
+_ALONE = 0.85  # the share of the outcome's variance that makes any attribute suspect
+_WITH_PURE_VALUE = 0.4  # the share that does so if one common value never errs
+_PURITY, _PURE_ROWS = 0.99, 30
+
+
+def _find(data: Observations) -> dict[str, tuple[float, bool]]:
+    """For each attribute: the share of variance that it explains, and whether it is suspect."""
+    values, outcomes = (
+        data.parts.flat(data.parts.values()),
+        data.family.known_outcomes(data.y, data.targets),
+    )
+    result = {}
+    for name, column in _columns(data.parts.names.attributes, values):
+        groups, is_discrete = _groups(column)
+        share, is_suspect = 0.0, False
+        for known, targets in outcomes:
+            explained, is_pure = _explained(groups[known], targets)
+            is_pure &= is_discrete and data.family.has_distribution
+            is_suspect |= explained >= (_WITH_PURE_VALUE if is_pure else _ALONE)
+            share = max(share, explained)
+        result[name] = share, is_suspect
+    return result
+
+
+def _columns(names: tuple[str, ...], values: Array) -> Iterator[tuple[str, Array]]:
+    """The attributes, with each run of indicators such as "ward=a", "ward=b" joined into "ward".
+
+    One by one they would miss a leak in the reference level, which has no indicator.
+    """
+    start = 0
+    while start < len(names):
+        stem, level, stop = re.split("=|_(?=[^_]*$)", names[start])[0], np.zeros(len(values)), start
+        while stop < len(names) and re.match(f"{re.escape(stem)}[=_]", names[stop]):
+            codes, distinct = pd.factorize(values[:, stop], sort=values.dtype != object)
+            if len(distinct) > 2 or level[codes > 0].any():
+                break
+            stop += 1
+            level[codes > 0] = stop
+        is_run = stop > start + 1 and stem not in names
+        yield (stem.strip(), level) if is_run else (names[start], values[:, start])
+        start = stop if is_run else start + 1
+
+
+def _groups(column: Array) -> tuple[Array, bool]:
+    """Numbers each observation by its value or its quantile bin. Missing is a group too."""
+    count = int(np.clip(len(column) // 20, 4, 32))
+    codes, levels = pd.factorize(column, use_na_sentinel=False)
+    if len(levels) <= count or any(isinstance(level, str) for level in levels):
+        return codes, True
+    column = column.astype(float)
+    edges = np.nanquantile(column, np.linspace(0, 1, count + 1)[1:-1])
+    return np.where(np.isnan(column), count, np.searchsorted(edges, column)), False
+
+
+def _explained(groups: Array, targets: Array) -> tuple[float, bool]:
+    """The adjusted R² of the groups' means, and whether a large group has one outcome only."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    variance = targets.var(axis=0).sum()
+    if variance == 0 or len(groups) <= 2 * len(sizes):
+        return 0.0, False
+    means = np.stack([np.bincount(groups, column) for column in targets.T], axis=1) / sizes[:, None]
+    residual = np.square(targets - means[groups]).sum() / (len(groups) - len(sizes))
+    if targets.shape[1] == 1:
+        means = np.hstack([1 - means, means])
+    # Being sure of an outcome that nearly everyone has is no sign of a leak.
+    is_telling = sizes @ means / len(groups) < 0.7
+    is_pure = (means >= _PURITY) & is_telling & (sizes >= _PURE_ROWS)[:, None]
+    return max(0.0, float(1 - residual / variance)), bool(is_pure.any())
+
+
+def check_leaks(data: Observations) -> tuple[Finding, list[str]]:
+    found = _find(data)
+    ranked = sorted(found, key=lambda name: -found[name][0])
+    suspects = [name for name in ranked if found[name][1]]
+    top = (suspects or ranked)[0]
+    figures = {"variance explained by the best single attribute": found[ranked[0]][0]}
+    answer = f"Alone, {top!r} explains {found[top][0]:.0%} of the outcome's variance."
+    question = "Does one attribute give the outcome away?"
+    if not suspects:
+        advice = (
+            "Still confirm that each attribute is known before the outcome: weaker leaks pass this"
+            " check."
+        )
+        answer = f"No. {answer} No attribute explains more."
+        return Finding(question, "ok", answer, advice, figures), []
+    advice = (
+        "Find out when these were recorded. Drop any that was not known before the outcome, and"
+        " train again."
+    )
+    answer = f"Possibly: {_checks.listing(suspects)}. {answer}"
+    return Finding(question, "problem", answer, advice, figures), suspects

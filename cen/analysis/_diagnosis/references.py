@@ -1,0 +1,130 @@
+"""Predictions that lack the attributes or the context, to set the model's own against."""
+
+from collections.abc import Iterator
+
+import keras
+import numpy as np
+
+from cen._linear import global_fit
+from cen._types import Array
+from cen.analysis._diagnosis.observations import Observations
+from cen.explanations._chain_parts import ChainParts
+from cen.layers import ContextualCRF, CRFDecoder, DictionaryEncoder
+from cen.losses import CRFLoss
+
+_FOLDS, _MAX_PROBE_FEATURES, _CRF_STEPS = 4, 64, 150
+
+
+def base_rate(data: Observations) -> Array:
+    mean = data.targets.mean(axis=0)
+    if data.family.time_grid is not None:  # censoring biases the mean
+        mean = data.family.predict(
+            global_fit.fit(data.family, data.targets, data.targets[:, :0], 0)[0]
+        )
+    return np.tile(mean, (len(data), 1))
+
+
+def shuffled(data: Observations, count: int, rng: np.random.Generator) -> Iterator[Array]:
+    """Each row's own weights, applied to other rows' attributes."""
+    parts = data.parts
+    for _ in range(count):
+        attributes = parts.attributes.copy()
+        real = slice(None) if parts.mask is None else parts.mask
+        attributes[real] = rng.permutation(attributes[real])
+        yield data.predict(parts.replace(attributes=attributes))
+
+
+def probe(data: Observations, rng: np.random.Generator) -> Array:
+    """A linear model's held-out predictions from the generated weights and bias alone."""
+    parts = data.parts
+    codes = data.parts.flat(parts.aligned_codes()).astype(float)
+    codes -= codes.mean(axis=0)
+    # Only what the codes do to the weights counts: duplicate atoms reveal nothing.
+    spread = data.parts.flat(parts.attributes).std(axis=0)[:, None]
+    atoms = np.concatenate([parts.atoms * spread, parts.atom_bias[:, None]], axis=1)
+    atoms = parts.family.centre(atoms).reshape(len(atoms), -1).astype(float)
+    left, sizes, _ = np.linalg.svd(atoms, full_matrices=False)
+    features, sizes, _ = np.linalg.svd(
+        (codes @ (left * sizes)).reshape(len(data), -1), full_matrices=False
+    )
+    kept = sizes > max(1e-3 * sizes[0], 1e-5 * np.abs(atoms).max() * len(data) ** 0.5)
+    features = (features * np.sqrt(sizes))[:, kept][:, :_MAX_PROBE_FEATURES]
+    return _cross_fit(data, features / (features[:, :1].std() if kept.any() else 1), rng)
+
+
+def global_model(data: Observations, rng: np.random.Generator) -> Array:
+    """The better of the model's own mean weights and a linear model fitted afresh.
+
+    The first has seen the training rows, and the second is not bound to the model's choices.
+    """
+    parts = data.parts
+    if isinstance(parts, ChainParts):
+        fresh = _plain_crf(data, parts, rng)
+    else:
+        attributes = data.parts.flat(parts.attributes).astype(float)
+        spread = attributes.std(axis=0)
+        spread = np.maximum(spread, 0.1 * np.median(spread)) + (spread == 0)
+        fresh = _cross_fit(data, (attributes - attributes.mean(axis=0)) / spread, rng)
+    return _best(data, [data.predict(parts.with_mean_codes()), fresh])
+
+
+def _cross_fit(data: Observations, features: Array, rng: np.random.Generator) -> Array:
+    fold = (rng.permutation(len(data.parts)) % _FOLDS)[data.parts.owners()]
+    is_stiff = data.family.scores_accumulate
+    candidates, fitted = [], dict.fromkeys(np.unique(fold))
+    for strength in np.array((1e4, 1e2, 1) if is_stiff else (30, 1, 0.03)) / len(data):
+        scores = np.zeros((len(data), data.parts.num_outputs))
+        for number, start in fitted.items():
+            held = fold == number
+            smoothness = 10 * strength if is_stiff else 0.0
+            weights = fitted[number] = global_fit.fit(
+                data.family,
+                data.targets[~held],
+                features[~held],
+                strength,
+                smoothness=smoothness,
+                start=start,
+            )
+            scores[held] = global_fit.apply(weights, features[held])
+        candidates.append(data.family.predict(scores))
+    return _best(data, candidates)
+
+
+def _plain_crf(data: Observations, parts: ChainParts, rng: np.random.Generator) -> Array:
+    """Held-out marginals of a CRF without context, trained on each half of the rows in turn."""
+    tags = parts.num_outputs
+    inputs = [
+        keras.Input(parts.attributes.shape[1:]),
+        keras.Input(parts.mask.shape[1:], dtype="bool"),
+    ]
+    layer = ContextualCRF(
+        tags,
+        encoder=DictionaryEncoder(1),
+        allowed_transitions=parts.allowed,
+        kernel_initializer="zeros",
+        kernel_regularizer=keras.regularizers.L2(1 / len(parts)),
+    )
+    model = keras.Model(inputs, layer(inputs[0], mask=inputs[1]))
+    model.compile(keras.optimizers.Adam(0.1), CRFLoss())
+    model.optimizer.build(model.trainable_weights)
+    variables = [*model.weights, *model.optimizer.variables]
+    initial = [variable.numpy() for variable in variables]
+    attributes = (
+        parts.attributes / (np.abs(parts.attributes).max(axis=(0, 1)) + 1e-9) ** 0.5
+    ).astype("float32")
+    y = data.y.reshape(parts.mask.shape).astype("int32")
+    marginals = np.zeros((*parts.mask.shape, tags))
+    halves = np.array_split(rng.permutation(len(parts)), 2)
+    for train, held in (halves, halves[::-1]):
+        for variable, value in zip(variables, initial, strict=True):
+            variable.assign(value)
+        for step, rows in enumerate(rng.choice(train, (_CRF_STEPS, 64))):
+            model.optimizer.learning_rate = 0.2 * (1 - step / _CRF_STEPS)
+            model.train_on_batch([attributes[rows], parts.mask[rows]], y[rows])
+        chains = model.predict_on_batch([attributes[held], parts.mask[held]])
+        marginals[held] = keras.ops.convert_to_numpy(CRFDecoder("marginals")(chains))
+    return data.parts.flat(marginals)
+
+
+def _best(data: Observations, candidates: list[Array]) -> Array:
+    return min(candidates, key=lambda predicted: data.error(predicted).mean())

@@ -1,0 +1,217 @@
+"""Plots of weights and contributions across many rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cen import _checks
+from cen._types import Array
+from cen.analysis._plots import drawing
+from cen.explanations._explanation import Explanation, parts_of
+from cen.explanations._export import warn_if_reordered
+from cen.explanations._parts import Parts
+from cen.explanations._view import Output, choose_output, show_value
+
+_MAX_POINTS, _MAX_LINES = 3000, 12
+
+
+def plot_importance(
+    explanation: Explanation,
+    *,
+    output: str | int | None = None,
+    max_attributes: int = 15,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws each attribute's mean absolute contribution, with the bias's variation for scale.
+
+    Args:
+        explanation: Many rows.
+        output: A name or position. By default, the mean over all outputs.
+        max_attributes: How many attributes to show.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = parts_of(explanation)
+    count = len(parts.names.outputs)
+    shares = (
+        np.full(count, 1 / count) if output is None else np.abs(choose_output(parts, output).signs)
+    )
+    sizes = (explanation.importance() @ shares).nlargest(
+        _checks.integer("max_attributes", max_attributes)
+    )
+    bias = parts.family.centre(parts.flat(parts.unconstrained().bias()))
+    names = [*sizes.index, "bias (from its mean)"]
+    ax = drawing.axes(ax, 7, drawing.list_height(names))
+    colours = [drawing.LOWERS] * len(sizes) + [drawing.NEUTRAL]
+    ax.barh(
+        range(len(names)),
+        [*sizes, np.abs(bias - bias.mean(axis=0)).mean(axis=0) @ shares],
+        color=colours,
+    )
+    ax.yaxis.set_inverted(True)
+    ax.margins(y=0.02)
+    drawing.name_ticks(ax.yaxis, names)
+    subject = "all outputs" if shares.max() < 1 else parts.names.outputs[shares.argmax()]
+    x = drawing.with_units("Mean absolute contribution", parts.family.units)
+    return drawing.label(
+        ax, f"Importance over {len(parts):,} rows, for {subject}", x, "Attribute", parts
+    )
+
+
+def plot_weight_distribution(
+    explanation: Explanation,
+    attribute: str | int,
+    *,
+    output: str | int | None = None,
+    groups: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws a histogram of one attribute's weights across rows, as in the paper's Fig. 7.6.
+
+    Args:
+        explanation: Many rows.
+        attribute: A name or position.
+        output: A name or position. Needed if there are several outputs.
+        groups: A label for each row. Each group gets its own outline, and so does each level
+            of a text column.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = parts_of(explanation)
+    weights, name, x = _weights(parts, attribute, output)
+    members = _members(parts, name, groups)
+    is_split = groups is not None or len(members) > 1
+    reach = max(np.ptp(weights), 0.1 * np.abs(weights).max()) or 1.0  # rounding is not a spread
+    middle = (weights.min() + weights.max()) / 2
+    edges = np.linspace(middle - 0.51 * reach, middle + 0.51 * reach, 32)
+    ax, marks = drawing.axes(ax, 7, 3.8), {}
+    for (group, rows), style in zip(members.items(), drawing.line_styles(), strict=False):
+        counts = np.histogram(weights[rows[parts.owners()]], edges)[0]
+        marks[group] = ax.stairs(
+            100 * counts / max(counts.sum(), 1), edges, linewidth=2, fill=not is_split, **style
+        )
+    ax.axvline(0, color="black", linewidth=0.8)
+    if is_split:
+        drawing.legend(ax, marks)
+    return drawing.label(
+        ax, f"The weight of {name} across {len(parts):,} rows", x, "Share of rows (%)", parts
+    )
+
+
+def plot_weight_against(
+    explanation: Explanation,
+    attribute: str | int,
+    values: Any,
+    *,
+    name: str | None = None,
+    output: str | int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws one attribute's weight against a variable of the context, with the running mean.
+
+    A text column has one weight for each level, so each of the 12 commonest gets its own line.
+
+    Args:
+        explanation: Many rows.
+        attribute: A name or position.
+        values: The variable: a number or a category for each row, by position.
+        name: The variable's name. By default, that of a pandas Series.
+        output: A name or position. Needed if there are several outputs.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = parts_of(explanation)
+    weights, attribute_name, y = _weights(parts, attribute, output)
+    if np.shape(values) != (len(parts),):
+        raise ValueError(
+            f"`values` needs one entry for each of the {len(parts)} rows. Received shape"
+            f" {np.shape(values)}"
+        )
+    warn_if_reordered(parts, values, "values")
+    series, ax = pd.Series(values), drawing.axes(ax, 7.5, 4)
+    name = name or str("context variable" if series.name is None else series.name)
+    is_number = series.dtype.kind in "iuf"
+    if is_number:
+        x = series.to_numpy(float, na_value=np.nan)[parts.owners()]
+        bins = x if series.nunique() <= 30 else pd.qcut(x, 20, labels=False, duplicates="drop")
+        jitter = np.zeros(len(x))
+    else:
+        members = drawing.split_groups(series, len(parts))
+        bins = x = np.argmax(list(members.values()), axis=0)[parts.owners()]
+        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
+        drawing.name_ticks(ax.xaxis, members, rotation=30, ha="right")
+    shown = slice(None, None, -(-len(x) // _MAX_POINTS))
+    points = pd.DataFrame({"x": x, "y": weights, "bin": bins, "drawn x": x + jitter})
+    points["is drawn"] = np.isin(range(len(x)), range(len(x))[shown])
+    members, marks = _members(parts, attribute_name, None), {}
+    if not parts.is_categorical(parts.names.attributes.index(attribute_name)):
+        marks["one row"], marks["mean"] = _trend(ax, points, is_number, drawing.LOWERS, "black")
+    else:
+        for (level, rows), style in zip(members.items(), drawing.line_styles(), strict=False):
+            marks[level] = _trend(ax, points[rows], is_number, style["color"], **style)[1]
+    ax.axhline(0, color=drawing.NEUTRAL, linewidth=0.8)
+    drawing.legend(ax, marks)
+    left_out = np.isnan(x).sum()
+    missing = f" ({left_out:,} rows without a value are left out)" if left_out else ""
+    return drawing.label(
+        ax, f"The weight of {attribute_name} against {name}", name + missing, y, parts
+    )
+
+
+def _trend(
+    ax: Axes,
+    points: pd.DataFrame,
+    is_number: bool,
+    dot_colour: str,
+    color: str,
+    linestyle: str = "-",
+) -> tuple[Any, Any]:
+    drawn, means = points[points["is drawn"]], points.groupby("bin")[["x", "y"]].mean()
+    dots = ax.scatter(drawn["drawn x"], drawn["y"], 8, dot_colour, alpha=0.35, linewidths=0)
+    style: dict[str, Any] = (
+        {"marker": "o", "linestyle": linestyle} if is_number else {"marker": "D", "ls": "none"}
+    )
+    return dots, ax.plot(means["x"], means["y"], color=color, markersize=4, **style)[0]
+
+
+def _members(parts: Parts, name: str, groups: Any) -> dict[str, Array]:
+    """Masks of the rows whose weights belong together.
+
+    A text column's weight changes with its level even in a global model. Mixing levels would show
+    that as an effect of whatever predicts the level. Rare levels that do not fit are left out.
+    """
+    members, position = drawing.split_groups(groups, len(parts)), parts.names.attributes.index(name)
+    if not parts.is_categorical(position):
+        return members
+    levels = pd.Series([show_value(value) for value in parts.values()[:, position]])
+    common = levels.value_counts().index[: max(1, _MAX_LINES // len(members))]
+    return {
+        f"{name} = {level}" + ("" if groups is None else f", {group}"): chosen
+        for level in sorted(common)
+        for group, rows in members.items()
+        if (chosen := rows & (levels == level).to_numpy()).any()
+    }
+
+
+def _weights(
+    parts: Parts, attribute: str | int, output: str | int | None
+) -> tuple[Array, str, str]:
+    """One weight for each row or real step, the attribute's name, and an axis label."""
+    drawing.require_finite(parts)
+    names = parts.names.attributes
+    position = names.index(attribute) if attribute in names else attribute
+    if not isinstance(position, int | np.integer) or not -len(names) <= position < len(names):
+        raise ValueError(
+            f"`attribute` must be one of {_checks.listing(names)}, or a position. Received:"
+            f" attribute={attribute!r}"
+        )
+    chosen: Output = drawing.required_output(parts, output)
+    chunks = parts.chunks(len(names) * len(chosen.signs))
+    weights = [
+        chunk.flat(chunk.family.centre(chunk.weights()[..., position, :]) @ chosen.signs)
+        for chunk in chunks
+    ]
+    return (
+        np.concatenate(weights),
+        names[position],
+        drawing.with_units(f"Weight toward {chosen.name}", parts.family.units),
+    )

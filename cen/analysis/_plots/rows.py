@@ -1,0 +1,97 @@
+"""Plots of one row's explanation."""
+
+import math
+
+from matplotlib.axes import Axes
+
+from cen import _checks
+from cen.analysis._plots import drawing
+from cen.explanations._explanation import Explanation
+from cen.explanations._view import show_value, view_row
+
+
+def plot_contributions(
+    explanation: Explanation,
+    *,
+    output: str | int | None = None,
+    versus: str | int | None = None,
+    step: int | None = None,
+    max_attributes: int = 12,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws one row's contributions as bars that, with the bias, add up to its score.
+
+    Args:
+        explanation: One row, such as `explanation[0]`.
+        output: A name or position. By default, the predicted class or highest output. A binary
+            model also takes its negative class's name, which flips the signs.
+        versus: Another class of a softmax. The bars then say why `output` beats that class.
+        step: Which step, if the row is a sequence.
+        max_attributes: How many attributes get a bar of their own. The others share one.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = drawing.one_row(explanation)
+    view = view_row(parts, output, versus, step)
+    if not math.isfinite(view.bias):
+        raise ValueError("`allowed_transitions` forbids that tag at this step. Choose another.")
+    shown, others, rest = view.largest(_checks.integer("max_attributes", max_attributes))
+    names = [f"{view.names[i]} = {show_value(view.values[i])}" for i in shown]
+    sizes = [float(view.contributions[i]) for i in shown]
+    colours = [drawing.RAISES if size > 0 else drawing.LOWERS for size in sizes]
+    for name, size in ((others, rest), ("bias", view.bias)):
+        if name:
+            names.append(name)
+            sizes.append(size)
+            colours.append(drawing.NEUTRAL)
+
+    ax = drawing.axes(ax, 7.5, drawing.list_height(names))
+    bars = ax.barh(range(len(sizes)), sizes, color=colours)
+    ax.bar_label(bars, [f"{size:+.3g}" for size in sizes], padding=3, fontsize="small")
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.2, y=0.02)
+    ax.yaxis.set_inverted(True)
+    drawing.name_ticks(ax.yaxis, names)
+    x = drawing.with_units(f"Contribution to the score of {view.output}", view.units)
+    return drawing.label(ax, view.headline, x, "Attribute and its value", parts)
+
+
+def plot_weight_image(
+    explanation: Explanation,
+    shape: tuple[int, ...],
+    *,
+    output: str | int | None = None,
+    versus: str | int | None = None,
+    step: int | None = None,
+    show: str = "weights",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws one row's weights as an image, for attributes that are pixels.
+
+    Args:
+        explanation: One row, such as `explanation[0]`.
+        shape: The (height, width) or (height, width, channels) that the attributes were flattened
+            from. A pixel's channels are summed.
+        output: As in `plot_contributions`.
+        versus: As in `plot_contributions`.
+        step: Which step, if the row is a sequence.
+        show: `"weights"`, or `"contributions"` for weight times value.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = drawing.one_row(explanation)
+    view = view_row(parts, output, versus, step)
+    _checks.choice("show", show, ("weights", "contributions"))
+    if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != len(view.names):
+        raise ValueError(
+            f"`shape` must be a (height, width) with {len(view.names)} pixels, one for each "
+            f"attribute, or a (height, width, channels) with as many values. "
+            f"Received: shape={shape!r}"
+        )
+    ax = drawing.axes(ax, 5, 4)
+    legend = f"{show[:-1].capitalize()} toward {view.output}"
+    if len(shape) == 3 and shape[2] > 1:
+        legend += ", summed over channels"
+    values = getattr(view, show).reshape(*shape[:2], -1).sum(axis=2)
+    drawing.heat_map(ax, values, drawing.with_units(legend, view.units))
+    ax.locator_params(integer=True)
+    return drawing.label(ax, view.headline, "Pixel column", "Pixel row", parts)

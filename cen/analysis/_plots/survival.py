@@ -1,0 +1,142 @@
+"""Plots of survival explanations and predictions."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from cen import _checks
+from cen.analysis._plots import drawing
+from cen.explanations._explanation import Explanation
+from cen.explanations._view import row_label, show_value
+from cen.survival import _curves, _data, calibration
+
+
+def plot_time_heatmap(
+    explanation: Explanation,
+    *,
+    show: str = "contributions",
+    max_attributes: int = 12,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws what drives one row's risk at which time, as in the paper's Fig. 7.11.
+
+    Each column is one interval. Red pushes the event into that interval.
+
+    Args:
+        explanation: One row of a survival explanation. `explanation.cumulative()[0]` is the
+            easier one to read.
+        show: `"contributions"`, with lines for the other attributes and the bias so that a column
+            adds up to its score; or `"weights"`.
+        max_attributes: How many attributes to show: those with the largest values.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = drawing.one_row(explanation)
+    _checks.choice("show", show, ("contributions", "weights"))
+    if parts.family.time_grid is None:
+        raise ValueError("This plot needs an explanation of a ContextualSurvival layer.")
+    values, names = parts.weights()[0], list(parts.names.attributes)
+    if show == "contributions":
+        values = parts.contributions()[0]
+        names = [
+            f"{name} = {show_value(value, 3)}"
+            for name, value in zip(names, parts.values()[0], strict=True)
+        ]
+    order = np.argsort(-np.abs(values).mean(axis=1), kind="stable")
+    order = order[values[order].any(axis=1)] if values.any() else order
+    shown, others = np.split(order, [_checks.integer("max_attributes", max_attributes)])
+    table, names = list(values[shown]), [names[i] for i in shown]
+    if show == "contributions":
+        if len(others):
+            table.append(values[others].sum(axis=0))
+            names.append(f"{len(others)} other attributes")
+        table.append(parts.bias()[0])
+        names.append("bias (baseline and context)")
+
+    ax = drawing.axes(ax, 9, drawing.list_height(names) + 0.5)
+    legend = drawing.with_units(show[:-1].capitalize(), parts.family.units)
+    # The bias holds the baseline curve, and on its scale every attribute would look white.
+    scale = np.abs(table[:-1] if show == "contributions" else table).max()
+    drawing.heat_map(ax, np.array(table), legend, limit=float(scale), aspect="auto")
+    drawing.name_ticks(ax.yaxis, names)
+    edges = np.array(_data.edge_labels(parts.family.time_grid))
+    marked = np.unique(np.linspace(0, len(edges) - 1, 9).round().astype(int))
+    drawing.name_ticks(ax.xaxis, edges[marked], marked - 0.5)
+    x = f"{_time_label(parts.family.time_unit)}, one column for each interval"
+    return drawing.label(ax, f"Row {row_label(parts)}: {show} over time", x, "Attribute", parts)
+
+
+def plot_survival_curves(
+    predictions: Any,
+    time_grid: Any,
+    *,
+    groups: Any = None,
+    time_unit: str | None = None,
+    max_curves: int = 100,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws predicted survival curves, as in the paper's Fig. 7.12.
+
+    Args:
+        predictions: (rows, intervals + 1) log-probabilities, as `model.predict` returns them.
+        time_grid: The grid that they refer to.
+        groups: A label for each row. Each group gets a colour, and its mean curve in bold.
+        time_unit: A word such as "days", for the axis.
+        max_curves: How many rows, evenly spaced, get a thin curve. The means use all rows.
+        ax: Where to draw. By default, a new figure.
+    """
+    knots, curves = _curves.at_knots(predictions, time_grid)
+    count = _checks.integer("max_curves", max_curves)
+    drawn = np.isin(range(len(curves)), np.linspace(0, len(curves) - 1, count).astype(int))
+    members = drawing.split_groups(groups, len(curves))
+    ax, means = drawing.axes(ax, 7.5, 4), {}
+    for (name, rows), style in zip(members.items(), drawing.line_styles(), strict=False):
+        if rows.sum() > 1:
+            ax.plot(knots, curves[rows & drawn].T, color=style["color"], alpha=0.25, linewidth=0.7)
+            name = f"{name} (mean of {rows.sum():,})"
+        means[name] = ax.plot(knots, curves[rows].mean(axis=0), linewidth=2.5, zorder=3, **style)[0]
+    ax.set(xlim=(0, knots[-1]), ylim=(0, 1.02))
+    drawing.legend(ax, means)
+    return drawing.label(
+        ax, "Predicted survival", _time_label(time_unit), "Probability of no event yet"
+    )
+
+
+def plot_calibration(
+    predictions: Any,
+    time_grid: Any,
+    at: float,
+    *,
+    time: Any,
+    event: Any,
+    num_groups: int = 10,
+    time_unit: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws predicted survival at one time against Kaplan-Meier, in groups of similar prediction.
+
+    The arguments are those of `cen.survival.calibration`, and `time_unit` is for the title.
+    """
+    table = calibration(predictions, time_grid, at, time=time, event=event, num_groups=num_groups)
+    ax = drawing.axes(ax, 5, 5.3)
+    marks: dict[str, Any] = {
+        "perfect calibration": ax.plot([0, 1], [0, 1], "--", color=drawing.NEUTRAL)[0]
+    }
+    is_stale = (table["followed"] == 0) & (table["observed"] > 0)
+    for name, part, fill in (
+        ("a group of rows, with its 95% interval", table[~is_stale], drawing.LOWERS),
+        ("a group whose follow-up ended earlier", table[is_stale], "white"),
+    ):
+        if len(part):
+            reach = np.abs(part[["lower", "upper"]].to_numpy().T - part["observed"].to_numpy())
+            marks[name] = ax.errorbar(
+                part["predicted"], part["observed"], reach, fmt="o", color=drawing.LOWERS, mfc=fill
+            )
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    drawing.legend(ax, marks, below=True)
+    title = f"Calibration at {at:g} {time_unit}" if time_unit else f"Calibration at time {at:g}"
+    return drawing.label(ax, title, "Predicted survival", "Observed survival (Kaplan-Meier)")
+
+
+def _time_label(unit: str | None) -> str:
+    return drawing.with_units("Time", unit or "")

@@ -1,0 +1,1 @@
+"""Comparisons with methods that explain a model from outside."""

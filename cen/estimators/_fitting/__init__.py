@@ -1,0 +1,1 @@
+"""Trains an estimator's model, and keeps it as arrays."""

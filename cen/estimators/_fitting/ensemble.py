@@ -1,0 +1,141 @@
+"""A fitted ensemble as plain arrays, which predict in NumPy and pickle on any back end."""
+
+import dataclasses
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers
+
+from cen._families import Family
+from cen._linear.traits import ATTENTION, FREE, Traits
+from cen._types import Array
+from cen.layers import ContextualDense, ContextualSurvival
+from cen.layers._encoders.base import Exported
+
+_CHUNK = 4096
+HEAD_OPTIONS: dict[str, Any] = {"kernel_initializer": "zeros", "dtype": "float32"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Ensemble:
+    """Every array has the members as its first axis. Their mean score is itself linear."""
+
+    hidden: list[tuple[Array, Array]]  # each ReLU layer's kernel and bias
+    gate: tuple[Array, Array] | None  # the attention's logits; None for free codes
+    atoms: Array  # (members, atoms, attributes + 1, outputs), the bias last
+    # (members, attributes, outputs): slopes that were moved from the bias into the weights
+    slopes: Array
+
+    def __len__(self) -> int:
+        return len(self.atoms)
+
+    def member_codes(self, context: Array, member: int) -> Array:
+        for kernel, bias in self.hidden:
+            context = np.maximum(context @ kernel[member] + bias[member], 0)
+        gate = self.gate and (self.gate[0][member], self.gate[1][member])
+        return Exported(gate).codes(context)
+
+    @property
+    def traits(self) -> Traits:
+        return FREE if self.gate is None else ATTENTION
+
+    def codes(self, context: Array) -> Array:
+        return np.hstack([self.member_codes(context, m) for m in range(len(self))]) / len(self)
+
+    def member_scores(self, context: Array, attributes: Array, member: int) -> Array:
+        atoms, pieces = self.atoms[member], []
+        for start in range(0, len(context), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            projected = np.tensordot(attributes[rows], atoms[:, :-1], axes=(1, 1)) + atoms[:, -1]
+            pieces.append(
+                np.einsum("nk,nku->nu", self.member_codes(context[rows], member), projected)
+            )
+        return np.asarray(np.concatenate(pieces) - attributes @ self.slopes[member])
+
+    def scores(self, context: Array, attributes: Array) -> Array:
+        return np.mean(
+            [self.member_scores(context, attributes, m) for m in range(len(self))], axis=0
+        )
+
+    def with_shared_weights(self, context: Array) -> "Ensemble":
+        """The same, with each member's mean weights for every row. The bias still varies."""
+        atoms = self.atoms.copy()
+        for member, own in enumerate(atoms):
+            mean = np.tensordot(self.member_codes(context, member).mean(axis=0), own[:, :-1], 1)
+            own[:, :-1] = constant_atoms(mean, len(own), self.traits)
+        return dataclasses.replace(self, atoms=atoms)
+
+    def with_plain_bias(self, context: Array, attributes: Array, movable: Array) -> "Ensemble":
+        """Moves whatever part of the bias is linear in the `movable` attributes into their weights.
+
+        A column that is context too can act through the bias, where no contribution shows it, and
+        its weight then understates it. The scores do not change.
+        """
+        atoms, slopes = self.atoms.copy(), self.slopes.copy()
+        features = attributes[:, movable]
+        gram = features.T @ features + 1e-3 * len(features) * np.eye(features.shape[1])
+        for member, own in enumerate(atoms):
+            bias = self.member_codes(context, member) @ own[:, -1]
+            slopes[member, movable] = np.linalg.solve(gram, features.T @ (bias - bias.mean(axis=0)))
+            own[:, :-1] += constant_atoms(slopes[member], len(own), self.traits)
+        return dataclasses.replace(self, atoms=atoms, slopes=slopes)
+
+    @property
+    def has_slope(self) -> Array:
+        """(attributes,): those that the Keras model's context must end with."""
+        return np.asarray(self.slopes.any(axis=(0, 2)))
+
+    def to_keras(self, family: Family) -> keras.Model:
+        """One network that gives all members' codes, under one layer that holds all their atoms."""
+        width, slopes = self.hidden[0][0].shape[1], self.slopes.mean(axis=0)[self.has_slope]
+        context = keras.Input((width + len(slopes),), name="context")
+        attributes = keras.Input((self.atoms.shape[2] - 1,), name="attributes")
+        maps = [(*pair, "relu") for pair in self.hidden]
+        maps += [(*self.gate, "softmax")] if self.gate else []
+        h = layers.RepeatVector(len(self), dtype="float32")(context[:, :width])
+        for depth, (kernel, bias, activation) in enumerate(maps):
+            layer = member_dense(len(self), kernel.shape[-1], activation, depth)
+            h = layer(h)
+            layer.set_weights([kernel, bias])
+        atoms = self.atoms / len(self)
+        varying, constant = atoms, 0 * atoms[:1, 0]
+        if self.gate is None:
+            varying, constant = atoms[:, :-1], atoms[:, -1].sum(axis=0, keepdims=True)
+        returned = np.pad(-slopes[:, None], ((0, 0), (atoms.shape[2] - 1, 0), (0, 0)))
+        atoms = np.concatenate([varying.reshape(-1, *atoms.shape[2:]), returned, constant])
+        options: dict[str, Any] = {"encoder": "deterministic", "name": "explained", **HEAD_OPTIONS}
+        if family.time_grid is None:
+            head: Any = ContextualDense(atoms.shape[-1], family.activations[0], **options)
+        else:
+            head = ContextualSurvival(family.time_grid, time_unit=family.time_unit, **options)
+        codes = layers.Flatten(dtype="float32")(h)
+        if len(slopes):
+            codes = keras.ops.concatenate([codes, context[:, width:]], axis=1)
+        output = head(attributes, context=codes)
+        set_atoms(head, atoms)
+        return keras.Model([context, attributes], output)
+
+
+def member_dense(members: int, width: int, activation: str, depth: int) -> layers.Layer:
+    """A Dense layer for each member, in one product."""
+    return layers.EinsumDense(
+        "bmi,mio->bmo",
+        (members, width),
+        activation,
+        "mo",
+        "zeros",
+        dtype="float32",
+        name=f"map_{depth}",
+    )
+
+
+def constant_atoms(weights: Array, count: int, traits: Traits) -> Array:
+    """Atoms that give every row the same weights."""
+    return traits.constant(count)[:, None, None] * weights
+
+
+def set_atoms(head: Any, atoms: Array) -> None:
+    flat = atoms.swapaxes(0, 1).reshape(atoms.shape[1], -1).astype("float32")
+    head.kernel.assign(flat[:-1])
+    head.bias.assign(flat[-1])

@@ -1,0 +1,53 @@
+"""An Explanation's pickle format: a flat dict of built-in values and arrays.
+
+Its keys and names never change, so the working classes are free to.
+"""
+
+import dataclasses
+from typing import Any
+
+from cen._families import resolve
+from cen._linear.traits import ATTENTION, FREE, MIXTURE
+from cen.explanations._chain_parts import ChainParts
+from cen.explanations._parts import Labels, Names, Parts
+from cen.explanations._table_parts import TableParts
+
+FORMAT = 1
+_ENCODINGS = {"free": FREE, "attention": ATTENTION, "mixture": MIXTURE}
+_NAMES, _LABELS = ("attribute_names", "output_names", "negative_name"), ("labels", "label_names")
+_OF_FAMILY = ("time_grid", "time_unit", "is_cumulative")
+
+
+def dump(parts: Parts) -> dict[str, Any]:
+    fields, family = dict(vars(parts)), parts.family
+    del fields["traits"], fields["names"]
+    return {
+        **fields,
+        "family": family.name if family.name in ("survival", "chain") else "dense",
+        "link": family.name,
+        "encoding": next(name for name, one in _ENCODINGS.items() if one == parts.traits),
+        **{key: value for key, value in vars(family).items() if key in _OF_FAMILY},
+        **dict(zip(_NAMES + _LABELS, parts.names + parts.labels, strict=True)),
+    }
+
+
+def load(version: int, fields: dict[str, Any]) -> Parts:
+    if version > FORMAT:
+        raise ValueError(
+            f"This Explanation was saved in format {version}, and this keras-cen reads formats up "
+            f"to {FORMAT}. Upgrade keras-cen."
+        )
+    kind: type[Parts] = TableParts if "column_of" in fields else Parts
+    kind = ChainParts if fields["family"] == "chain" else kind
+    family = resolve(fields["link"])
+    fields = fields | {
+        "family": dataclasses.replace(family, **_own_fields(family, fields)),
+        "traits": _ENCODINGS[fields["encoding"]],
+        "names": Names(*(fields[key] for key in _NAMES)),
+        "labels": Labels(*(fields[key] for key in _LABELS)),
+    }
+    return kind(**_own_fields(kind, fields))
+
+
+def _own_fields(kind: Any, fields: dict[str, Any]) -> dict[str, Any]:
+    return {one.name: fields[one.name] for one in dataclasses.fields(kind) if one.name in fields}

@@ -1,0 +1,58 @@
+"""What an encoder must say about itself."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import keras
+import numpy as np
+
+from cen._config import own_config
+from cen._families.arrays import NUMPY
+from cen._linear.traits import Traits
+from cen._types import Array, Shape, Tensor
+
+
+class Encoding(NamedTuple):
+    codes: Tensor  # (..., atoms)
+    log_codes: Tensor | None = None  # a mixture's log gate
+    spread: Tensor | None = None  # the standard deviation of variational logits
+    penalty: Tensor | None = None  # a scalar, in training only
+
+
+class Exported(NamedTuple):
+    """An encoder's inference as arrays: a softmax layer, or else the context followed by a 1."""
+
+    gate: tuple[Array, Array] | None  # the kernel and the bias
+
+    def codes(self, context: Array) -> Array:
+        if self.gate is None:
+            return np.pad(context, ((0, 0), (0, 1)), constant_values=1)
+        return NUMPY.softmax(context @ self.gate[0] + self.gate[1])
+
+
+class Encoder(keras.layers.Layer):
+    """What a contextual layer needs from an encoder."""
+
+    _traits: ClassVar[Traits]
+    _num_codes: int
+    _is_owned = False
+
+    def build(self, context_shape: Shape) -> None:
+        self._context_width = int(context_shape[-1] or 0)
+        self._create_weights(self._context_width)
+
+    def _create_weights(self, width: int) -> None:
+        raise NotImplementedError
+
+    def _encode(self, context: Tensor, mask: Tensor | None, training: bool) -> Encoding:
+        raise NotImplementedError
+
+    def _export(self) -> Exported | None:
+        """None if the estimators, which predict in NumPy, cannot use this encoder."""
+        return None
+
+    def call(self, context: Tensor, training: bool = False) -> Tensor:
+        """Returns the codes, (..., atoms)."""
+        return self._encode(context, None, training).codes
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **own_config(self)}

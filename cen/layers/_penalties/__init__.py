@@ -1,0 +1,46 @@
+"""Terms that a contextual layer adds to the loss."""
+
+from typing import Any, ClassVar, Self
+
+from cen import _checks
+from cen._families import Family
+from cen._linear.traits import Traits
+from cen._types import Tensor
+from cen.layers._forward import Forward
+
+
+class Penalty:
+    """Holds options only, which are also its config."""
+
+    _in_training_only: ClassVar[bool] = True
+    _needs_seed = False
+
+    def __init__(self, factor: float) -> None:
+        self.factor = _checks.non_negative("factor", factor)
+
+    def _check(self, family: Family, traits: Traits) -> None:
+        """Raises if the penalty makes no sense for this outcome or encoder."""
+
+    def _compute(self, forward: Forward) -> Tensor:
+        """A scalar mean over the rows and steps that are not padding."""
+        raise NotImplementedError
+
+    def _require_attention(self, traits: Traits) -> None:
+        if not traits.is_convex:
+            raise ValueError(
+                f"This {type(self).__name__} needs attention, which DeterministicEncoder does not "
+                'have. Use DictionaryEncoder, or `ConditionalEntropy(estimator="batch")`.'
+            )
+
+    def __call__(self, *_: Any) -> None:
+        raise TypeError(
+            f"{type(self).__name__} cannot penalise a weight or an activity. Pass it to a "
+            "contextual layer as `entropy_regularizer`."
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
