@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import re
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -162,6 +163,37 @@ def require(condition: Tensor, message: str) -> None:
         return
     if not condition:
         raise ValueError(message)
+
+
+@contextlib.contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turns the failure of a `require` inside TensorFlow's graph into the usual ValueError."""
+    try:
+        yield
+    except Exception as error:
+        if found := re.search(r"assertion failed: \[(.*?)\]\n", getattr(error, "message", "")):
+            raise ValueError(found[1]) from None
+        raise
+
+
+def gradient(function: Callable[[list[Tensor]], Tensor], values: list[Tensor]) -> list[Tensor]:
+    """Of a scalar function. A value that it does not depend on gets zeros."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(values)
+            result = function(values)
+        return list(tape.gradient(result, values, unconnected_gradients="zero"))
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return list(jax.grad(function)(values))
+    import torch
+
+    with torch.enable_grad():
+        values = [value.detach().requires_grad_() for value in values]
+        return list(torch.autograd.grad(function(values), values, materialize_grads=True))
 
 
 def accumulate(

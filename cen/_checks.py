@@ -70,6 +70,19 @@ def rows(chosen: Any, total: int) -> Array:
     return np.asarray(positions % total)
 
 
+def groups(labels: Any, total: int) -> Array:
+    """Numbers the rows' groups from 0."""
+    import pandas as pd
+
+    codes = pd.factorize(pd.Series(labels))[0] if np.ndim(labels) == 1 else np.zeros(0)
+    if len(codes) != total or (codes < 0).any():
+        raise ValueError(
+            f"`groups` needs one label for each of the {total} rows, and none may be missing. "
+            f"Received shape {np.shape(labels)}"
+        )
+    return np.asarray(codes)
+
+
 def same_order(index: Any, values: Any, name: str) -> None:
     """Warns if a pandas object has the labels of `index` in another order."""
     other: Any = getattr(values, "index", None)

@@ -24,19 +24,26 @@ class Form:
     read: Callable = np.asarray  # the model's output -> predictions comparable with `rebuild`
     encoders: tuple = ENCODERS
     has_distribution: bool = True
+    has_ids: bool = False
 
     @property
     def inputs(self):
         attributes = normal(ROWS, *self.attribute_axes, WIDTH)
-        if self.attribute_axes:
+        if self.has_ids:
+            attributes = 1 + np.arange(ROWS * STEPS, dtype="int32").reshape(ROWS, STEPS) % (
+                WIDTH - 1
+            )
+        if len(self.attribute_axes) == 1:
             attributes[1, 2:] = attributes[2, 0] = attributes[3] = 0  # padding
         return [normal(ROWS, *self.context_axes, FEATURES), attributes]
 
     def model(self, encoder, **options):
         context = keras.Input((*self.context_axes, FEATURES))
         attributes = keras.Input((*self.attribute_axes, WIDTH))
+        if self.has_ids:
+            attributes = keras.Input(self.attribute_axes, dtype="int32")
         h = keras.layers.Dropout(0.1)(keras.layers.Dense(4, "tanh")(context))
-        masked = keras.layers.Masking()(attributes) if self.attribute_axes else attributes
+        masked = keras.layers.Masking()(attributes) if len(attributes.shape) == 3 else attributes
         output = self.layer(make_encoder(encoder), name="head", **options)(masked, context=h)
         model = scramble(keras.Model([context, attributes], output))
         model.compile("adam", self.loss())
@@ -61,6 +68,26 @@ class Form:
 def dense(activation):
     return lambda encoder, **options: cen.layers.ContextualDense(
         OUTPUTS, activation, encoder=encoder, **options
+    )
+
+
+def pooling(activation, **fixed):
+    return lambda encoder, **options: cen.layers.ContextualPooling(
+        OUTPUTS, activation, encoder=encoder, **fixed, **options
+    )
+
+
+def pooled(activation, axes, has_ids=False, **options):
+    return Form(
+        pooling(activation, **options),
+        keras.losses.MeanSquaredError,
+        normal(ROWS, OUTPUTS),
+        softmax if activation else lambda explanation: explanation.scores,
+        attribute_axes=axes,
+        context_axes=axes,
+        encoders=NO_MIXTURE,
+        has_distribution=False,
+        has_ids=has_ids,
     )
 
 
@@ -167,5 +194,8 @@ FORMS = {
         read=decode_marginals,
         encoders=NO_MIXTURE,
     ),
+    "words": pooled(None, (STEPS,), True, vocabulary_size=WIDTH),
+    "pooled_steps": pooled("softmax", (STEPS,), pooling="mean"),
+    "patches": pooled(None, (2, 3), pooling="sum", place_bias=True),
 }
 CASES = [(name, encoder) for name, form in FORMS.items() for encoder in form.encoders]

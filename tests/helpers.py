@@ -112,3 +112,27 @@ def run_python(code, *arguments, backend=BACKEND, cwd=None):
     )
     assert result.returncode == 0, result.stderr[-3000:]
     return result.stdout
+
+
+def word_model(size=12, units=2, activation="softmax", width=3, steps=None, **options):
+    """Token ids under a convolution and ContextualPooling."""
+    tokens = keras.Input((steps,), dtype="int32")
+    h = keras.layers.Conv1D(4, width, padding="same")(keras.layers.Embedding(size, 4)(tokens))
+    layer = cen.layers.ContextualPooling(units, activation, vocabulary_size=size, **options)
+    return scramble(keras.Model(tokens, layer(tokens, context=h)), scale=0.3)
+
+
+def patch_model(channels=3, reach=2, units=3):
+    """8 x 8 images, whose 4 x 4 places each see `reach` pixels a side."""
+    image = keras.Input((8, 8, channels))
+    h = keras.layers.Conv2D(4, reach, 2, "same", activation="tanh")(image)
+    patches = keras.layers.AveragePooling2D(2)(image)
+    layer = cen.layers.ContextualPooling(units, "softmax", place_bias=True)
+    return scramble(keras.Model(image, layer(patches, context=h)))
+
+
+def sentences(rows, steps=7, size=12, seed=0):
+    """Random ids, of three or more words and then padding."""
+    rng = np.random.default_rng(seed)
+    ids = rng.integers(1, size, (rows, steps))
+    return (ids * (np.arange(steps) < rng.integers(3, steps + 1, (rows, 1)))).astype("int32")

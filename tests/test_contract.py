@@ -8,7 +8,7 @@ import pickle
 import keras
 import numpy as np
 import pytest
-from families import CASES, FORMS
+from families import CASES, FORMS, OUTPUTS
 from helpers import BACKEND, gradients, run_python
 from numpy.testing import assert_allclose
 
@@ -30,7 +30,13 @@ MIXTURES = [("multiclass", "mixture"), ("survival", "mixture"), ("chain", "mixtu
 
 def assert_explains(form, model):
     explanation = cen.explain(model, form.inputs)
-    for one in [explanation, *(explanation.components or ())]:
+    if explanation.evidence is not None:
+        total = explanation.evidence.reshape(len(explanation), -1, OUTPUTS).sum(axis=1)
+        assert_allclose(total + explanation.bias, explanation.scores, atol=1e-5)
+        assert not explanation.evidence[~explanation.mask].any()
+    for one in (
+        [explanation, *(explanation.components or ())] if explanation.evidence is None else []
+    ):
         assert_allclose(one.weights * one.attributes[..., None], one.contributions)
         assert_allclose(one.contributions.sum(axis=-2) + one.bias, one.scores, atol=1e-5)
     if explanation.is_exact:
@@ -42,7 +48,7 @@ def assert_explains(form, model):
         rebuilt = (
             experts * np.expand_dims(gate, tuple(range(gate.ndim - 1, experts.ndim - 1)))
         ).sum(-1)
-    assert_allclose(rebuilt, form.read(model.predict_on_batch(form.inputs)), atol=1e-5)
+    assert_allclose(rebuilt, form.read(model.predict_on_batch(form.inputs)), atol=1e-5, rtol=1e-5)
     return explanation
 
 
@@ -52,7 +58,7 @@ def test_the_explanation_is_the_prediction(name, encoder):
     explanation = assert_explains(form, form.model(encoder))
     assert explanation.is_exact == (encoder != "mixture")
     assert (explanation.weights_std is not None) == (encoder == "variational")
-    assert (explanation.atoms is None) == (encoder == "deterministic")
+    assert (explanation.atoms is None) == (encoder == "deterministic" or form.has_ids)
     assert np.ptp(explanation.weights, axis=0).max() > 1e-3
     if explanation.attention is not None:
         assert_allclose(explanation.attention.sum(axis=-1), 1, atol=1e-5)
@@ -62,7 +68,8 @@ def test_the_explanation_is_the_prediction(name, encoder):
     assert_allclose(copy[0].scores, explanation.scores[4], atol=1e-6)
     assert "Row 4" in repr(copy)
     total = copy.to_frame()["contribution"].sum()
-    assert total == pytest.approx(copy.contributions.sum(), abs=1e-4)
+    expected = copy.contributions if copy.evidence is None else copy.evidence
+    assert total == pytest.approx(expected.sum(), abs=1e-4)
 
 
 @pytest.mark.parametrize(("name", "encoder"), in_turn(0))

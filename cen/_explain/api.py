@@ -1,6 +1,5 @@
 """`cen.explain` and `cen.explain_batches`."""
 
-import functools
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -42,7 +41,8 @@ def explain(
             `tf.data.Dataset`, a `PyDataset` or another finite iterable of batches.
         layer: The layer or its name, if the model has several.
         attribute_names: By default, the names of the DataFrame columns that the attributes come
-            from, or else "attribute 0" and so on.
+            from, or the words of a `TextVectorization` in the model, or else "attribute 0" and so
+            on. For token ids, give the vocabulary.
         output_names: One for each output. A lone sigmoid unit also takes both classes' names,
             the negative first.
         batch_size: Rows in one forward pass. A dataset keeps its own batches.
@@ -99,7 +99,9 @@ def read_out(
         if size > checked:  # joining the pieces takes as much again
             _memory.require(size, "Go batch by batch with `cen.explain_batches`.")
             checked += 2**28
-    fields = {name: _join([piece.pop(name) for piece in collected]) for name in list(collected[0])}
+    fields = {
+        name: batches.join([piece.pop(name) for piece in collected]) for name in list(collected[0])
+    }
     return _assemble(fields, shared, labels or Labels((np.arange(len(fields["finite"])),)))
 
 
@@ -120,17 +122,23 @@ def _start(
 
     tracked = _progress.track(source, count, "Explaining", "batch", verbose, at_once=count is None)
     pieces = _run(readout, tracked)
-    first = next(pieces, None)
+    first_inputs, first = next(pieces, (None, None))
     if first is None:
         raise ValueError("`inputs` has no rows, so there is nothing to explain.")
     # Names are checked now, so that a slip in them does not cost a long run.
-    shared, (attribute_names, output_names) = snapshot(readout.layer), given
+    make, (attribute_names, output_names) = snapshot(readout.layer), given
     if attribute_names is None and arrays is not None:
         attribute_names = names.column_names(readout, inputs, arrays)
-    rows = {name: value for name, value in first.items() if name not in _EXTRAS}
-    named = shared(**rows).named(attribute_names, output_names).names
+    if attribute_names is None:
+        attribute_names = names.vocabulary(readout, first_inputs)
+
+    def shared(**fields: Any) -> Parts:
+        return make(**fields).named(attribute_names, output_names)
+
+    if count != 1:
+        shared(**{name: value for name, value in first.items() if name not in _EXTRAS})
     labels = None if arrays is None else names.row_labels(inputs)
-    return itertools.chain([first], pieces), functools.partial(shared, names=named), labels
+    return itertools.chain([first], (fields for _, fields in pieces)), shared, labels
 
 
 def _assemble(
@@ -142,7 +150,9 @@ def _assemble(
     return parts, extras
 
 
-def _run(readout: Readout, source: Iterable[batches.Batch]) -> Iterator[dict[str, Array]]:
+def _run(
+    readout: Readout, source: Iterable[batches.Batch]
+) -> Iterator[tuple[Any, dict[str, Array]]]:
     for inputs, rows, targets in source:
         fields = readout(inputs)
         size = batches.count_rows(inputs)
@@ -153,26 +163,22 @@ def _run(readout: Readout, source: Iterable[batches.Batch]) -> Iterator[dict[str
                 "themselves: do not fold it into the rows."
             )
         # The inputs too, because a ReLU can turn NaN into a plausible number.
-        checked = [*keras.tree.flatten(inputs), fields["attributes"], fields["codes"]]
+        checked = [
+            *keras.tree.flatten(inputs),
+            fields["attributes"],
+            fields["codes"],
+            fields.get("offset"),
+        ]
         fields["finite"] = np.logical_and.reduce(
             [_finite_rows(a) for a in checked if isinstance(a, np.ndarray) and a.dtype.kind == "f"]
         )
-        if readout.with_context and getattr(targets, "shape", (None,))[:1] == (size,):
+        if readout.wants.context and getattr(targets, "shape", (None,))[:1] == (size,):
             fields["targets"] = _backend.to_host(targets)
-        yield {name: value[:rows] for name, value in fields.items()}
+        yield inputs, {name: value[:rows] for name, value in fields.items()}
 
 
 def _finite_rows(array: Array) -> Array:
-    return np.asarray(np.isfinite(array).reshape(len(array), -1).all(axis=1))
-
-
-def _join(pieces: list[Array]) -> Array:
-    """Concatenates batches. Shorter sequences gain zeros, which their masks read as padding."""
-    if pieces[0].ndim > 1 and len({piece.shape[1] for piece in pieces}) > 1:
-        steps = max(piece.shape[1] for piece in pieces)
-        rest = [(0, 0)] * (pieces[0].ndim - 2)
-        pieces = [np.pad(piece, [(0, 0), (0, steps - piece.shape[1]), *rest]) for piece in pieces]
-    return np.concatenate(pieces)
+    return np.asarray(np.isfinite(array).all(axis=tuple(range(1, array.ndim))))
 
 
 def _warn_if_not_finite(parts: Parts, finite: Array, start: int) -> None:

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from cen import _backend, _checks
+from cen._types import Array
 
 MAX_UNCOUNTED_BATCHES = 100_000
 _FINITE = "Pass a finite one: for example, drop `.repeat()` or add `.take(batches)`."
@@ -36,6 +37,8 @@ def is_stream(inputs: Any) -> bool:
 
 def to_arrays(inputs: Any) -> Any:
     """Converts each array of a nested structure, and checks that all have the same rows."""
+    if isinstance(inputs, list | tuple) and inputs and all(isinstance(x, str) for x in inputs):
+        inputs = np.array(inputs, object)
     arrays = keras.tree.map_structure(_to_array, inputs)
     counts = [array.shape[0] for array in keras.tree.flatten(arrays) if array is not None]
     if len(set(counts)) > 1:
@@ -87,6 +90,33 @@ def from_stream(stream: Any) -> Iterator[Batch]:
         arrays = to_arrays(inputs)
         if count_rows(arrays):
             yield Batch(take_rows(arrays, slice(None)), count_rows(arrays), targets)
+
+
+def first_rows(stream: Any, count: int) -> Any:
+    """About so many rows of a stream, as arrays."""
+    found: list[Batch] = []
+    for batch in from_stream(stream):
+        found.append(batch)
+        if (count := count - batch.rows) <= 0:
+            break
+    if not found:
+        raise ValueError("The stream is used up. Pass arrays, or a dataset that can be read again.")
+    return keras.tree.map_structure(
+        lambda *pieces: None if pieces[0] is None else join([dense(one) for one in pieces]),
+        *(batch.inputs for batch in found),
+    )
+
+
+def join(pieces: list[Array]) -> Array:
+    """Concatenates batches. Shorter sequences gain zeros, which their masks read as padding."""
+    if len(shapes := {piece.shape[1:] for piece in pieces}) > 1:
+        largest = np.max(list(shapes), axis=0)
+        pieces = [np.pad(a, [(0, 0), *((0, n) for n in largest - a.shape[1:])]) for a in pieces]
+    return np.concatenate(pieces)
+
+
+def dense(array: Any) -> Array:
+    return np.asarray(array.toarray() if hasattr(array, "toarray") else array)
 
 
 def limited(stream: Any, source: Iterator[Batch]) -> Iterator[Batch]:

@@ -1,4 +1,4 @@
-"""Carries DataFrames' column names and row labels over to an explanation."""
+"""Carries column names, words and row labels over to an explanation."""
 
 import warnings
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import keras
 import numpy as np
 
+from cen import _backend
 from cen._explain import batches
-from cen._explain.readout import Readout
+from cen._explain.readout import Readout, find_layers
 from cen._types import Array
 from cen.explanations._parts import Labels
 
@@ -53,6 +54,40 @@ def column_names(readout: Readout, inputs: Any, arrays: Any) -> list[Any] | None
         if None not in names and len(set(map(str, names))) == len(names):
             return names
     return None
+
+
+def vocabulary(readout: Readout, inputs: Any) -> list[str] | None:
+    """The words of the model's TextVectorization, if its output is what the layer received."""
+    if "vocabulary" not in readout.column_sources:
+        flat = keras.tree.flatten(inputs)
+        texts = [i for i, one in enumerate(flat) if one is not None and one.dtype.kind in "OUS"]
+        layers = find_layers(readout.model, keras.layers.TextVectorization) if texts else []
+        found = (
+            _try_words(readout, inputs, layer, position) for layer in layers for position in texts
+        )
+        readout.column_sources["vocabulary"] = next(filter(None, found), None)
+    words: list[str] | None = readout.column_sources["vocabulary"]
+    return words
+
+
+def _try_words(readout: Readout, inputs: Any, vectoriser: Any, position: int) -> list[str] | None:
+    """Feeds the model some of the words, and watches whether they arrive."""
+    words = [str(word) for word in vectoriser.get_vocabulary()]
+    texts = np.array([words[i] for i in np.linspace(0, len(words) - 1, 8).astype(int)], object)
+    texts[0] = " ".join(texts)
+    flat = keras.tree.flatten(batches.take_rows(inputs, np.zeros(len(texts), int)))
+    flat[position] = texts.reshape(flat[position].shape)
+    received = readout(keras.tree.pack_sequence_as(inputs, flat))["attributes"]
+    expected, width = _backend.to_host(vectoriser(flat[position])), readout.layer.kernel.shape[0]
+    expected = batches.dense(expected)
+    if received.ndim == 3:
+        is_same = np.array_equal(received, expected[..., None]) and width >= len(words)
+    else:  # counts may be rescaled on the way
+        is_same = (
+            np.array_equal(received != 0, expected != 0)
+            and vectoriser.get_config()["output_mode"] != "int"
+        )
+    return words + [f"(unused {i})" for i in range(len(words), width)] if is_same else None
 
 
 def _trace_columns(readout: Readout, arrays: Any, positions: list[int], count: int) -> Array | None:

@@ -1,6 +1,6 @@
 """Runs a model, and returns what one of its contextual layers saw."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -14,6 +14,22 @@ from cen.layers._forward import recording
 _CACHE = "_cen_readouts"
 
 
+class Wants(NamedTuple):
+    explanation: bool  # otherwise only the scores, or a mixture's predictions
+    context: bool = False  # and the whole model's output
+
+
+EXPLANATION, EVERYTHING, SCORES = Wants(True), Wants(True, context=True), Wants(False)
+
+
+def find_layers(layer: Any, kind: type) -> list[Any]:
+    if isinstance(layer, kind):
+        return [layer]
+    held = layer.layers if isinstance(layer, keras.Model) else vars(layer).values()
+    children = [one for one in held if isinstance(one, keras.layers.Layer)]
+    return list({id(one): one for child in children for one in find_layers(child, kind)}.values())
+
+
 class _Cache:
     """Lives on the model, and so dies with it. Keras would try to track and save a plain dict."""
 
@@ -24,10 +40,10 @@ class _Cache:
 class Readout:
     """A compiled forward pass, which is thrown away when the model changes."""
 
-    def __init__(self, model: keras.Model, wanted: Any, with_context: bool) -> None:
-        self._model, self._wanted, self.with_context = model, wanted, with_context
+    def __init__(self, model: keras.Model, wanted: Any, wants: Wants) -> None:
+        self.model, self._wanted, self.wants = model, wanted, wants
         self._called: list[ContextualLayer] = []
-        self.column_sources: dict[Any, Array | None] = {}  # see `names.py`
+        self.column_sources: dict[Any, Any] = {}  # see `names.py`
         self._watch, self._has_run = Watch(model, _CACHE), False
         self._run = _backend.compile_inference(
             self._forward,
@@ -37,7 +53,7 @@ class Readout:
         )
 
     @classmethod
-    def of(cls, model: Any, layer: Any, with_context: bool = False) -> "Readout":
+    def of(cls, model: Any, layer: Any, wants: Wants = EXPLANATION) -> "Readout":
         if not isinstance(model, keras.Model):
             raise TypeError(
                 "`model` must be the `keras.Model` that holds the contextual layer. "
@@ -50,9 +66,9 @@ class Readout:
         if not model.built:
             raise ValueError("The model has no weights yet. Fit it, load it or call it first.")
         readouts = vars(model).setdefault(_CACHE, _Cache()).readouts
-        key = (layer if isinstance(layer, str) else id(layer), with_context)
+        key = (layer if isinstance(layer, str) else id(layer), wants)
         if key not in readouts or not readouts[key]._watch.is_unchanged():
-            readouts[key] = cls(model, layer, with_context)
+            readouts[key] = cls(model, layer, wants)
         return readouts[key]
 
     @property
@@ -67,25 +83,30 @@ class Readout:
         tensors = keras.tree.map_structure(
             lambda array: None if array is None else _backend.from_host(array), inputs
         )
-        fields = self._run(tensors)
+        with _backend.plain_errors():
+            fields = self._run(tensors)
         if not self._has_run:  # a first call may build layers, or set their attributes
-            self._watch, self._has_run = Watch(self._model, _CACHE), True
+            self._watch, self._has_run = Watch(self.model, _CACHE), True
         if not fields:
             raise ValueError(self._problem())
         return {name: np.asarray(_backend.to_host(value)) for name, value in fields.items()}
 
     def _forward(self, inputs: Any) -> dict[str, Tensor]:
         with recording() as calls:
-            outputs = keras.tree.flatten(self._model(inputs, training=False))
+            outputs = keras.tree.flatten(self.model(inputs, training=False))
         self._called = [layer for layer, _ in calls]
         matches = self._matches()
         if len(matches) != 1:
             return {}  # raised outside, where no tracer rewrites the message
         forward = calls[matches[0]][1]
+        if not self.wants.explanation:
+            if forward.traits.mixes_predictions:
+                return {"predicted": forward.predict(forward.scores)}
+            return {"scores": forward.scores}
         fields: dict[str, Tensor] = forward.row_fields()
-        if self.with_context:
+        if self.wants.context:
             fields["context"] = forward.context
-            if len(outputs) == 1 and len(outputs[0].shape) == len(forward.scores.shape):
+            if len(outputs) == 1 and len(outputs[0].shape) in (2, len(forward.scores.shape)):
                 fields["output"] = outputs[0]
         return fields
 
@@ -102,7 +123,7 @@ class Readout:
         matched = {id(called[position]): called[position] for position in self._matches()}
         found = _checks.listing(sorted({layer.name for layer in called}))
         if not called:
-            kinds = _checks.listing(dict.fromkeys(type(one).__name__ for one in self._model.layers))
+            kinds = _checks.listing(dict.fromkeys(type(one).__name__ for one in self.model.layers))
             return (
                 f"The model calls no contextual layer. Found: {kinds}. "
                 "Replace its last Dense layer with `cen.layers.ContextualDense`."

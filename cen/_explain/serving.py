@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 
-from cen import _backend
-from cen._explain.readout import Readout
+from cen import _backend, _checks
+from cen._explain.readout import Readout, find_layers
 from cen._types import Tensor
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import traits_of
@@ -13,7 +13,7 @@ from cen.layers._forward import recording
 
 
 def serving_model(
-    model: keras.Model, *, layer: str | keras.layers.Layer | None = None
+    model: keras.Model, *, layer: str | keras.layers.Layer | None = None, top_k: int | None = None
 ) -> keras.Model:
     """Returns a model with the same inputs and weights, which also outputs the explanation.
 
@@ -21,14 +21,19 @@ def serving_model(
     output is a dict: `prediction`, the model's own output (`prediction_0` and so on for several),
     then `weights`, `bias`, `contributions` and `scores` as in an Explanation, and `attention` if
     there is a dictionary. For a chain, `prediction` holds the decoded tags, `transitions` and
-    `marginals` are added, and -1e30 stands for "forbidden".
+    `marginals` are added, and -1e30 stands for "forbidden". For `ContextualPooling`, `evidence`
+    takes the place of `weights` and `contributions`.
 
     Args:
         model: A Functional or Sequential model. Wrap a subclassed one:
             `keras.Model(inputs, model(inputs))`.
         layer: As in `cen.explain`. A mixture has no exact explanation, and is refused.
+        top_k: If given, the explanation is only each output's largest `contributions`, of shape
+            (rows, top_k, outputs), and their `ids`: positions of attributes or of places, or token
+            ids, which also get their `places`. Where fewer contribute, the id is -1.
     """
     Readout.of(model, layer)  # checks the arguments
+    top_k = None if top_k is None else _checks.integer("top_k", top_k)
     try:
         given = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
     except (AttributeError, TypeError, ValueError):
@@ -46,13 +51,13 @@ def serving_model(
             "No single linear model makes a mixture's prediction, so there is no exact explanation "
             "to serve. Train with DictionaryEncoder, or export the model itself."
         )
-    served = keras.Model(inputs, ExplainedOutput(model, chosen.name)(inputs))
+    served = keras.Model(inputs, ExplainedOutput(model, chosen.name, top_k)(inputs))
     served(inputs)  # Keras exports to ONNX only a model that has been called
     return served
 
 
 def _choose(model: keras.Model, wanted: Any) -> ContextualLayer:
-    found = _contextual_layers(model)
+    found = find_layers(model, ContextualLayer)
     matches = [one for one in found if wanted is None or wanted is one or wanted == one.name]
     if len(matches) != 1 or [one.name for one in found].count(matches[0].name) != 1:
         raise ValueError(
@@ -62,23 +67,17 @@ def _choose(model: keras.Model, wanted: Any) -> ContextualLayer:
     return matches[0]
 
 
-def _contextual_layers(layer: Any) -> list[ContextualLayer]:
-    if isinstance(layer, ContextualLayer):
-        return [layer]
-    held = layer.layers if isinstance(layer, keras.Model) else vars(layer).values()
-    children = [one for one in held if isinstance(one, keras.layers.Layer)]
-    return list({id(one): one for child in children for one in _contextual_layers(child)}.values())
-
-
 @keras.saving.register_keras_serializable(package="cen")
 class ExplainedOutput(keras.layers.Layer):
     """Runs a model in inference mode, and adds what one of its layers applied to each row."""
 
-    def __init__(self, model: Any, layer_name: str, **kwargs: Any) -> None:
+    def __init__(
+        self, model: Any, layer_name: str, top_k: int | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(autocast=False, **kwargs)
         is_config = isinstance(model, dict)
         self.model = keras.saving.deserialize_keras_object(model) if is_config else model
-        self.layer_name = layer_name
+        self.layer_name, self.top_k = layer_name, top_k
         self.built = True
 
     def call(self, inputs: Any) -> dict[str, Tensor]:
@@ -91,11 +90,17 @@ class ExplainedOutput(keras.layers.Layer):
                 "model that makes only the call you want."
             )
         with _backend.full_precision():
-            fields, outputs = found[0].served(), [found[0].decode(one) for one in outputs]
+            fields = found[0].served() if self.top_k is None else found[0].largest(self.top_k)
+            outputs = [found[0].decode(one) for one in outputs]
         if len(outputs) == 1:
             return {"prediction": outputs[0], **fields}
         return {f"prediction_{i}": output for i, output in enumerate(outputs)} | fields
 
     def get_config(self) -> dict[str, Any]:
         model = keras.saving.serialize_keras_object(self.model)
-        return {**super().get_config(), "model": model, "layer_name": self.layer_name}
+        return {
+            **super().get_config(),
+            "model": model,
+            "layer_name": self.layer_name,
+            "top_k": self.top_k,
+        }

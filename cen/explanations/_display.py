@@ -4,17 +4,17 @@ from html import escape
 
 from cen import _checks
 from cen.explanations._parts import Parts
+from cen.explanations._pooled_parts import PooledParts
 from cen.explanations._view import RowView, show_value, view_row
 
 _SHOWN = 10
-_HEADER = ("attribute", "value", "weight", "contribution")
 
 
 def as_text(parts: Parts, single: bool) -> str:
     lines, view = _introduce(parts, single)
     if view is not None:
-        table = [_HEADER, *_table(view)]
-        widths = [max(len(row[column]) for row in table) for column in range(len(_HEADER))]
+        table = _table(view)
+        widths = [max(len(row[column]) for row in table) for column in range(len(table[0]))]
         for name, *numbers in table:
             cells = (cell.rjust(width) for cell, width in zip(numbers, widths[1:], strict=True))
             lines.append("  ".join(["", name.ljust(widths[0]), *cells]))
@@ -25,7 +25,7 @@ def as_html(parts: Parts, single: bool) -> str:
     lines, view = _introduce(parts, single)
     html = "".join(f"<p>{escape(line)}</p>" for line in lines)
     if view is not None:
-        rows = [_html_row("th", _HEADER), *(_html_row("td", row) for row in _table(view))]
+        rows = [_html_row("td" if i else "th", row) for i, row in enumerate(_table(view))]
         html += f"<table>{''.join(rows)}</table>"
     # The classes stop notebooks from typesetting names that hold dollar signs.
     return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
@@ -43,7 +43,11 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
     sizes = {} if single else {"row": len(parts)}
     if parts.has_steps:
         sizes["step"] = parts.attributes.shape[1]
-    sizes |= {"attribute": len(parts.names.attributes), "output": len(parts.names.outputs)}
+    if isinstance(parts, PooledParts):
+        sizes["place"] = int(parts.is_place.sum())
+    else:
+        sizes["attribute"] = len(parts.names.attributes)
+    sizes["output"] = len(parts.names.outputs)
     counts = ", ".join(_checks.count(size, name) for name, size in sizes.items())
     lines = [f"Explanation: {counts}"]
     if parts.caveat:
@@ -55,22 +59,34 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
         lines.append(f"Each score is for an event in one interval, as {parts.family.units}.")
     if len(parts) == 0 or (parts.mask is not None and not parts.mask[0].any()):
         return lines, None
+    if parts.offset is not None:
+        lines.append(describe_shares(parts))
     step = None if parts.mask is None else int(parts.mask[0].argmax())
     view = view_row(parts.take(slice(1)), step=step)
     return [*lines, view.headline], view
 
 
+def describe_shares(parts: Parts) -> str:
+    shares = parts.shares()
+    return (
+        f"The attributes carry {shares[0]:.0%} of the scores' size, the offset {shares[1]:.0%}, "
+        f"and the bias {shares[2]:.0%}."
+    )
+
+
 def _table(view: RowView) -> list[tuple[str, ...]]:
+    """With its header."""
     shown, others, rest = view.largest(_SHOWN)
-    rows: list[tuple[str, ...]] = [
-        (
-            view.names[i],
-            show_value(view.values[i]),
-            f"{view.weights[i]:+.4g}",
-            f"{view.contributions[i]:+.4g}",
-        )
-        for i in shown
+    is_attribute = view.noun == "attribute"
+    columns = {view.noun: [view.names[i] for i in shown]}
+    if view.values is not None:
+        columns["value" if is_attribute else "place"] = [show_value(view.values[i]) for i in shown]
+        columns["weight"] = [f"{view.weights[i]:+.4g}" for i in shown]
+    totals = [f"{view.contributions[i]:+.4g}" for i in shown]
+    columns["contribution" if is_attribute else "evidence"] = totals
+    closing = [
+        (f"({name})", *[""] * (len(columns) - 2), f"{total:+.4g}")
+        for name, total in ((others, rest), ("offset", view.offset), ("bias", view.bias))
+        if name and total is not None
     ]
-    if others:
-        rows.append((f"({others})", "", "", f"{rest:+.4g}"))
-    return [*rows, ("(bias)", "", "", f"{view.bias:+.4g}")]
+    return [tuple(columns), *zip(*columns.values(), strict=True), *closing]

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cen._types import Array
-from cen.explanations import _display, _export, _stored, _summaries
+from cen.explanations import _display, _export, _place_tables, _stored, _summaries
 from cen.explanations._chain_parts import ChainParts
 from cen.explanations._parts import Parts
+from cen.explanations._pooled_parts import PooledParts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +28,10 @@ class Explanation:
     Index it as you would a NumPy array's first axis, with a position, a slice, a list of positions
     or a boolean array. A single position drops the rows axis from every field. Sequences have a
     steps axis after the rows.
+
+    For `ContextualPooling`, `evidence` summed over places, plus `bias`, equals `scores`. There
+    `attributes`, `weights`, `contributions` and `attention` have the places' axes after the rows,
+    and for token ids no attributes axis.
     """
 
     __module__ = "cen"  # pickles name this path, which leaves the file free to move
@@ -64,6 +69,17 @@ class Explanation:
     def scores(self) -> Array:
         """(rows, outputs): contributions summed, plus bias. The layer's pre-activation."""
         return self._rows(self._parts.scores())
+
+    @cached_property
+    def evidence(self) -> Array | None:
+        """(rows, places, outputs): all that each place adds to a pooled score. Otherwise None."""
+        return self._rows(self._parts.evidence()) if isinstance(self._parts, PooledParts) else None
+
+    @property
+    def offset(self) -> Array | None:
+        """What the layer's `offset` added to the scores, or None. It is part of `bias`."""
+        offset = self._parts.offset
+        return None if offset is None else self._rows(offset + np.zeros_like(self._parts.bias()))
 
     @property
     def attention(self) -> Array | None:
@@ -104,7 +120,8 @@ class Explanation:
     @property
     def mask(self) -> Array | None:
         """(rows, steps): False on padded steps. None without a steps axis."""
-        return None if self._parts.mask is None else self._rows(self._parts.mask)
+        mask = self._parts.is_place if isinstance(self._parts, PooledParts) else self._parts.mask
+        return None if mask is None else self._rows(mask)
 
     @property
     def attribute_names(self) -> list[str]:
@@ -173,8 +190,11 @@ class Explanation:
         """A long table, indexed by the row's label, the step if any, the attribute and the output.
 
         Its columns are `value`, `weight`, `weight_std` if any, and `contribution`, then the row's
-        `bias` and `score`, repeated for each attribute. Padded steps are left out.
+        `bias` and `score`, repeated for each attribute. Padded steps are left out. A pooled
+        explanation has a line for each place and output, whose `contribution` is the evidence.
         """
+        if isinstance(self._parts, PooledParts):
+            return _place_tables.to_frame(self._parts)
         return _export.to_frame(self._parts)
 
     def to_shap(self, *, common_base: bool = False) -> Any:
@@ -188,7 +208,7 @@ class Explanation:
                 The base is then the mean bias, and a last entry, "bias (from its mean)", holds the
                 rest. With False, `base_values` is each row's own bias.
         """
-        return _export.to_shap(self._parts, self._single, common_base)
+        return _export.to_shap(by_attribute(self._parts), self._single, common_base)
 
     def __len__(self) -> int:
         if self._single:
@@ -223,7 +243,7 @@ class Explanation:
 
     def __getstate__(self) -> dict[str, Any]:
         fields = _stored.dump(self._parts)
-        return {"format": _stored.FORMAT, "single": self._single, "parts": fields}
+        return {"format": _stored.version(fields), "single": self._single, "parts": fields}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._parts, self._single = _stored.load(state["format"], state["parts"]), state["single"]
@@ -244,6 +264,16 @@ def parts_of(explanation: Any) -> Parts:
     if not len(explanation._parts):
         raise ValueError("The explanation has no rows, so there is nothing to show.")
     return explanation._parts
+
+
+def by_attribute(parts: Parts) -> Parts:
+    """For code that needs one weight for each row and attribute."""
+    if isinstance(parts, PooledParts):
+        raise ValueError(
+            "ContextualPooling has weights for each place, and not for each row. Read `evidence` "
+            "or `to_frame()`, or use `highlight`, `plot_neighbourhoods` or `plot_overlay`."
+        )
+    return parts
 
 
 def _read_only(array: Array) -> Array:

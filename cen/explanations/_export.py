@@ -64,7 +64,7 @@ def to_frame(parts: Parts) -> "pd.DataFrame":
 
 
 def to_shap(parts: Parts, single: bool, common_base: bool) -> Any:
-    shap = _checks.optional_import("shap")
+    shap = _checks.optional_import("shap", extra="shap")
     if parts.traits.mixes_predictions:
         warnings.warn(
             "A mixture's contributions are the mean of its experts', and do not determine its "

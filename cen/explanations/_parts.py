@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -29,12 +29,20 @@ class Labels(NamedTuple):
     titles: tuple[Any, ...] = (None,)
 
 
+class Terms(NamedTuple):
+    noun: str
+    names: Sequence[str]
+    values: Array | None  # (terms,); a word's is its position
+    weights: Array | None  # (terms, outputs)
+    contributions: Array
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Parts:
     """Everything an Explanation knows. `_stored.py` says how it is pickled."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (
-        *("attributes", "mask", "row_bias"),
+        *("attributes", "mask", "row_bias", "offset"),
         *("codes", "log_codes", "spread"),
     )
 
@@ -48,6 +56,7 @@ class Parts:
     attributes: Array  # (rows, [steps], d)
     mask: Array | None = None  # (rows, steps), False on padding
     row_bias: Array | None = None  # (rows, outputs): bias that does not come from the atoms
+    offset: Array | None = None  # what the caller added to the scores, broadcastable to them
     codes: Array  # (rows, [steps or intervals], atoms)
     log_codes: Array | None = None
     spread: Array | None = None  # of the variational logits
@@ -60,12 +69,16 @@ class Parts:
     def named(self, attribute_names: Any, output_names: Any) -> Self:
         """Checks the given names. Where there are none, and the parts have none, it makes some."""
         attributes, *outputs = self.names
-        width = len(attributes) or self.atoms.shape[1]
+        attributes = attributes or self.default_names()
+        width = len(attributes)
         if attribute_names is not None:
             attributes = _checks.names("attribute_names", attribute_names, width, "attributes")
         if output_names is not None or not self.names.outputs:
             outputs = list(self.family.name_outputs(self.num_outputs, output_names))
-        return self.replace(names=Names._make([attributes or _numbered(width), *outputs]))
+        return self.replace(names=Names._make([attributes, *outputs]))
+
+    def default_names(self) -> tuple[str, ...]:
+        return numbered("attribute", self.atoms.shape[1])
 
     @property
     def num_outputs(self) -> int:
@@ -173,6 +186,7 @@ class Parts:
         if self.interval_bias is not None:
             bias = bias + self.interval_bias[:, None]
         bias = self._arrange(bias if self.row_bias is None else bias + self.row_bias)
+        bias = bias if self.offset is None else bias + self.offset
         return np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
 
     def predict(self) -> Array:
@@ -209,12 +223,27 @@ class Parts:
         bias = None if bias is None else np.broadcast_to(bias.mean(axis=0), bias.shape)
         return self.replace(codes=codes, log_codes=np.log(codes.clip(1e-30)), row_bias=bias)
 
+    def terms(self, at: tuple[int, ...]) -> "Terms":
+        """What one prediction's contributions belong to."""
+        arrays = self.values()[at], self.weights()[at], self.contributions()[at]
+        return Terms("attribute", self.names.attributes, *arrays)
+
+    def shares(self) -> Array:
+        """How much of the scores' size is due to the attributes, the offset and the other bias."""
+        assert self.offset is not None
+        bias = self.flat(self.bias()).astype(float)
+        offset = self.flat(np.broadcast_to(self.offset, self.bias().shape))
+        pieces = (self.flat(self.scores()) - bias, offset, bias - offset)
+        sizes = np.array([np.abs(self.family.centre(piece)).sum() for piece in pieces])
+        return np.asarray(sizes / (sizes.sum() or 1))
+
     def learnt(self) -> list[Array]:
         return [self.atoms, self.atom_bias]
 
     def bad_rows(self) -> Array:
         """The positions of the rows that hold NaN or infinity."""
-        sums = (one.reshape(len(self), -1).sum(axis=1) for one in (self.attributes, self.codes))
+        arrays = (one for one in (self.attributes, self.codes, self.offset) if one is not None)
+        sums = (one.sum(axis=tuple(range(1, one.ndim))) for one in arrays)
         return np.flatnonzero(~np.isfinite(sum(sums)))
 
     def scores(self) -> Array:
@@ -284,5 +313,5 @@ class Parts:
 
 
 @functools.lru_cache(maxsize=8)
-def _numbered(width: int) -> tuple[str, ...]:
-    return tuple(f"attribute {i}" for i in range(width))
+def numbered(noun: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{noun} {i}" for i in range(count))

@@ -10,9 +10,11 @@ from cen._families import resolve
 from cen._linear.traits import ATTENTION, FREE, MIXTURE
 from cen.explanations._chain_parts import ChainParts
 from cen.explanations._parts import Labels, Names, Parts
+from cen.explanations._pooled_parts import PooledParts, WordParts
 from cen.explanations._table_parts import TableParts
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no offset and no pooling
+_MARKS = {"column_of": TableParts, "known_ids": WordParts, "is_place": PooledParts}
 _ENCODINGS = {"free": FREE, "attention": ATTENTION, "mixture": MIXTURE}
 _NAMES, _LABELS = ("attribute_names", "output_names", "negative_name"), ("labels", "label_names")
 _OF_FAMILY = ("time_grid", "time_unit", "is_cumulative")
@@ -21,6 +23,8 @@ _OF_FAMILY = ("time_grid", "time_unit", "is_cumulative")
 def dump(parts: Parts) -> dict[str, Any]:
     fields, family = dict(vars(parts)), parts.family
     del fields["traits"], fields["names"]
+    if parts.offset is None:
+        del fields["offset"]
     return {
         **fields,
         "family": family.name if family.name in ("survival", "chain") else "dense",
@@ -31,13 +35,18 @@ def dump(parts: Parts) -> dict[str, Any]:
     }
 
 
+def version(fields: dict[str, Any]) -> int:
+    """The oldest format that holds these fields, so that older releases open what they can."""
+    return 2 if fields.keys() & {"offset", "is_place"} else 1
+
+
 def load(version: int, fields: dict[str, Any]) -> Parts:
     if version > FORMAT:
         raise ValueError(
             f"This Explanation was saved in format {version}, and this keras-cen reads formats up "
             f"to {FORMAT}. Upgrade keras-cen."
         )
-    kind: type[Parts] = TableParts if "column_of" in fields else Parts
+    kind: type[Parts] = next((one for key, one in _MARKS.items() if key in fields), Parts)
     kind = ChainParts if fields["family"] == "chain" else kind
     family = resolve(fields["link"])
     fields = fields | {

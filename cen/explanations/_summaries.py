@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cen import _checks
+from cen.explanations import _place_tables
 from cen.explanations._export import long_index
 from cen.explanations._parts import Parts
+from cen.explanations._pooled_parts import PooledParts
 from cen.explanations._view import choose_output, output_choices
 
 if TYPE_CHECKING:
@@ -17,12 +19,13 @@ def importance(parts: Parts) -> "pd.DataFrame":
     import pandas as pd
 
     _require_rows(parts)
-    total, count = np.zeros((len(parts.names.attributes), len(parts.names.outputs))), 0
-    for chunk in parts.chunks(total.size):
-        contributions = chunk.flat(chunk.family.centre(chunk.contributions()))
-        total += np.abs(contributions).sum(axis=0)
-        count += len(contributions)
-    index = pd.Index(parts.names.attributes, name="attribute")
+    if isinstance(parts, PooledParts):
+        names, total = _place_tables.importance(parts)
+    else:
+        names, size = list(parts.names.attributes), len(parts.names.attributes) * parts.num_outputs
+        centred = (one.flat(one.family.centre(one.contributions())) for one in parts.chunks(size))
+        total = np.asarray(sum(np.abs(one).sum(axis=0).astype(float) for one in centred))
+    index, count = pd.Index(names, name="attribute"), len(parts.owners())
     table = pd.DataFrame(total / count, index, pd.Index(parts.names.outputs, name="output"))
     return table.iloc[np.argsort(-total.sum(axis=1), kind="stable")]
 
@@ -31,7 +34,10 @@ def top_attributes(parts: Parts, count: int, output: str | int | None) -> "pd.Da
     import pandas as pd
 
     _require_rows(parts)
-    count = min(_checks.integer("count", count), len(parts.names.attributes))
+    width = (
+        parts.is_place[0].size if isinstance(parts, PooledParts) else len(parts.names.attributes)
+    )
+    count = min(_checks.integer("count", count), width)
     chosen = None if output is None else choose_output(parts, output)
     if chosen is None and not parts.family.has_distribution and len(parts.names.outputs) > 1:
         raise ValueError(
@@ -39,8 +45,14 @@ def top_attributes(parts: Parts, count: int, output: str | int | None) -> "pd.Da
             f"{_checks.listing(parts.names.outputs)}."
         )
     pieces = []
-    for chunk in parts.chunks(len(parts.names.attributes) * len(parts.names.outputs)):
-        contributions = chunk.flat(chunk.contributions())
+    for chunk in parts.chunks(
+        parts.atom_bias.size if isinstance(parts, PooledParts) else width * parts.num_outputs
+    ):
+        contributions = (
+            chunk.by_place()
+            if isinstance(chunk, PooledParts)
+            else chunk.flat(chunk.contributions())
+        )
         if chosen is None:
             outputs = chunk.flat(chunk.predicted_outputs()).clip(0)
             if parts.names.negative:
@@ -56,11 +68,15 @@ def top_attributes(parts: Parts, count: int, output: str | int | None) -> "pd.Da
     rows, *positions = np.nonzero(np.broadcast_to(real[..., None], (*real.shape, count)))
     axes: dict[str, Any] = {"step": range(real.shape[1])} if parts.has_steps else {}
     output_names = output_choices(parts) if chosen is None else [chosen.name]
-    columns = {
-        "output": pd.Categorical.from_codes(outputs, list(output_names)),
-        "attribute": pd.Categorical.from_codes(attributes, list(parts.names.attributes)),
-        "contribution": values,
-    }
+    columns = {"output": pd.Categorical.from_codes(outputs, list(output_names))}
+    if isinstance(parts, PooledParts):
+        columns |= {
+            "attribute": _place_tables.name_places(parts, rows, attributes),
+            "place": attributes,
+        }
+    else:
+        columns["attribute"] = pd.Categorical.from_codes(attributes, list(parts.names.attributes))
+    columns["contribution"] = values
     index = long_index(parts, rows, axes | {"rank": range(1, count + 1)}, positions)
     return pd.DataFrame(columns, index)[values != 0]
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,16 +25,18 @@ class RowView:
     subject: str  # which row, and step
     output: str
     units: str
-    names: tuple[str, ...]
-    values: Array
-    weights: Array
+    noun: str  # what the names name
+    names: Sequence[str]
+    values: Any  # None for places, like the weights
+    weights: Any
     contributions: Array
-    bias: float
+    bias: float  # without the offset
+    offset: float | None
     probability: float | None
 
     @property
     def score(self) -> float:
-        return float(self.contributions.sum(dtype=float)) + self.bias
+        return float(self.contributions.sum(dtype=float)) + self.bias + (self.offset or 0)
 
     @property
     def headline(self) -> str:
@@ -52,7 +55,17 @@ class RowView:
             return order, None, 0.0
         others = order[count:]
         total = float(self.contributions[others].sum(dtype=float))
-        return order[:count], f"{len(others)} other attributes", total
+        return order[:count], f"{len(others)} other {plural(self.noun)}", total
+
+    def label(self, position: int) -> str:
+        if self.values is None:
+            return self.names[position]
+        link = "=" if self.noun == "attribute" else "at"
+        return f"{self.names[position]} {link} {show_value(self.values[position])}"
+
+
+def plural(noun: str) -> str:
+    return f"{noun}es" if noun.endswith("ch") else f"{noun}s"
 
 
 def output_choices(parts: Parts) -> list[str]:
@@ -111,15 +124,20 @@ def view_row(
         if parts.family.has_distribution and versus is None:
             predicted = parts.predict()[at][: parts.num_outputs]
             probability = float(predicted @ chosen.signs) + float(chosen.signs.sum() < 0)
+    terms, offset = parts.terms(at), None
+    if parts.offset is not None:
+        offset = float(np.broadcast_to(parts.offset, parts.bias().shape)[at] @ chosen.signs)
     return RowView(
         subject=f"Row {row_label(parts)}" + ("" if step is None else f", step {step}"),
         output=chosen.name,
         units=parts.family.units,
-        names=parts.names.attributes,
-        values=parts.values()[at],
-        weights=parts.weights()[at] @ chosen.signs,
-        contributions=parts.contributions()[at] @ chosen.signs,
-        bias=float(np.where(chosen.signs, parts.bias()[at], 0) @ chosen.signs),
+        noun=terms.noun,
+        names=terms.names,
+        values=terms.values,
+        weights=None if terms.weights is None else terms.weights @ chosen.signs,
+        contributions=terms.contributions @ chosen.signs,
+        bias=float(np.where(chosen.signs, parts.bias()[at], 0) @ chosen.signs) - (offset or 0),
+        offset=offset,
         probability=probability,
     )
 

@@ -9,6 +9,8 @@ from cen.layers._encoders import (
     MixtureEncoder,
     VariationalEncoder,
 )
+from cen.layers._pooling import ContextualPooling
+from cen.layers._removal_training import RemovalConsistency
 from cen.layers._survival import ContextualSurvival
 from cen.layers._transitions import bio_transitions
 
@@ -16,10 +18,12 @@ __all__ = [
     "CRFDecoder",
     "ContextualCRF",
     "ContextualDense",
+    "ContextualPooling",
     "ContextualSurvival",
     "DeterministicEncoder",
     "DictionaryEncoder",
     "MixtureEncoder",
+    "RemovalConsistency",
     "VariationalEncoder",
     "bio_transitions",
 ]

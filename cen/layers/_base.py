@@ -1,5 +1,6 @@
 """What all contextual layers share: atoms, an encoder, masks and penalties."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from keras import ops
 from cen import _backend
 from cen._config import own_config
 from cen._families import Family
-from cen._types import Shape, Tensor
+from cen._types import Array, Shape, Tensor
 from cen.constraints import AtomConstraint
 from cen.explanations._parts import Parts
 from cen.layers import _validation
@@ -83,13 +84,22 @@ class ContextualLayer(keras.layers.Layer):
         """The kind of `Parts` that explains the layer, given copies of any further weights."""
         return Parts
 
+    def _kernel_for(self, fields: dict[str, Any]) -> Array:
+        """The part of the kernel that an explanation with these fields needs."""
+        return _backend.view(self.kernel)
+
     def _penalties(self) -> list[Penalty]:
         own = self.explanation_regularizer
         return [*([] if own is None else [WeightPenalty(own)]), *self.entropy_regularizer]
 
     # Building.
 
+    def _vector_shape(self, attributes_shape: Any) -> Any:
+        """The attributes' shape, with one entry on the last axis for each row of the kernel."""
+        return attributes_shape
+
     def _check_shapes(self, attributes_shape: Any, context_shape: Any) -> None:
+        attributes_shape = self._vector_shape(attributes_shape)
         _validation.check_tensor("attributes", attributes_shape)
         _validation.check_tensor("context", context_shape)
         self._check_ranks(tuple(attributes_shape), tuple(context_shape))
@@ -99,7 +109,9 @@ class ContextualLayer(keras.layers.Layer):
                 f"The encoder was built for a context of {self.encoder._context_width} features. "
                 f"Received shape {context_shape}"
             )
-        if self.built and len(context_shape) != self._context_rank:
+        # TextVectorization declares a steps axis of one for bags of words, and then gives none.
+        is_bag = self.built and self._declared_steps == (1,) and len(context_shape) == 2
+        if self.built and len(context_shape) != self._context_rank and not is_bag:
             raise ValueError(
                 f"The layer was built for a context of {self._context_rank} axes. "
                 f"Received shape {context_shape}"
@@ -113,11 +125,14 @@ class ContextualLayer(keras.layers.Layer):
     def build(self, attributes_shape: Shape, context_shape: Shape | None = None) -> None:
         context_shape = attributes_shape if context_shape is None else context_shape
         self._check_shapes(attributes_shape, context_shape)
-        self._context_rank = len(context_shape)
+        self._context_rank, self._declared_steps = len(context_shape), tuple(attributes_shape[1:-1])
         if not self.encoder.built:
             self.encoder.dtype_policy = self.dtype_policy
             self.encoder.build(tuple(context_shape))
-        width, outputs = int(attributes_shape[-1] or 0), self._outputs_per_atom(context_shape)
+        width, outputs = (
+            self._vector_shape(attributes_shape)[-1],
+            self._outputs_per_atom(context_shape),
+        )
         columns = self.encoder._num_codes * outputs
         _validation.check_signs(self.kernel_constraint, width, outputs)
         self.kernel = self.add_weight(
@@ -172,21 +187,31 @@ class ContextualLayer(keras.layers.Layer):
         attributes_mask: Tensor | None = None,
         context_mask: Tensor | None = None,
         training: bool = False,
+        offset: Tensor | None = None,
     ) -> Tensor:
         # Keras fills `mask` when there is one tensor argument, and the other two otherwise.
         context = attributes if context is None else context
         self._check_shapes(tuple(attributes.shape), tuple(context.shape))
+        attributes = self._as_vectors(attributes)
         rank = len(attributes.shape)
         masks = [mask, attributes_mask, context_mask if len(context.shape) == rank else None]
         masks = [ops.cast(m, "bool") for m in masks if m is not None and len(m.shape) == rank - 1]
         mask = functools.reduce(ops.logical_and, masks) if masks else None
         with _backend.full_precision():
             forward = self._encode(attributes, context, mask, bool(training))
+            if offset is not None:
+                forward = dataclasses.replace(forward, offset=self._shape_offset(offset, forward))
             record(self, forward)
             for penalty in self._penalties():
                 if training or not penalty._in_training_only:
                     self._penalise(penalty._compute(forward))
             return self._output(forward)
+
+    def _as_vectors(self, attributes: Tensor) -> Tensor:
+        return attributes
+
+    def _shape_offset(self, offset: Tensor, forward: Forward) -> Tensor:
+        raise ValueError(f"{type(self).__name__} takes no `offset`.")
 
     def _output(self, forward: Forward) -> Tensor:
         return forward.output()
@@ -238,16 +263,24 @@ class ContextualLayer(keras.layers.Layer):
 
 
 def snapshot(layer: ContextualLayer) -> Callable[..., Parts]:
-    """Copies what all rows share. The result makes `Parts` from the fields that have rows."""
-    count, kernel = layer.encoder._num_codes, _backend.view(layer.kernel)
-    bias = np.zeros_like(kernel[0]) if layer.bias is None else _backend.copy(layer.bias)
-    return functools.partial(
-        layer._describe(),
-        family=layer._family,
-        traits=layer.encoder._traits,
-        atoms=kernel.reshape(len(kernel), count, -1).swapaxes(0, 1).copy(),
-        atom_bias=bias.reshape(count, -1),
-    )
+    """Returns what makes `Parts` from the fields that have rows, with copies of the weights."""
+
+    def make(**fields: Any) -> Parts:
+        kernel, count = layer._kernel_for(fields), layer.encoder._num_codes
+        bias = (
+            np.zeros(kernel.shape[1], kernel.dtype)
+            if layer.bias is None
+            else _backend.copy(layer.bias)
+        )
+        return layer._describe()(
+            family=layer._family,
+            traits=layer.encoder._traits,
+            atoms=kernel.reshape(len(kernel), count, len(bias) // count).swapaxes(0, 1).copy(),
+            atom_bias=bias.reshape(count, -1),
+            **fields,
+        )
+
+    return make
 
 
 def _entropy_regularizers(value: Any) -> tuple[Any, ...]:

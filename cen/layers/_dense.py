@@ -12,7 +12,7 @@ from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
 from cen.layers._forward import Forward
 from cen.layers._masking import AttachMask
-from cen.layers._validation import check_outputs
+from cen.layers._validation import check_outputs, shape_offset
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -41,6 +41,7 @@ class ContextualDense(ContextualLayer):
     Shapes:
         attributes: (rows, d), which may be sparse, or (rows, steps, d), which may be masked.
         context: (rows, h), or (rows, steps, h) if the attributes have steps.
+        offset: Optional, and added to the scores: (rows,), (rows, units) or the output's shape.
         output: (rows, units) or (rows, steps, units).
 
     Example:
@@ -111,6 +112,9 @@ class ContextualDense(ContextualLayer):
 
     def _forward(self, **fields: Any) -> Forward:
         return Forward(activation=self.activation, **fields)
+
+    def _shape_offset(self, offset: Tensor, forward: Forward) -> Tensor:
+        return shape_offset(offset, (*forward.attributes.shape[:-1], self.units), self.dtype)
 
     def _output(self, forward: Forward) -> Tensor:
         output = forward.output()

@@ -33,6 +33,7 @@ class Forward:
     mask: Tensor  # which attribute vectors are not padding
     code_mask: Tensor
     seed: Any  # the layer's generator, if a penalty asked for one
+    offset: Tensor = None  # with as many axes as the scores of one expert
 
     @cached_property
     def scores(self) -> Tensor:
@@ -44,8 +45,13 @@ class Forward:
     def bias(self) -> Tensor:
         """The part of the scores that no attribute contributes, broadcastable to them."""
         if self.traits.mixes_predictions:
-            return self.atom_bias
-        return ops.matmul(self.codes, self.atom_bias)
+            return (
+                self.atom_bias
+                if self.offset is None
+                else self.atom_bias + self.offset[..., None, :]
+            )
+        bias = ops.matmul(self.codes, self.atom_bias)
+        return bias if self.offset is None else bias + self.offset
 
     def output(self) -> Tensor:
         return self._mix(self.activation(self.scores), self.log_codes)
@@ -65,14 +71,23 @@ class Forward:
         if len(self.codes.shape) > len(self.context.shape):  # the steps axis of length one
             fields = {name: value[:, 0] for name, value in fields.items()}
         fields["attributes"] = _backend.densify(self.attributes)
-        if len(self.attributes.shape) == 3:
+        if self.offset is not None:
+            fields["offset"] = self.offset
+        if len(self.attributes.shape) > 2:
             everything = ops.ones_like(self.attributes[..., 0], dtype="bool")
             fields["mask"] = everything if self.mask is None else self.mask
         return fields
 
+    def weights(self, codes: Tensor) -> Tensor:
+        """(..., attributes, outputs): the weights that these codes stand for."""
+        return products.weights(codes, self.atoms)
+
+    def squared_norms(self, codes: Tensor) -> Tensor:
+        return products.squared_norms(codes, self.atoms)
+
     def linear_model(self) -> tuple[Tensor, Tensor]:
         """Each row's weights and bias."""
-        return products.weights(self.codes, self.atoms), self.bias()
+        return self.weights(self.codes), self.bias()
 
     def served(self) -> dict[str, Tensor]:
         """The explanation, as `serving_model` returns it."""
@@ -85,9 +100,28 @@ class Forward:
         attention = {"attention": self.row_fields()["codes"]} if self.traits.is_convex else {}
         return fields | {"scores": total + bias} | attention
 
+    def largest(self, count: int) -> dict[str, Tensor]:
+        """The largest contributions to each output, (..., count, outputs), and whose they are."""
+        ids, contributions = top_entries(self.served()["contributions"], count)
+        return {"ids": ids, "contributions": contributions}
+
+    def with_word_shares(self, shares: Tensor) -> "Forward":
+        """The same, with the weights of any looked-up words scaled by (rows, steps) shares."""
+        return self
+
     def decode(self, output: Tensor) -> Tensor:
         """One of the whole model's outputs, as it is served."""
         return output
+
+
+def top_entries(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Positions and values of the largest entries on axis -2. Zeros get the position -1."""
+    values = ops.swapaxes(values, -1, -2)
+    values = ops.pad(values, [(0, 0)] * (len(values.shape) - 1) + [(0, count)])  # for short rows
+    positions = ops.top_k(ops.abs(values), count)[1]
+    values = ops.take_along_axis(values, positions, axis=-1)
+    positions = ops.where(ops.equal(values, 0), -1, ops.cast(positions, "int32"))
+    return ops.swapaxes(positions, -1, -2), ops.swapaxes(values, -1, -2)
 
 
 _CALLS: ContextVar[list[tuple[Any, Forward]] | None] = ContextVar("cen_calls", default=None)

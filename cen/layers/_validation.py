@@ -4,10 +4,11 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
 from cen._families import Family
 from cen._linear.traits import Traits
-from cen._types import Shape
+from cen._types import Shape, Tensor
 from cen.constraints import AtomConstraint
 
 
@@ -78,3 +79,25 @@ def check_constraint(constraint: Any, family: Family, traits: Traits) -> None:
 
 def _signs(constraint: Any) -> dict[int, Any]:
     return constraint.signs if isinstance(constraint, AtomConstraint) else {}
+
+
+def shape_offset(offset: Tensor, shape: Shape, dtype: str) -> Tensor:
+    """Gives an offset as many axes as the scores, whose shape is given."""
+    offset, given = ops.cast(offset, dtype), tuple(offset.shape)
+    offset = offset[:, None] if len(given) == 1 else offset
+    offset = offset[:, None] if len(offset.shape) == len(shape) - 1 else offset
+    pairs = enumerate(zip(offset.shape, shape, strict=False))
+    clashes = [
+        own
+        for axis, (own, wanted) in pairs
+        if isinstance(own, int)
+        and isinstance(wanted, int)
+        and own != wanted
+        and (own != 1 or not axis)
+    ]
+    if clashes or len(offset.shape) != len(shape):
+        raise ValueError(
+            f"`offset` is added to scores of shape {shape}. It needs that shape, or one number or "
+            f"one for each unit in each row. Received shape {given}"
+        )
+    return offset

@@ -23,9 +23,9 @@ class WeightPenalty(Penalty):
     def _compute(self, forward: Forward) -> Tensor:
         codes, atoms = zero_padding(forward.codes, forward.code_mask), forward.atoms
         if type(self.regularizer) is keras.regularizers.L2:
-            total = self.regularizer.l2 * ops.sum(products.squared_norms(codes, atoms))
+            total = self.regularizer.l2 * ops.sum(forward.squared_norms(codes))
         else:
-            total = ops.cast(self.regularizer(products.weights(codes, atoms)), atoms.dtype)
+            total = ops.cast(self.regularizer(forward.weights(codes)), atoms.dtype)
         count = ops.sum(flat_weights(forward.codes, forward.code_mask))
         if len(codes.shape) > len(forward.attributes.shape):
             count = count / codes.shape[1]  # a row's intervals are one explanation

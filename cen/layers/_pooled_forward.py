@@ -1,0 +1,124 @@
+"""One call of `ContextualPooling`."""
+
+import dataclasses
+from functools import cached_property
+
+import numpy as np
+from keras import ops
+
+from cen import _backend
+from cen._linear import products
+from cen._types import Array, Tensor
+from cen.layers._forward import Forward, top_entries
+from cen.layers._masking import zero_padding
+
+_BAD_IDS = (
+    "Token ids must be whole numbers from 0 to vocabulary_size - 1. Raise `vocabulary_size`, or map"
+    " unknown words to one id."
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class PooledForward(Forward):
+    power: float  # of the number of places, which divides their sum
+    row_bias: Tensor
+    place_kernel: Tensor
+
+    @cached_property
+    def _place_axes(self) -> tuple[int, ...]:
+        return tuple(range(1, len(self.codes.shape) - 1))
+
+    @cached_property
+    def _factor(self) -> Tensor:
+        """(rows, 1)"""
+        places = zero_padding(ops.ones_like(self.codes[..., :1]), self.mask)
+        return ops.power(ops.maximum(ops.sum(places, axis=self._place_axes), 1.0), -self.power)
+
+    def _atom_scores(self) -> Tensor:
+        """(rows, places, atoms, outputs)"""
+        return products.project(self.attributes, self.atoms)
+
+    @cached_property
+    def _place_scores(self) -> Tensor:
+        scores = ops.sum(self.codes[..., None] * (self._atom_scores() + self.atom_bias), axis=-2)
+        if self.place_kernel is not None:
+            scores = scores + ops.matmul(self.context, self.place_kernel)
+        return zero_padding(scores, self.mask)
+
+    def evidence(self) -> Tensor:
+        """(rows, places, outputs)"""
+        return self._place_scores * ops.expand_dims(self._factor, self._place_axes)
+
+    @cached_property
+    def scores(self) -> Tensor:
+        return ops.sum(self._place_scores, axis=self._place_axes) * self._factor + self.bias()
+
+    def bias(self) -> Tensor:
+        return self.row_bias if self.offset is None else self.row_bias + self.offset
+
+    def row_fields(self) -> dict[str, Tensor]:
+        fields = super().row_fields()
+        fields["is_place"] = fields.pop("mask")
+        fields["row_bias"] = ops.zeros_like(self._factor) + self.row_bias
+        if self.place_kernel is not None:
+            fields["place_bias"] = ops.matmul(self.context, self.place_kernel)
+        return fields
+
+    def served(self) -> dict[str, Tensor]:
+        bias = ops.zeros_like(self.scores) + self.bias()
+        fields = {"evidence": self.evidence(), "bias": bias, "scores": self.scores}
+        return fields | ({"attention": self.codes} if self.traits.is_convex else {})
+
+    def largest(self, count: int) -> dict[str, Tensor]:
+        """A place's id is its position, counted row by row in an image."""
+        evidence = self.evidence()
+        if len(evidence.shape) == 4:
+            evidence = ops.reshape(evidence, (ops.shape(evidence)[0], -1, evidence.shape[-1]))
+        ids, contributions = top_entries(evidence, count)
+        return {"ids": ids, "contributions": contributions}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class WordForward(PooledForward):
+    """The attributes are (rows, steps, 1) ids, whose atoms are looked up."""
+
+    kernel: Tensor
+    gains: Array
+    shares: Tensor = None
+
+    def with_word_shares(self, shares: Tensor) -> Forward:
+        return dataclasses.replace(self, shares=shares)
+
+    @cached_property
+    def _checked_ids(self) -> tuple[Tensor, Tensor]:
+        """Ids that are safe to look up, and a term that is NaN for a row with others, else zero."""
+        ids = self.attributes[..., 0]
+        is_valid = (ids >= 0) & (ids < self.kernel.shape[0]) & ops.equal(ids, ops.floor(ids))
+        _backend.require(ops.all(is_valid), _BAD_IDS)
+        poison = ops.where(ops.all(is_valid, axis=1, keepdims=True), 0.0, np.nan)
+        return ops.cast(zero_padding(ids, is_valid), "int32"), ops.cast(poison, ids.dtype)
+
+    def bias(self) -> Tensor:
+        return super().bias() + self._checked_ids[1]
+
+    def evidence(self) -> Tensor:
+        return super().evidence() + self._checked_ids[1][..., None]
+
+    def _atom_scores(self) -> Tensor:
+        found = ops.take(self.kernel, self._checked_ids[0], axis=0)
+        found = found if self.shares is None else found * self.shares[..., None]
+        return ops.reshape(found, (*ops.shape(found)[:2], *self.atom_bias.shape)) * self.gains
+
+    def weights(self, codes: Tensor) -> Tensor:
+        return ops.sum(codes[..., None] * self._atom_scores(), axis=-2, keepdims=True)
+
+    def squared_norms(self, codes: Tensor) -> Tensor:
+        return ops.sum(ops.square(self.weights(codes)), axis=(-2, -1))
+
+    def largest(self, count: int) -> dict[str, Tensor]:
+        fields = super().largest(count)
+        places = fields["ids"]
+        flat = ops.reshape(places + 1, (-1, count * places.shape[-1]))
+        padded = ops.pad(self._checked_ids[0], [(0, 0), (1, 0)], constant_values=-1)
+        ids = ops.reshape(ops.take_along_axis(padded, flat, axis=1), (-1, count, places.shape[-1]))
+        return fields | {"ids": ids, "places": places}

@@ -1,0 +1,203 @@
+"""A linear model for each word, patch or time step, and their sum."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from cen import _backend, _checks
+from cen._types import Array, Shape, Tensor
+from cen.explanations._parts import Parts
+from cen.explanations._pooled_parts import PooledParts, WordParts
+from cen.layers import _validation
+from cen.layers._base import ContextualLayer
+from cen.layers._dense import family_of
+from cen.layers._encoders import DictionaryEncoder, Encoder
+from cen.layers._forward import Forward
+from cen.layers._masking import zero_padding
+from cen.layers._penalties.entropy import ConditionalEntropy
+from cen.layers._pooled_forward import PooledForward, WordForward
+
+_POWERS = {"sum": 0.0, "sqrt": 0.5, "mean": 1.0}
+
+
+@keras.saving.register_keras_serializable(package="cen")
+class ContextualPooling(ContextualLayer):
+    """Gives each place its own linear model, and pools the places' scores into one prediction.
+
+    A place is a token, an image patch or a time step. Its model comes from the context at that
+    place, and `Explanation.evidence` holds what it adds to the score. Let that context see only a
+    small neighbourhood: then no weight can know the whole row's answer, and taking a place out
+    lowers the score by about its evidence.
+
+    Args:
+        units: The number of outputs.
+        activation: As in `ContextualDense`.
+        vocabulary_size: If the attributes are token ids, how many there are. Id 0 is padding.
+        pooling: What the sum over places is divided by: the square root of their number
+            (`"sqrt"`), nothing (`"sum"`), or their number (`"mean"`).
+        encoder: As in `ContextualDense`, but no mixture. By default, a dictionary of four atoms.
+        place_bias: Whether a place also gets a bias that is linear in its context. That lets a
+            place speak for its neighbourhood, as a patch of an image must.
+        **kwargs: `use_bias`, the initialisers, the regularisers and `kernel_constraint`, as in
+            `ContextualDense`. `ConditionalEntropy` is refused.
+
+    Shapes:
+        attributes: (rows, steps) ids; (rows, steps, d), which may be masked; or
+            (rows, height, width, d).
+        context: The same places, with its own last axis.
+        offset: Optional, and added to the scores: (rows,) or (rows, units).
+        output: (rows, units).
+
+    Example:
+        ```python
+        tokens = keras.Input((None,), dtype="int32")
+        h = keras.layers.Embedding(20_000, 32)(tokens)
+        h = keras.layers.Conv1D(64, 3, padding="same", activation="relu")(h)
+        y = cen.layers.ContextualPooling(2, "softmax", vocabulary_size=20_000)(tokens, context=h)
+        ```
+    """
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = None,
+        *,
+        vocabulary_size: int | None = None,
+        pooling: str = "sqrt",
+        encoder: str | Encoder | None = None,
+        place_bias: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        activation = keras.activations.get(activation)
+        if encoder is None:
+            encoder = DictionaryEncoder(4, balance=0)
+        super().__init__(family_of(activation), encoder=encoder, **kwargs)
+        self.units, self.activation = _checks.integer("units", units), activation
+        self.pooling, self.place_bias = (
+            _checks.choice("pooling", pooling, _POWERS),
+            bool(place_bias),
+        )
+        self.vocabulary_size = None
+        if vocabulary_size is not None:
+            self.vocabulary_size = _checks.integer("vocabulary_size", vocabulary_size, minimum=2)
+        if self.encoder._traits.mixes_predictions:
+            raise ValueError(
+                "A mixture averages predictions, so places' evidence would not add up to the "
+                "score. Use DictionaryEncoder."
+            )
+        if any(isinstance(one, ConditionalEntropy) for one in self.entropy_regularizer):
+            raise ValueError(
+                "ConditionalEntropy needs one set of weights for each prediction. With "
+                "ContextualPooling, keep the answer out of the weights by a narrow context."
+            )
+        _validation.check_outputs(self._family, self.encoder._traits, self.units)
+
+    def _vector_shape(self, attributes_shape: Any) -> Any:
+        if self.vocabulary_size is None:
+            return attributes_shape
+        return (*attributes_shape, self.vocabulary_size)
+
+    def _check_shapes(self, attributes_shape: Any, context_shape: Any) -> None:
+        rank = len(self._vector_shape(attributes_shape))
+        if rank not in ((3,) if self.vocabulary_size else (3, 4)):
+            raise ValueError(
+                "`attributes` must be (rows, steps) ids, with `vocabulary_size`; or, without it, "
+                "(rows, steps, d) or (rows, height, width, d). Received shape "
+                f"{tuple(attributes_shape)} and vocabulary_size={self.vocabulary_size}"
+            )
+        if len(context_shape) != rank:
+            raise ValueError(
+                "`context` needs a vector for each place, such as the output of a convolution with "
+                f'`padding="same"`. Received context of shape {tuple(context_shape)} and '
+                f"attributes of {tuple(attributes_shape)}"
+            )
+        super()._check_shapes(attributes_shape, context_shape)
+
+    def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
+        pass  # done above, before an unknown number of steps could be taken for a width
+
+    def _outputs_per_atom(self, context_shape: Shape) -> int:
+        return self.units
+
+    def build(self, attributes_shape: Shape, context_shape: Shape | None = None) -> None:
+        super().build(attributes_shape, context_shape)
+        self.row_bias = self.place_kernel = None
+        if self.use_bias:
+            self.row_bias = self.add_weight((self.units,), self.bias_initializer, name="row_bias")
+        if self.place_bias:
+            shape = (self.encoder._context_width, self.units)
+            self.place_kernel = self.add_weight(shape, "zeros", name="place_kernel")
+
+    def compute_output_shape(
+        self, attributes_shape: Shape, context_shape: Shape | None = None
+    ) -> Shape:
+        return (attributes_shape[0], self.units)
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> None:
+        return None
+
+    def _as_vectors(self, attributes: Tensor) -> Tensor:
+        return attributes if self.vocabulary_size is None else ops.expand_dims(attributes, -1)
+
+    def _encode(self, attributes: Tensor, context: Tensor, mask: Tensor, training: bool) -> Forward:
+        attributes = _backend.densify(attributes)
+        if self.vocabulary_size is not None:
+            is_word = ops.not_equal(attributes[..., 0], 0)
+            mask = is_word if mask is None else ops.logical_and(mask, is_word)
+        elif mask is not None:  # padding may hold anything, even NaN
+            context = zero_padding(context, mask)
+        return super()._encode(zero_padding(attributes, mask), context, mask, training)
+
+    def _shape_offset(self, offset: Tensor, forward: Forward) -> Tensor:
+        return _validation.shape_offset(offset, (forward.codes.shape[0], self.units), self.dtype)
+
+    def _forward(self, **fields: Any) -> Forward:
+        fields |= {
+            "activation": self.activation,
+            "power": _POWERS[self.pooling],
+            "row_bias": ops.zeros(self.units, self.dtype)
+            if self.row_bias is None
+            else self.row_bias,
+            "place_kernel": self.place_kernel,
+        }
+        if self.vocabulary_size is None:
+            return PooledForward(**fields)
+        return WordForward(kernel=self.kernel, gains=self._gains(), **fields)
+
+    def _gains(self) -> Array:
+        """(atoms, 1): a word's atoms are its row of the kernel times these. Saved files need them.
+
+        A word is updated only in the batches that hold it, so unscaled weights would learn too
+        slowly. And since Adam moves all atoms alike, graded gains make them stronger and weaker
+        copies of one model, so the context learns emphasis once, for all words.
+        """
+        count = self.encoder._num_codes
+        if count > 1 and self.encoder._traits.is_convex:
+            return np.geomspace(1, 30, count, dtype=self.dtype)[:, None]
+        return np.append(np.ones(count - 1), 10).astype(self.dtype)[:, None]
+
+    def _kernel_for(self, fields: dict[str, Any]) -> Array:
+        kernel = _backend.view(self.kernel)
+        if self.vocabulary_size is None:
+            return kernel
+        ids = fields["attributes"][..., 0]
+        is_bad = ~((ids >= 0) & (ids < self.vocabulary_size) & (ids == ids.round()))
+        if is_bad.any():
+            raise ValueError(
+                f"Token ids must be whole numbers from 0 to {self.vocabulary_size - 1}. Received "
+                f"{_checks.listing(np.unique(ids[is_bad]))}. Raise `vocabulary_size`, or map "
+                "unknown words to one id."
+            )
+        fields["attributes"] = ids.astype("int32")
+        fields["known_ids"] = np.unique(fields["attributes"])
+        return np.asarray(kernel[fields["known_ids"]] * self._gains().repeat(self.units))
+
+    def _describe(self) -> Callable[..., Parts]:
+        if self.vocabulary_size is None:
+            return functools.partial(PooledParts, power=_POWERS[self.pooling])
+        size = self.vocabulary_size
+        return functools.partial(WordParts, power=_POWERS[self.pooling], vocabulary_size=size)

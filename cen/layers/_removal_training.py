@@ -1,0 +1,87 @@
+"""Trains a pooled image model so that its evidence predicts what removal does."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from cen import _checks
+from cen._config import own_config
+from cen._types import Tensor
+from cen.layers._forward import recording
+from cen.layers._pooled_forward import PooledForward
+
+
+@keras.saving.register_keras_serializable(package="cen")
+class RemovalConsistency(keras.layers.Layer):
+    """Wraps a model from images to `ContextualPooling`, and adds a penalty in training.
+
+    A quarter of each batch runs a second time, with random regions set to the batch's mean image.
+    The penalty is the squared gap between the score that is lost and those regions' evidence. Only
+    training needs the wrapper: predict, explain and save with the model inside it.
+
+    Args:
+        model: A Keras model of one input, (rows, height, width, channels).
+        factor: The penalty's strength. More gives truer evidence, and at some point more errors.
+        grid: The image is cut into this many regions a side. It must divide the sides of both the
+            image and the grid of places.
+        rate: The chance that a region is removed.
+
+    Example:
+        `keras.Sequential([keras.Input((32, 32, 3)), RemovalConsistency(model)])`
+    """
+
+    def __init__(
+        self, model: Any, factor: float = 0.5, *, grid: int = 4, rate: float = 0.1, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        is_config = isinstance(model, dict)
+        self.model = keras.saving.deserialize_keras_object(model) if is_config else model
+        self.factor, self.grid = (
+            _checks.non_negative("factor", factor),
+            _checks.integer("grid", grid),
+        )
+        self.rate = _checks.non_negative("rate", rate)
+        if not 0 < self.rate < 1:
+            raise ValueError(f"`rate` must lie between 0 and 1. Received: rate={rate!r}")
+        self.seed_generator = keras.random.SeedGenerator()
+        self.built = True
+
+    def call(self, images: Tensor, training: bool = False) -> Tensor:
+        if not training:
+            return self.model(images, training=False)
+        rows = ops.shape(images)[0]
+        count = (rows + 3) // 4
+        draws = keras.random.uniform((count, self.grid, self.grid, 1), seed=self.seed_generator)
+        removed = draws < self.rate
+        damaged = ops.where(
+            self._enlarge(removed, images), ops.mean(images, axis=0), images[:count]
+        )
+        with recording() as calls:
+            output = self.model(ops.concatenate([images, damaged]), training=True)
+        forward = calls[0][1] if len(calls) == 1 else None
+        if not isinstance(forward, PooledForward):
+            raise ValueError("`model` must call one contextual layer, a ContextualPooling.")
+        evidence = forward.evidence()[:count]
+        claimed = ops.sum(ops.where(self._enlarge(removed, evidence), evidence, 0.0), axis=(1, 2))
+        gap = forward.scores[:count] - forward.scores[rows:] - claimed
+        if forward.family.is_relative:
+            gap = gap - ops.mean(gap, axis=-1, keepdims=True)
+        self.add_loss(ops.cast(self.factor * ops.mean(ops.square(gap)), keras.config.floatx()))
+        return output[:rows]
+
+    def _enlarge(self, regions: Tensor, like: Tensor) -> Tensor:
+        sides = like.shape[1:-1]
+        if len(sides) != 2 or any(side is None or side % self.grid for side in sides):
+            raise ValueError(
+                f"`grid={self.grid}` must divide the height and width of the images and of their "
+                f"places. Received shape {tuple(like.shape)}"
+            )
+        taller = ops.repeat(regions, sides[0] // self.grid, axis=1)
+        return ops.repeat(taller, sides[1] // self.grid, axis=2)
+
+    def compute_output_spec(self, images: Any, training: bool = False) -> Any:
+        return self.model.compute_output_spec(images)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **own_config(self)}
