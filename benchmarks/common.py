@@ -59,3 +59,8 @@ def print_table(header, rows):
 
 def print_target(text, met):
     print(f"{'NOT MEASURED' if QUICK else 'MET' if met else 'MISSED'}: {text}")
+
+
+def chosen(parts):
+    """The functions that the command line names, or all if it names none."""
+    return [part for part in parts if part.__name__ in sys.argv] or parts

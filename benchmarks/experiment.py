@@ -70,15 +70,55 @@ def fit(network, head, data, seed, *, epochs, rate, batch=128, atoms=16, **optio
         layer = cen.layers.ContextualDense(classes, "log_softmax", encoder=encoder, **options)
         output = layer(attributes, context=h)
     model = keras.Model([context, attributes], output)
+    return train(model, data.inputs, data.targets, epochs, rate, batch)
+
+
+def train(model, inputs, targets, epochs, rate, batch=128, loss=None):
+    """Adam, with a short warm-up and then cosine decay."""
     epochs = 1 if common.QUICK else epochs
-    steps = epochs * -(-len(data) // batch)
+    steps = epochs * -(-len(targets) // batch)
     schedule = keras.optimizers.schedules.CosineDecay(
         0.0, steps - steps // 10, warmup_target=rate, warmup_steps=steps // 10
     )
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    loss = loss or keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.Adam(schedule), loss)
-    model.fit(data.inputs, data.targets, batch, epochs, verbose=0)
+    model.fit(inputs, targets, batch, epochs, verbose=0)
     return model
+
+
+def once(name, model, fit):
+    """Calls `fit`, unless an earlier run has left the model's weights."""
+    path = results("weights").folder / f"{name}.npz"
+    if path.exists():
+        model.set_weights(list(np.load(path).values()))
+    else:
+        fit()
+        np.savez(path, *model.get_weights())
+    return model
+
+
+def removal_correlation(model, inputs, rows=100, **options):
+    rows = 3 if common.QUICK else rows
+    result = cen.analysis.faithfulness(
+        model, inputs, rows=rows, against=(), verbose=False, **options
+    )
+    return result.summary().loc["cen", "correlation"]
+
+
+def print_runs(title, runs):
+    """Prints {model: its runs} with every figure, and returns their means."""
+    columns = list(dict.fromkeys(key for each in runs.values() for key in each[0]))
+    cells = {
+        name: [
+            common.spread([one[key] for one in each]) if key in each[0] else "" for key in columns
+        ]
+        for name, each in runs.items()
+    }
+    common.print_table([title, *columns], [[name, *row] for name, row in cells.items()])
+    return {
+        name: {key: np.mean([one[key] for one in each]) for key in each[0]}
+        for name, each in runs.items()
+    }
 
 
 def error(log_probabilities, targets):

@@ -27,7 +27,9 @@ def test_the_survival_example(tmp_path, monkeypatch, capsys):
     assert list(tmp_path.glob("output/*.png"))
 
 
-@pytest.mark.parametrize("names", [("mnist", "imdb"), ("cifar", "poverty", "curves")], ids="-".join)
+@pytest.mark.parametrize(
+    "names", [("mnist", "imdb"), ("cifar", "poverty", "curves"), ("text", "images")], ids="-".join
+)
 def test_the_experiments_quick_modes(names, tmp_path):
     code = (
         "import sys; sys.path.insert(0, sys.argv[1])\nfor n in sys.argv[3:]: __import__(n).main()"
@@ -35,4 +37,4 @@ def test_the_experiments_quick_modes(names, tmp_path):
     output = run_python(code, ROOT / "benchmarks", "--quick", *names, cwd=tmp_path)
     assert output.count("| --- |") >= len(names)
     assert "nan" not in output
-    assert sorted(path.name for path in tmp_path.glob("output/quick/*/")) == sorted(names)
+    assert set(names) <= {path.name.split("-")[0] for path in tmp_path.glob("output/quick/*/")}

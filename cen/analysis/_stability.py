@@ -9,7 +9,7 @@ import pandas as pd
 
 from cen._types import Array
 from cen.analysis._plots import drawing
-from cen.explanations._explanation import Explanation, parts_of
+from cen.explanations._explanation import Explanation, by_attribute, parts_of
 from cen.explanations._export import row_index
 from cen.explanations._parts import Parts
 
@@ -49,7 +49,7 @@ def stability(explanations: Sequence[Explanation]) -> Stability:
         raise ValueError(
             "Pass a list of two or more explanations of the same rows, one from each fit."
         )
-    first, *others = all_parts = [parts_of(one) for one in explanations]
+    first, *others = all_parts = [by_attribute(parts_of(one)) for one in explanations]
     for parts in others:
         if (
             parts.names[:2] != first.names[:2]

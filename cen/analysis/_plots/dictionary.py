@@ -11,6 +11,7 @@ from cen._types import Array
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._parts import Parts
+from cen.explanations._pooled_parts import PooledParts, WordParts
 
 
 def plot_dictionary(
@@ -35,6 +36,9 @@ def plot_dictionary(
         ax: Where to draw. By default, a new figure.
     """
     parts = parts_of(explanation).layer_view()
+    if isinstance(parts, WordParts):  # it holds the atoms of these words only
+        words = tuple(parts.names.attributes[word] for word in parts.known_ids)
+        parts = parts.replace(names=parts.names._replace(attributes=words))
     shares = real_attention(parts).mean(axis=0)
     if parts.per_interval:
         if output is not None:
@@ -122,6 +126,8 @@ def real_attention(parts: Parts) -> Array:
             'with `encoder="dictionary"` to get one.'
         )
     drawing.require_finite(parts)
+    if isinstance(parts, PooledParts):
+        return parts.codes[parts.is_place]
     if parts.mask is not None:
         return parts.codes[parts.mask if parts.codes.ndim == 3 else parts.mask.any(axis=1)]
     return parts.codes.reshape(-1, len(parts.atoms))

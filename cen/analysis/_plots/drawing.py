@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from cen import _checks
 from cen._types import Array
 from cen.analysis._plots import fonts
+from cen.explanations._display import describe_shares
 from cen.explanations._explanation import parts_of
 from cen.explanations._parts import Parts
 from cen.explanations._view import Output, choose_output
@@ -66,6 +67,8 @@ def label(ax: Axes, title: str, x: str, y: str, parts: Parts | None = None) -> A
     """Sets the title and axis labels. Dollar signs stay dollar signs."""
     if parts is not None and parts.caveat:
         title = f"{title}\n{parts.caveat}"
+    if parts is not None and parts.offset is not None:
+        title = f"{title}\n{describe_shares(parts)}"
     (title, x, y), style = fonts.readable(ax, [title, x, y])
     width = min(55, _letters_across(ax))
     ax.set_title(wrap(title, width), fontsize="medium", **style)
@@ -137,9 +140,8 @@ def heat_map(ax: Axes, values: Array, legend: str, *, limit: float = 0.0, **styl
     """Draws values with white at zero. The colour bar has arrows if some exceed `limit`."""
     largest = float(np.nanmax(np.abs(values)))
     limit = limit or largest or 1.0
-    image = ax.imshow(
-        values, cmap=DIVERGING, vmin=-limit, vmax=limit, interpolation="nearest", **style
-    )
+    style.setdefault("cmap", DIVERGING)
+    image = ax.imshow(values, vmin=-limit, vmax=limit, interpolation="nearest", **style)
     colour_bar(ax, image, legend, extend="both" if largest > limit else "neither")
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from cen import _checks
 from cen._types import Array
 from cen.analysis._plots import drawing
-from cen.explanations._explanation import Explanation, parts_of
+from cen.explanations._explanation import Explanation, by_attribute, parts_of
 from cen.explanations._export import warn_if_reordered
 from cen.explanations._parts import Parts
 from cen.explanations._view import Output, choose_output, show_value
@@ -40,15 +40,16 @@ def plot_importance(
     sizes = (explanation.importance() @ shares).nlargest(
         _checks.integer("max_attributes", max_attributes)
     )
-    bias = parts.family.centre(parts.flat(parts.unconstrained().bias()))
-    names = [*sizes.index, "bias (from its mean)"]
+    rest = {"bias (from its mean)": parts.unconstrained().bias()}
+    if parts.offset is not None:
+        offset = np.broadcast_to(parts.offset, parts.bias().shape)
+        rest = {"offset (from its mean)": offset, "bias (from its mean)": parts.bias() - offset}
+    centred = [parts.family.centre(parts.flat(one)) for one in rest.values()]
+    spreads = [np.abs(one - one.mean(axis=0)).mean(axis=0) @ shares for one in centred]
+    names = [*sizes.index, *rest]
     ax = drawing.axes(ax, 7, drawing.list_height(names))
-    colours = [drawing.LOWERS] * len(sizes) + [drawing.NEUTRAL]
-    ax.barh(
-        range(len(names)),
-        [*sizes, np.abs(bias - bias.mean(axis=0)).mean(axis=0) @ shares],
-        color=colours,
-    )
+    colours = [drawing.LOWERS] * len(sizes) + [drawing.NEUTRAL] * len(rest)
+    ax.barh(range(len(names)), [*sizes, *spreads], color=colours)
     ax.yaxis.set_inverted(True)
     ax.margins(y=0.02)
     drawing.name_ticks(ax.yaxis, names)
@@ -196,7 +197,7 @@ def _weights(
     parts: Parts, attribute: str | int, output: str | int | None
 ) -> tuple[Array, str, str]:
     """One weight for each row or real step, the attribute's name, and an axis label."""
-    drawing.require_finite(parts)
+    drawing.require_finite(by_attribute(parts))
     names = parts.names.attributes
     position = names.index(attribute) if attribute in names else attribute
     if not isinstance(position, int | np.integer) or not -len(names) <= position < len(names):

@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 
 from cen import _checks
 from cen.analysis._plots import drawing
-from cen.explanations._explanation import Explanation
-from cen.explanations._view import show_value, view_row
+from cen.explanations._explanation import Explanation, by_attribute
+from cen.explanations._view import view_row
 
 
 def plot_contributions(
@@ -35,11 +35,11 @@ def plot_contributions(
     if not math.isfinite(view.bias):
         raise ValueError("`allowed_transitions` forbids that tag at this step. Choose another.")
     shown, others, rest = view.largest(_checks.integer("max_attributes", max_attributes))
-    names = [f"{view.names[i]} = {show_value(view.values[i])}" for i in shown]
+    names = [view.label(i) for i in shown]
     sizes = [float(view.contributions[i]) for i in shown]
     colours = [drawing.RAISES if size > 0 else drawing.LOWERS for size in sizes]
-    for name, size in ((others, rest), ("bias", view.bias)):
-        if name:
+    for name, size in ((others, rest), ("offset", view.offset), ("bias", view.bias)):
+        if name and size is not None:
             names.append(name)
             sizes.append(size)
             colours.append(drawing.NEUTRAL)
@@ -52,8 +52,9 @@ def plot_contributions(
     ax.margins(x=0.2, y=0.02)
     ax.yaxis.set_inverted(True)
     drawing.name_ticks(ax.yaxis, names)
+    y = "Attribute and its value" if view.noun == "attribute" else "Place"
     x = drawing.with_units(f"Contribution to the score of {view.output}", view.units)
-    return drawing.label(ax, view.headline, x, "Attribute and its value", parts)
+    return drawing.label(ax, view.headline, x, y, parts)
 
 
 def plot_weight_image(
@@ -78,7 +79,7 @@ def plot_weight_image(
         show: `"weights"`, or `"contributions"` for weight times value.
         ax: Where to draw. By default, a new figure.
     """
-    parts = drawing.one_row(explanation)
+    parts = by_attribute(drawing.one_row(explanation))
     view = view_row(parts, output, versus, step)
     _checks.choice("show", show, ("weights", "contributions"))
     if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != len(view.names):

@@ -1,0 +1,57 @@
+"""An image with its patches' evidence laid over it."""
+
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+
+from cen import _backend
+from cen.analysis._plots import drawing
+from cen.explanations._explanation import Explanation
+from cen.explanations._pooled_parts import PooledParts
+from cen.explanations._view import choose_output, view_row
+
+
+def plot_overlay(
+    explanation: Explanation, image: Any, *, output: str | int | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draws each patch's evidence over the image: red for the output, blue against it.
+
+    The image's own colours are muted, so that they do not pass for evidence. For a softmax,
+    evidence is measured from its mean over the classes.
+
+    Args:
+        explanation: One row, from `ContextualPooling` over an image grid.
+        image: (height, width) or (height, width, 1, 3 or 4), of any size and range of values.
+        output: A name or position. By default, the predicted class.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = drawing.one_row(explanation)
+    if not isinstance(parts, PooledParts) or parts.is_place.ndim != 3:
+        raise ValueError(
+            "This plot needs an explanation of ContextualPooling over (rows, height, width, d). "
+            "For attributes that are pixels, use `plot_weight_image`."
+        )
+    pixels = np.atleast_3d(_backend.to_host(image)).astype(float)
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not np.isfinite(pixels).all():
+        raise ValueError(
+            "`image` must be one image of finite numbers, (height, width) or with 1, 3 or 4 "
+            f"channels last. Received shape {pixels.shape}"
+        )
+    pixels = (pixels[..., :3] - pixels[..., :3].min()) / (np.ptp(pixels[..., :3]) or 1)
+    muted = 0.25 * pixels + 0.75 * pixels.mean(axis=2, keepdims=True) * np.ones(3)
+    view = view_row(parts, output)
+    evidence = parts.family.centre(parts.evidence()[0]) @ choose_output(parts, view.output).signs
+
+    # Weak evidence is transparent, in the colour bar as on the image.
+    levels = np.linspace(0, 1, 255)
+    colours = matplotlib.colormaps[drawing.DIVERGING](np.where(levels > 0.5, 0.92, 0.08))
+    colours[:, 3] = 0.75 * np.abs(2 * levels - 1)
+    ax, extent = drawing.axes(ax, 5.4, 4.4), (0, pixels.shape[1], pixels.shape[0], 0)
+    ax.imshow(0.15 + 0.85 * muted.clip(0, 1), extent=extent)
+    legend = drawing.with_units(f"Evidence for {view.output}", view.units)
+    drawing.heat_map(
+        ax, evidence, legend, extent=extent, cmap=matplotlib.colors.ListedColormap(colours)
+    )
+    return drawing.label(ax, view.headline, "Pixel column", "Pixel row", parts)

@@ -1,0 +1,144 @@
+"""A text with its evidence marked, and one word's weight in different neighbourhoods."""
+
+import re
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cen import _checks
+from cen._types import Array
+from cen.analysis._plots import drawing
+from cen.explanations._display import describe_shares
+from cen.explanations._explanation import Explanation, parts_of
+from cen.explanations._parts import Parts
+from cen.explanations._pooled_parts import PooledParts, WordParts
+from cen.explanations._view import choose_output, view_row
+
+_FOR, _AGAINST = "214,96,77", "67,147,195"  # light enough for black text
+
+
+class Html(str):
+    """Markup, which a notebook renders."""
+
+    def _repr_html_(self) -> str:
+        return str(self)
+
+
+def highlight(
+    explanation: Explanation,
+    tokens: Sequence[Any] | None = None,
+    *,
+    output: str | int | None = None,
+) -> str:
+    """Returns one text as HTML, with each word coloured by its evidence. A notebook shows it.
+
+    Red speaks for the output, and blue against it. For a softmax, evidence is measured from its
+    mean over the classes.
+
+    Args:
+        explanation: One row, from `ContextualPooling` over steps or from a bag of words.
+        tokens: What to show for each step, or for each step that is not padding. By default, the
+            vocabulary's words. A bag of words needs them, and matches them to attributes by name.
+        output: A name or position. By default, the predicted class.
+    """
+    parts = drawing.one_row(explanation)
+    tokens = tokens.split() if isinstance(tokens, str) else tokens
+    words, values = (
+        _by_step(parts, tokens) if isinstance(parts, PooledParts) else _bag(parts, tokens)
+    )
+    view = view_row(parts, output)
+    sizes = parts.family.centre(values) @ choose_output(parts, view.output).signs
+    largest = np.abs(sizes).max(initial=0) or 1
+    spans = (
+        _span(word, size / largest, f"{size:+.3g}") for word, size in zip(words, sizes, strict=True)
+    )
+    key = f"{_span('for', 1, '')} {_span('against', -1, '')} {escape(view.output)}"
+    notes = [view.headline, parts.caveat, None if parts.offset is None else describe_shares(parts)]
+    return Html(
+        '<div class="tex2jax_ignore mathjax_ignore" style="color:#111;background:#fff;padding:8px">'
+        + "".join(f"<p>{escape(note)}</p>" for note in notes if note)
+        + f'<p dir="auto" style="line-height:1.9;overflow-wrap:anywhere">{" ".join(spans)}</p>'
+        + f'<p style="font-size:small">{key}. The strongest colour is {largest:.3g}.</p></div>'
+    )
+
+
+def _span(word: Any, share: float, title: str) -> str:
+    colour = f"rgba({_FOR if share > 0 else _AGAINST},{0.85 * abs(share):.2f})"
+    style = f"background:{colour};border-radius:3px;padding:1px 2px"
+    return f'<span style="{style}" title="{title}">{escape(str(word))}</span>'
+
+
+def _by_step(parts: PooledParts, tokens: Any) -> tuple[list[Any], Array]:
+    present = parts.is_place[0]
+    if present.ndim != 1:
+        raise ValueError("This explanation is of an image. Use `plot_overlay`.")
+    terms = parts.terms((0,))
+    words = list(terms.names if tokens is None else tokens)
+    if len(words) == len(present):
+        words = [word for word, kept in zip(words, present, strict=True) if kept]
+    if len(words) != present.sum():
+        raise ValueError(
+            f"`tokens` needs one entry for each of the {present.sum()} steps that are not padding. "
+            f"Received {len(words)}. Split the text as the model does, or leave `tokens` out."
+        )
+    return words, terms.contributions[present]
+
+
+def _bag(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
+    """A word's contribution is shared among its occurrences."""
+    columns = {name.lower(): position for position, name in enumerate(parts.names.attributes)}
+    words = [] if tokens is None or parts.has_steps else list(tokens)
+    bare = (re.sub(r"^\W+|\W+$", "", str(word)).lower() for word in words)
+    found = np.array([columns.get(word, -1) for word in bare], int)
+    if not (found >= 0).any():
+        raise ValueError(
+            "Highlighting needs an explanation of ContextualPooling; or a bag of words that are "
+            "named by `attribute_names`, with the text as `tokens`."
+        )
+    shares = (found >= 0) / np.bincount(found + 1)[found + 1]
+    return words, parts.contributions()[0, found] * shares[:, None]
+
+
+def plot_neighbourhoods(
+    explanation: Explanation,
+    word: str,
+    *,
+    output: str | int | None = None,
+    max_phrases: int = 12,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draws one word's mean weight after each of the words that most often come before it.
+
+    Args:
+        explanation: Many texts, from `ContextualPooling` over token ids.
+        word: One of the `attribute_names`.
+        output: A name or position. Needed if there are several outputs.
+        max_phrases: How many preceding words to show.
+        ax: Where to draw. By default, a new figure.
+    """
+    parts = parts_of(explanation)
+    if not isinstance(parts, WordParts):
+        raise ValueError("This plot needs an explanation of ContextualPooling over token ids.")
+    names, chosen = parts.names.attributes, drawing.required_output(parts, output)
+    is_word = parts.is_place & (parts.attributes == (names.index(word) if word in names else -1))
+    if not is_word.any():
+        raise ValueError(f"No text has the word {word!r}. See `importance()` for those that occur.")
+    rows = is_word.any(axis=1)
+    parts, is_word = parts.take(rows), is_word[rows]
+    drawing.require_finite(parts)
+    before = np.pad(parts.attributes * parts.is_place, ((0, 0), (1, 0)))[:, :-1][is_word]
+    weights = parts.family.centre(parts.place_scores()[is_word]) @ chosen.signs
+    table = pd.Series(weights).groupby(before).agg(["mean", "size"])
+    table = table.nlargest(_checks.integer("max_phrases", max_phrases), "size").sort_values("mean")
+    labels = [f"{names[i] if i else '(start)'} {word} ({n:,})" for i, n in table["size"].items()]
+    ax = drawing.axes(ax, 7, drawing.list_height(labels))
+    colours = np.where(table["mean"] > 0, drawing.RAISES, drawing.LOWERS)
+    ax.barh(range(len(table)), table["mean"], color=colours)
+    ax.axvline(0, color="black", linewidth=0.8)
+    drawing.name_ticks(ax.yaxis, labels)
+    x = drawing.with_units(f"Mean weight toward {chosen.name}", parts.family.units)
+    return drawing.label(ax, f'The weight of "{word}" after other words', x, "Phrase (occurrences)")
