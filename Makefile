@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test test-backends test-versions lint docs
 
-demo: $(VENV)/.lime
+demo: $(VENV)/.peers
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.dev
@@ -35,8 +35,8 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.lime: $(VENV)/.base
-	$(BIN)/python -m pip install -q -e ".[lime]"
+$(VENV)/.peers: $(VENV)/.base
+	$(BIN)/python -m pip install -q -e ".[lime,shap]"
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python

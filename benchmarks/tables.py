@@ -101,18 +101,17 @@ def weights(**options):
     return result
 
 
-def adult(**options):
-    def read(name, skip):
-        path = common.data_file("adult", name)
-        table = pd.read_csv(
-            path, names=ADULT.split(), skiprows=skip, skipinitialspace=True, na_values="?"
-        )
-        labels = table.pop("income").str.startswith(">")
-        return table.astype(
-            dict.fromkeys(table.select_dtypes(exclude="number"), "category")
-        ), labels
+def read_adult(name, skip):
+    path = common.data_file("adult", name)
+    table = pd.read_csv(
+        path, names=ADULT.split(), skiprows=skip, skipinitialspace=True, na_values="?"
+    )
+    labels = table.pop("income").str.startswith(">")
+    return table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category")), labels
 
-    X, y, X_test, y_test = split(*read("adult.data.gz", 0), read("adult.test.gz", 1))
+
+def adult(**options):
+    X, y, X_test, y_test = split(*read_adult("adult.data.gz", 0), read_adult("adult.test.gz", 1))
     models = {
         "CEN": CENClassifier(random_state=0, **options),
         "logistic regression": logistic(),

@@ -78,11 +78,16 @@ def main():
     print(f"\nPicture: {OUTPUT / 'explanation.png'}")
 
     names = {"attribute_names": NAMES, "output_names": classes}
+    # Knowing how the attributes follow from the image lets the checks take regions out of it.
+    link = {"attributes_from": lambda batch: (batch - mean).reshape(-1, 64)}
     print("\nCan these explanations be believed?")
-    print(cen.analysis.diagnose(model, inputs, test_labels, attribute_names=NAMES), end="\n\n")
-    print(cen.analysis.compare_with_lime(model, inputs, rows=3, **names))
-    report = cen.analysis.write_report(model, inputs, test_labels, OUTPUT / "report.html", **names)
-    print(f"\nReport: {report}")
+    print(cen.analysis.diagnose(model, inputs, test_labels, attribute_names=NAMES, **link))
+    path = OUTPUT / "report.html"
+    cen.analysis.write_report(model, inputs, test_labels, path, **names, **link)
+    print(f"\nReport: {path}")
+
+    print("\nWhich explanation best predicts what removing a region does?")
+    print(cen.analysis.faithfulness(model, inputs, rows=20, num_samples=1000, **link))
 
 
 if __name__ == "__main__":

@@ -175,7 +175,8 @@ class Columns:
     def column_of(self) -> Array:
         return np.repeat(range(len(self.attributes)), [len(c.names) for c in self.described])
 
-    def encode(self, table: pd.DataFrame) -> Encoded:
+    def read(self, table: pd.DataFrame) -> dict[Any, Array]:
+        """Each column's numbers or levels, with a warning about any that are new or wild."""
         values = {label: coder.read(table[label]) for label, coder in self.coders.items()}
         surprises = [
             f"{coder.name!r} has {', '.join(found[:5])}{' and more' * (len(found) > 5)}"
@@ -195,11 +196,17 @@ class Columns:
                 if isinstance(coder, Numeric)
             ]
         )
+        return values
+
+    def encode(self, table: pd.DataFrame) -> Encoded:
+        return self.encode_values(self.read(table), table.index)
+
+    def encode_values(self, values: dict[Any, Array], index: pd.Index) -> Encoded:
         return Encoded(
             np.hstack([self.coders[label].context(values[label]) for label in self.context]),
             np.hstack([self.coders[label].attributes(values[label]) for label in self.attributes]),
             np.stack([values[label] for label in self.attributes], axis=1),
-            table.index,
+            index,
         )
 
 

@@ -140,6 +140,11 @@ class CENEstimator(BaseEstimator):
         )
 
     def _encode(self, X: Any) -> Encoded:
+        table = self._align(X)
+        return self._columns.encode(table)
+
+    def _align(self, X: Any) -> pd.DataFrame:
+        """The table under the training table's labels."""
         check_is_fitted(self, "n_features_in_")
         table, labels = reading.as_frame(X, self), self._columns.labels
         # A DataFrame is matched by label, unless it or the training table had only positions.
@@ -159,7 +164,7 @@ class CENEstimator(BaseEstimator):
             )
         elif set(table.columns) != set(labels) or not hasattr(X, "columns"):
             table = table.set_axis(labels, axis=1)
-        return self._columns.encode(table)
+        return table
 
     def _scores(self, X: Any) -> Array:
         encoded = self._encode(X)
@@ -172,10 +177,9 @@ class CENEstimator(BaseEstimator):
         contribution is measured from the training mean. A categorical column's weight and
         contribution are both the effect of the row's level, against the average level.
         """
-        return from_parts(self._parts(X))
+        return from_parts(self._parts(self._encode(X)))
 
-    def _parts(self, X: Any) -> TableParts:
-        encoded = self._encode(X)
+    def _parts(self, encoded: Encoded) -> TableParts:
         ensemble, described = self._ensemble, self._columns.described
         atoms = ensemble.atoms.reshape(-1, *ensemble.atoms.shape[2:])
         return TableParts(
@@ -210,7 +214,9 @@ class CENEstimator(BaseEstimator):
 
     def model_inputs(self, X: Any) -> list[Array]:
         """Encodes a table as the `[context, attributes]` that `model_` takes."""
-        encoded = self._encode(X)
+        return self._model_inputs(self._encode(X))
+
+    def _model_inputs(self, encoded: Encoded) -> list[Array]:
         context = np.hstack([encoded.context, encoded.attributes[:, self._ensemble.has_slope]])
         return [context.astype("float32"), encoded.attributes.astype("float32")]
 

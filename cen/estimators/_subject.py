@@ -3,13 +3,17 @@
 import functools
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from cen._explain.subject import KerasSubject, Subject, adapt
+from cen._explain.keras_subject import KerasSubject
+from cen._explain.names import row_labels
+from cen._explain.subject import Raw, Subject, adapt
 from cen._table import reading
-from cen._table.columns import Numeric
+from cen._table.columns import Encoded, Numeric
 from cen._types import Array
 from cen.estimators._base import CENEstimator
+from cen.explanations._parts import Parts
 
 
 @adapt.register(CENEstimator)
@@ -17,16 +21,60 @@ class EstimatorSubject(Subject):
     def __init__(
         self, estimator: CENEstimator, table: Any, layer: Any, names: Any, _: bool
     ) -> None:
-        self.estimator, self.table = estimator, table
-        self.parts = estimator._parts(table).named(*names)
+        self.estimator, self.table, self._names = estimator, table, names
+        aligned = estimator._align(table)
+        self._values, self._index = estimator._columns.read(aligned), aligned.index
         self.has_shared_weights = estimator.context_effect_ != "weights"
+
+    @functools.cached_property
+    def _encoded(self) -> Encoded:
+        return self.estimator._columns.encode_values(self._values, self._index)
+
+    @functools.cached_property
+    def parts(self) -> Parts:
+        return self.estimator._parts(self._encoded).named(*self._names)
+
+    def context_of(self, attribute: int) -> Array | None:
+        columns = self.estimator._columns
+        if self.estimator.context_effect_ == "none":
+            return self._encoded.context[:, :0]
+        is_context = columns.attributes[columns.column_of[attribute]] in columns.context
+        return None if is_context else self._encoded.context
+
+    def raw(self) -> Raw:
+        """A level that no table has stands for the average level."""
+        coders = self.estimator._columns.coders.values()
+        table = np.stack(list(self._values.values()), axis=1)
+        average = np.array(
+            [c.mean if isinstance(c, Numeric) else " average" for c in coders], object
+        )
+        labels = row_labels(pd.DataFrame(index=self._index))
+        return Raw([table], [[coder.name for coder in coders]], labels, average.astype(table.dtype))
+
+    def _encode(self, arrays: list[Array]) -> Encoded:
+        columns = self.estimator._columns
+        values = {
+            label: column.astype(float) if isinstance(coder, Numeric) else column
+            for (label, coder), column in zip(columns.coders.items(), arrays[0].T, strict=True)
+        }
+        return columns.encode_values(values, pd.RangeIndex(len(arrays[0])))
+
+    def explain(self, arrays: list[Array]) -> Parts:
+        return self.estimator._parts(self._encode(arrays)).named(*self._names)
+
+    def scores(self, arrays: list[Array]) -> Array:
+        encoded = self._encode(arrays)
+        return self.estimator._ensemble.scores(encoded.context, encoded.attributes)
+
+    def in_keras(self, arrays: list[Array]) -> tuple[KerasSubject, list[Array]]:
+        return self._in_keras, self.estimator._model_inputs(self._encode(arrays))
 
     def targets(self, y: Any) -> Any:
         return self.estimator._layer_targets(super().targets(y))
 
     @functools.cached_property
     def _in_keras(self) -> KerasSubject:
-        inputs = self.estimator.model_inputs(self.table)
+        inputs = self.estimator._model_inputs(self._encoded)
         return KerasSubject(self.estimator.model_, inputs, None, (None, None), False)
 
     def vary(self, *arguments: Any) -> tuple[Array, Array]:

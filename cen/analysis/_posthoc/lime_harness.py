@@ -16,13 +16,31 @@ from cen.analysis._posthoc import lime_runners
 from cen.analysis._posthoc.black_box import black_box
 from cen.analysis._posthoc.lime_row import RowComparison
 from cen.analysis._posthoc.lime_runners import Options, Predict, Runner
+from cen.analysis._posthoc.places import PlacesSubject
 from cen.explanations._explanation import Explanation, from_parts
 from cen.explanations._export import row_index
 from cen.explanations._parts import Parts
+from cen.explanations._pooled_parts import PooledParts
 from cen.explanations._view import choose_output, locate
 
 
 def compare(subject: Subject, positions: Array, options: Options, verbose: bool) -> LimeComparison:
+    raw = [one for one in (options.texts, options.images) if one is not None]
+    if raw and (options.black_box is None or len(raw) > 1 or len(raw[0]) != len(subject.parts)):
+        raise ValueError(
+            "`texts` or `images` need a `black_box` that takes them, and one entry for each of "
+            f"the {len(subject.parts)} rows of `inputs`."
+        )
+    if isinstance(subject.parts, PooledParts):
+        if options.context_noise or options.step is not None or (options.black_box and not raw):
+            raise ValueError(
+                "With ContextualPooling, LIME switches places off. Leave out `context_noise` and "
+                "`step`, and give a `black_box` the `texts` or `images` that it takes."
+            )
+        subject, positions = (
+            PlacesSubject(subject, subject.parts, positions),
+            np.arange(len(positions)),
+        )
     seconds = subject.seconds / len(subject.parts)
     harness = _Harness(subject, options, positions)
     tracked = _progress.track(range(len(positions)), len(positions), "LIME", "row", verbose)
@@ -103,25 +121,31 @@ class _Harness:
 
     def _runner(self) -> Runner:
         options, parts = self.options, self.parts.layer_view()
-        width, raw = (
+        width, order = (
             parts.attributes.shape[-1],
-            [one for one in (options.texts, options.images) if one is not None],
+            self.subject.positions if isinstance(self.subject, PlacesSubject) else slice(None),
         )
         if options.black_box is not None and options.context_noise:
             raise ValueError("A black box has no context to perturb. Leave out `context_noise`.")
-        if raw and (options.black_box is None or len(raw) > 1 or len(raw[0]) != len(parts)):
-            raise ValueError(
-                "`texts` or `images` need a `black_box` that takes them, and one entry for each of "
-                f"the {len(parts)} rows of `inputs`."
-            )
         if options.texts is not None:
-            return lime_runners.Text(options.texts, parts.names.attributes, options.num_samples)
-        if options.num_samples <= width + 1:
+            return lime_runners.Text(
+                np.array(list(options.texts), object)[order],
+                parts.names.attributes,
+                options.num_samples,
+            )
+        needed = (
+            np.count_nonzero(parts.attributes, axis=-1).max()
+            if isinstance(self.subject, PlacesSubject)
+            else width
+        )
+        if options.num_samples <= needed + 1:
             raise ValueError(
-                f"LIME needs more samples than the {width} attributes. Raise `num_samples`."
+                f"LIME needs more samples than the {needed} attributes. Raise `num_samples`."
             )
         if options.images is not None:
-            return lime_runners.Image(options.images, width, options.num_samples)
+            return lime_runners.Image(options.images, order, width, options.num_samples)
+        if isinstance(self.subject, PlacesSubject):
+            return lime_runners.Presence(parts.attributes, options.num_samples)
         background = parts.flat(parts.attributes)
         runner = lime_runners.Tabular(
             background, dict(zip(self.positions, self.values, strict=True)), options.num_samples
@@ -175,5 +199,5 @@ class _Harness:
             attributes=self.values,
             members=1,
             names=parts.names._replace(outputs=tuple(parts.names.outputs[i] for i in self.outputs)),
-            **dict.fromkeys(("log_codes", "spread", "row_bias", "mask", "interval_bias")),
+            **dict.fromkeys(("log_codes", "spread", "row_bias", "offset", "mask", "interval_bias")),
         )

@@ -169,7 +169,7 @@ class Text(Runner):
 class Image(Runner):
     """LIME replaces patches by the mean image. Each attribute is one patch of a regular grid."""
 
-    def __init__(self, images: Any, width: int, num_samples: int) -> None:
+    def __init__(self, images: Any, rows: Any, width: int, num_samples: int) -> None:
         super().__init__(width, num_samples)
         self.images = np.asarray(images)
         if self.images.ndim not in (3, 4):
@@ -191,6 +191,7 @@ class Image(Runner):
         self.mean_image = (
             np.sort(self.images, axis=0).mean(axis=0, dtype=float).reshape(height, across, -1)
         )
+        self.images = self.images[rows]
 
     def _explain(self, row: int, function: Any, seed: int, matched: bool) -> tuple[Any, Any]:
         explainer = lime("lime_image").LimeImageExplainer(
@@ -209,6 +210,44 @@ class Image(Runner):
                 **_options(True, self.width) if matched else {},
             )
         return result, result.local_exp[0]
+
+
+class Presence(Runner):
+    """LIME switches off some of the attributes that are not zero, as it does a text's words."""
+
+    def __init__(self, values: Array, num_samples: int) -> None:
+        super().__init__(values.shape[1], num_samples)
+        self.values = values
+
+    def compared(self, row: int) -> Array:
+        return np.asarray(self.values[row] != 0)
+
+    def _explain(self, row: int, function: Any, seed: int, matched: bool) -> tuple[Any, Any]:
+        explainer = lime("lime_text").LimeTextExplainer(
+            split_expression=str.split,
+            feature_selection="none" if matched else "auto",
+            random_state=seed,
+        )
+        result = explainer.explain_instance(
+            numbered_text(np.flatnonzero(self.values[row])),
+            lambda texts: function(presence(texts, self.width)),
+            labels=(0,),
+            num_samples=self.num_samples,
+            **_options(matched, self.width),
+        )
+        return result, [(int(word[1:-1]), value) for word, value in result.as_list(0)]
+
+
+def numbered_text(positions: Any) -> str:
+    return " ".join(f"<{position}>" for position in positions)
+
+
+def presence(texts: list[str], width: int) -> Array:
+    """Which words of a `numbered_text` each of LIME's samples still has."""
+    position, kept = {f"<{i}>": i for i in range(width)}, np.zeros((len(texts), width), bool)
+    for line, text in zip(kept, texts, strict=True):
+        line[[position[word] for word in text.split()]] = True
+    return kept
 
 
 def _options(matched: bool, width: int) -> dict[str, Any]:

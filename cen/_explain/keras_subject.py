@@ -1,0 +1,164 @@
+"""A Keras model with some rows, as the analyses see it."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from cen import _backend
+from cen._explain import batches, names
+from cen._explain.api import read_out
+from cen._explain.readout import EVERYTHING, SCORES, Readout, find_layers
+from cen._explain.subject import Raw, Subject, adapt
+from cen._types import Array, Tensor
+from cen.explanations._parts import Parts
+from cen.layers import ContextualPooling
+from cen.layers._forward import recording
+
+_BATCH_ELEMENTS, _STREAM_ROWS = 2**23, 2000
+
+
+@adapt.register(keras.Model)
+class KerasSubject(Subject):
+    takes_penalties = True
+
+    def __init__(self, model: Any, inputs: Any, layer: Any, names: Any, verbose: bool) -> None:
+        self.readout, self._wanted = Readout.of(model, layer, EVERYTHING), layer
+        self._given, self._names, self._verbose = inputs, names, verbose
+        self.model, self.loss = model, getattr(model, "loss", None)
+        self.reads_ids = bool(find_layers(model, keras.layers.Embedding)) or any(
+            one.vocabulary_size for one in find_layers(model, ContextualPooling)
+        )
+
+    @functools.cached_property
+    def _read(self) -> tuple[Parts, dict[str, Array]]:
+        return read_out(self.readout, self._given, self._names, self._verbose)
+
+    @property
+    def parts(self) -> Parts:
+        return self._read[0]
+
+    @property
+    def context(self) -> Array:
+        return self._read[1]["context"]
+
+    @property
+    def output(self) -> Array | None:
+        return self._read[1].get("output")
+
+    def context_of(self, attribute: int) -> Array | None:
+        return self.context
+
+    def targets(self, y: Any) -> Any:
+        streamed = self._read[1].get("targets")
+        if streamed is not None and (y is None or _is_shuffle(y, streamed)):
+            return streamed
+        return super().targets(y)
+
+    @functools.cached_property
+    def _arrays(self) -> Any:
+        if not batches.is_stream(self._given):
+            return batches.to_arrays(self._given)
+        return batches.first_rows(self._given, _STREAM_ROWS)
+
+    def raw(self) -> Raw:
+        arrays, given = keras.tree.flatten(self._arrays), keras.tree.flatten(self._given)
+        tables = given if len(given) == len(arrays) else arrays
+        columns = [
+            list(map(str, one.columns)) if hasattr(one, "columns") else None for one in tables
+        ]
+        return Raw(
+            [one for one in arrays if one is not None], columns, names.row_labels(self._given)
+        )
+
+    def pack(self, arrays: list[Any]) -> Any:
+        given = iter(arrays)
+        return keras.tree.map_structure(lambda a: None if a is None else next(given), self._arrays)
+
+    def explain(self, arrays: list[Array]) -> Parts:
+        return read_out(self._plain, self.pack(arrays), self._names, False)[0]
+
+    @functools.cached_property
+    def _plain(self) -> Readout:
+        return Readout.of(self.model, self._wanted)
+
+    def scores(self, arrays: list[Array]) -> Array:
+        readout, pieces = Readout.of(self.model, self._wanted, SCORES), []
+        for batch in batches.from_arrays(self.pack(arrays), 256):
+            ((kind, values),) = readout(batch.inputs).items()
+            values = values[: batch.rows].reshape(batch.rows, -1).astype(float)
+            if kind == "predicted":
+                values = self.explain([one[:1] for one in arrays]).family.to_scores(values)
+            pieces.append(values)
+        return np.concatenate(pieces)
+
+    def in_keras(self, arrays: list[Array]) -> "tuple[KerasSubject, list[Array]]":
+        return self, arrays
+
+    @property
+    def layer(self) -> Any:
+        if "_plain" in vars(self):
+            return self._plain.layer
+        assert self._read  # a read-out knows its layer once it has run
+        return self.readout.layer
+
+    @functools.cached_property
+    def _run(self) -> Callable[[Any], Any]:
+        def run(inputs: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+            with recording() as calls:
+                self.layer(inputs[0], **dict(zip(("context", "mask"), inputs[1:], strict=False)))
+            return calls[0][1].scores, calls[0][1].predict(calls[0][1].scores)
+
+        return _backend.compile_inference(run, self.layer.variables, jit_compile=False)
+
+    @functools.cached_property
+    def _context_spread(self) -> Array:
+        features = self.context.reshape(-1, self.context.shape[-1])
+        return np.asarray(np.sort(features, axis=0).std(axis=0, dtype=float))
+
+    def vary(
+        self, row: int, step: int | None, samples: Array, noise: float, seed: int
+    ) -> tuple[Array, Array]:
+        rng = np.random.default_rng(seed)
+        pieces: list[list[Array]] = []
+        for batch, arrays in self._copies(row, samples, self.parts.mask):
+            arrays[0][:, slice(None) if step is None else step] = batch
+            if noise:
+                noisy = arrays[1][not pieces :]  # the first sample is the row itself
+                noisy += noise * self._context_spread * rng.standard_normal(noisy.shape)
+            pieces.append([one if step is None else one[:, step] for one in self._call(arrays)])
+        return self._joined(pieces)
+
+    def vary_places(self, row: int, kept: Array) -> tuple[Array, Array]:
+        copies = self._copies(row, kept, None)
+        return self._joined([self._call([*arrays, batch]) for batch, arrays in copies])
+
+    def _copies(self, row: int, samples: Array, mask: Any) -> Iterator[tuple[Array, list[Array]]]:
+        """Batches of the samples, each with as many copies of what the layer got for the row."""
+        parts = self.parts
+        given = [parts.attributes, self.context, *([] if mask is None else [mask])]
+        size = max(
+            1, _BATCH_ELEMENTS // (given[0][row].size + given[1][row].size + parts.codes[row].size)
+        )
+        for start in range(0, len(samples), size):
+            batch = samples[start : start + size]
+            yield batch, [np.repeat(one[row][None], len(batch), axis=0) for one in given]
+
+    def _call(self, arrays: list[Array]) -> list[Array]:
+        return [_backend.to_host(one) for one in self._run(tuple(map(_backend.from_host, arrays)))]
+
+    def _joined(self, pieces: list[list[Array]]) -> tuple[Array, Array]:
+        scores, predicted = (np.concatenate(one).astype(float) for one in zip(*pieces, strict=True))
+        if self.parts.traits.mixes_predictions:
+            return self.parts.family.to_scores(predicted), predicted
+        return self.parts.family.centre(scores.reshape(len(scores), -1)), predicted
+
+
+def _is_shuffle(given: Any, streamed: Array) -> bool:
+    """Whether both hold the same targets. Only the stream's are sure to be in the rows' order."""
+    given = _backend.to_host(given)
+    if given.size != streamed.size or given.dtype.kind not in "biuf":
+        return False
+    return np.allclose(np.sort(given, axis=None), np.sort(streamed, axis=None))

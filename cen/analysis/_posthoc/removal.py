@@ -1,0 +1,229 @@
+"""Takes parts out of a model's raw input, and runs the whole model again."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cen import _checks
+from cen._explain import batches
+from cen._explain.subject import Subject
+from cen._types import Array
+from cen.analysis._posthoc import cuts
+from cen.explanations._parts import Parts
+from cen.explanations._pooled_parts import PooledParts, WordParts
+from cen.explanations._view import choose_output, output_choices
+
+_MAX_PARTS, _COPY_ELEMENTS = 2000, 2**24
+
+
+class Removal:
+    """Finds which input to cut, and how the others follow from it.
+
+    Attributes:
+        is_context_fixed: Whether parts come out of the attributes alone, while the context stays.
+    """
+
+    def __init__(
+        self, subject: Subject, attributes_from: Any, baseline: Any, grid: int = 4
+    ) -> None:
+        self.subject, self.raw = subject, subject.raw()
+        self.count = self.raw.arrays[0].shape[0]
+        sample = self.take(np.arange(self.count)[:: -(-self.count // 16)])
+        self.example = subject.explain(sample)
+        if self.example.has_steps:
+            raise ValueError(
+                "Removal needs one prediction for each row, and this layer makes one for each "
+                "step. For one label a row, use ContextualPooling."
+            )
+        self.position, self.followers = self._find_source(sample, attributes_from)
+        self.is_context_fixed = len(self.followers) + 1 < len(sample)
+        self.cut = self.cut_of(
+            self.position, self.raw.baseline if baseline is None else baseline, grid
+        )
+
+    def take(self, rows: Any) -> list[Array]:
+        return [batches.dense(one[rows]) for one in self.raw.arrays]
+
+    def cut_of(self, position: int, baseline: Any, grid: int = 4) -> cuts.Cut:
+        has_steps = isinstance(self.example, PooledParts) and self.example.is_place.ndim == 2
+        array, names = self.raw.arrays[position], self.raw.names[position]
+        is_attributes = np.array_equal(batches.dense(array[:1]), self.example.attributes[:1])
+        reads_ids = self.subject.reads_ids and (
+            isinstance(self.example, WordParts) or not is_attributes
+        )
+        if is_attributes and names is None:
+            names = list(self.example.names.attributes)
+        return cuts.choose(array, names, baseline, grid, reads_ids, has_steps)
+
+    def _find_source(
+        self, sample: list[Array], function: Any
+    ) -> tuple[int, dict[int, Callable[..., Any]]]:
+        """The raw input's position, and for each input that follows from it, how."""
+        if function is not None:
+            return _match(sample, function)
+        source = 0
+        for position, array in enumerate(sample if len(sample) > 1 else ()):
+            changed = [*sample[:position], np.roll(array, 1, axis=0), *sample[position + 1 :]]
+            if not np.array_equal(
+                self.subject.explain(changed).attributes, self.example.attributes
+            ):
+                source = position
+        same = (i for i, one in enumerate(sample) if np.array_equal(one, sample[source]))
+        return source, {position: np.asarray for position in same if position != source}
+
+
+def _match(sample: list[Array], function: Any) -> tuple[int, dict[int, Callable[..., Any]]]:
+    errors = []
+    for source, array in enumerate(sample):
+        try:
+            derived = batches.dense(function(array))
+        except Exception as error:  # it may be meant for another input
+            errors.append(f" On input {source} it raised {error!r}.")
+            continue
+        for target, given in enumerate(sample):
+            is_alike = (
+                target != source and derived.shape == given.shape and given.dtype.kind in "biuf"
+            )
+            if is_alike and np.allclose(derived, given, rtol=1e-3, atol=1e-3):
+                return source, {target: function}
+    raise ValueError(
+        "`attributes_from` must turn a batch of the model's context input into its attributes "
+        f"input, with the same scaling, and it reproduced none of the inputs.{''.join(errors)}"
+    )
+
+
+class RowRemoval:
+    """One row, and the single score that is followed as its parts go."""
+
+    def __init__(self, removal: Removal, row: int, output: str | int | None = None) -> None:
+        self.removal, self.subject, self.arrays = removal, removal.subject, removal.take([row])
+        self.source = self.arrays[removal.position][0]
+        self.names = removal.cut.names(self.source)
+        if len(self.names) > _MAX_PARTS:
+            raise ValueError(
+                f"The row at position {row} has {len(self.names):,} {removal.cut.noun}s, and "
+                f"removal takes at most {_MAX_PARTS:,}. Give images their own shape, or shorten it."
+            )
+        self.parts = self.subject.explain(self.arrays)
+        if len(self.parts.bad_rows()):
+            raise ValueError(f"The row at position {row} holds NaN or infinity. Impute or drop it.")
+        self.direction = self._direction(output)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def labels(self) -> list[Any]:
+        if isinstance(self.removal.cut, cuts.Ids) and isinstance(self.parts, WordParts):
+            return [self.parts.names.attributes[int(word)] for word in self.names]
+        return self.names
+
+    def explain(self) -> Array:
+        """All that a user's own explanation of this row takes."""
+        parts = self.subject.explain(self.arrays)
+        return parts.evidence() if isinstance(parts, PooledParts) else parts.contributions()
+
+    def inputs(self, kept: Array) -> list[Array]:
+        cut = self.removal.cut.keeping(self.source, kept)
+        arrays = [np.repeat(one, len(kept), axis=0) for one in self.arrays]
+        arrays[self.removal.position] = cut
+        for position, function in self.removal.followers.items():
+            arrays[position] = batches.dense(function(cut))
+        return arrays
+
+    def _all_scores(self, kept: Array) -> Array:
+        size = max(1, _COPY_ELEMENTS // sum(one.size for one in self.arrays))
+        pieces = (kept[start : start + size] for start in range(0, len(kept), size))
+        return np.concatenate([self.subject.scores(self.inputs(piece)) for piece in pieces])
+
+    def scores(self, kept: Array) -> Array:
+        """(copies,), for a (copies, parts) mask."""
+        return np.asarray(self._all_scores(np.asarray(kept, bool)) @ self.direction)
+
+    def _direction(self, output: str | int | None) -> Array:
+        """Toward the predicted class; for a number, away from the score of the empty row."""
+        parts, family = self.parts, self.parts.family
+        if output is None and family.has_classes:
+            output = output_choices(parts)[parts.predicted_outputs()[0]]
+        if output is None and family.time_grid is None and parts.num_outputs > 1:
+            raise ValueError(
+                f"Choose one output with `output=`: {_checks.listing(parts.names.outputs)}."
+            )
+        even = np.full(parts.num_outputs, 1 / parts.num_outputs)
+        signs = even if output is None else choose_output(parts, output).signs
+        direction = family.cumulative().view(np.eye(len(signs))) @ family.centre(signs)
+        if family.has_classes:
+            return np.asarray(direction)
+        whole, empty = self._all_scores(np.repeat([[True], [False]], len(self), axis=1)) @ direction
+        return np.asarray(direction if whole >= empty else -direction)
+
+    @functools.cached_property
+    def _without_each(self) -> Parts:
+        """The whole row comes first."""
+        return self.subject.explain(self.inputs(~np.eye(len(self) + 1, len(self), -1, dtype=bool)))
+
+    def losses(self) -> Array:
+        """(parts,): the score that is lost without each part."""
+        parts = self._without_each
+        is_mixture = parts.traits.mixes_predictions
+        scores = (
+            parts.family.to_scores(parts.predict()) if is_mixture else parts.scores()
+        ) @ self.direction
+        return np.asarray(scores[0] - scores[1:])
+
+    def claims(self) -> Array:
+        """(parts,): what the row's explanation says each part adds. This is the direct effect."""
+        parts = self.parts.layer_view()
+        if isinstance(parts, PooledParts):
+            return np.asarray(self.over_places() @ parts.by_place()[0] @ self.direction)
+        return np.asarray(self._attribute_changes() @ parts.weights()[0] @ self.direction)
+
+    def _attribute_changes(self) -> Array:
+        attributes = self._without_each.attributes
+        return np.asarray(attributes[0] - attributes[1:], float)
+
+    def reaches_attributes(self) -> Array:
+        """(parts,): False for those that only the context reads."""
+        if isinstance(self.parts, PooledParts):
+            return np.ones(len(self), bool)
+        return np.asarray(self._attribute_changes().any(axis=1))
+
+    def over_places(self) -> Array:
+        """(parts, places): how much of each place goes with each part."""
+        cut = self.removal.cut
+        if isinstance(cut, cuts.Ids) and not isinstance(self.parts, WordParts):
+            shares = (self.source == np.array(self.names)[:, None]).astype(float)
+            if not isinstance(self.parts, PooledParts) or self.parts.is_place.size == len(
+                self.source
+            ):
+                return shares
+        elif isinstance(
+            self.parts, WordParts
+        ):  # whichever ids became fewer, however they were made
+            ids, after = self.parts.attributes[0], self._without_each.attributes
+            words, owner = np.unique(ids, return_inverse=True)
+            counts = np.array(
+                [
+                    np.diff(np.searchsorted(np.sort(one), [words, words + 1]), axis=0)[0]
+                    for one in after
+                ]
+            )
+            return np.asarray(
+                ((counts[0] - counts[1:]) / counts[0].clip(1)).clip(0)[:, owner] * (ids != 0)
+            )
+        elif isinstance(cut, cuts.Segments) and isinstance(self.parts, PooledParts):
+            shape = self.parts.is_place.shape[1:]
+            if len(shape) == cut.place_axes:
+                return cut.over_places(self.source, shape)
+        raise ValueError(
+            f"The layer's places cannot be matched to the input's {cut.noun}s. Give the model "
+            "token ids, an image or a sequence whose parts line up with its places."
+        )
+
+
+def correlation(claims: Array, losses: Array) -> float:
+    """Pearson's r. Saying nothing where something happens counts as 0; NaN means nothing to say."""
+    if len(claims) < 3 or np.ptp(losses) <= 1e-6 * (1 + np.abs(losses).max()):
+        return np.nan
+    return float(np.corrcoef(claims, losses)[0, 1]) if np.ptp(claims) > 1e-12 else 0.0
