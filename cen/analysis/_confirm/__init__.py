@@ -1,0 +1,1 @@
+"""Checks a model's weights against held-out outcomes."""

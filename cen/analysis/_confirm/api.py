@@ -1,0 +1,99 @@
+"""`confirm_weights`: held-out intervals for any CEN's weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cen import _checks, _progress
+from cen._explain.subject import Subject, read
+from cen._types import Array
+from cen.analysis._confirm import linear_rows
+from cen.analysis._confirm.check import WeightCheck
+from cen.analysis._confirm.linear_rows import LinearRows
+from cen.analysis._diagnosis import alignment
+from cen.analysis._diagnosis.observations import Observations
+from cen.explanations._pooled_parts import PooledParts
+
+_MIN_CLUSTERS = 20
+_COLUMNS = ["predicted", "weight", "lower", "upper", "p_varies", "note"]
+
+
+def confirm_weights(
+    model: Any,
+    inputs: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    level: float = 0.95,
+    max_attributes: int = 20,
+    layer: Any = None,
+    attribute_names: Sequence[Any] | None = None,
+    verbose: bool = True,
+) -> pd.DataFrame:
+    """Estimates the true weights from rows that the model was not trained on.
+
+    The outcomes are regressed on each attribute, with the model's score as an offset. That corrects
+    the model's weights, so the intervals hold even if the model is poor.
+
+    Args:
+        model: As in `diagnose`, like `inputs`, `y`, `layer` and `attribute_names`.
+        groups: A label for each row, where several rows come from one person, site or source.
+        level: The intervals' coverage.
+        max_attributes: How many attributes to check: those that contribute most.
+        verbose: Whether a long run shows progress.
+
+    Returns:
+        A line for each attribute and `group`: `"all"` rows, and the thirds with the `"low"`,
+        `"middle"` and `"high"` predicted weights. Several outputs add an `output` level.
+        `predicted` is the model's mean weight there. `weight` estimates those rows' true mean
+        weight, from `lower` to `upper`. A small `p_varies` shows that the true weight is higher
+        where the model says so. Where a figure is NaN, `note` says why.
+    """
+    if not 0 < _checks.non_negative("level", level) < 1:
+        raise ValueError(f"`level` must lie between 0 and 1, such as 0.95. Received: {level=}")
+    subject = read(model, inputs, layer, (attribute_names, None), verbose)
+    data = Observations.of(*alignment.match_output(subject, subject.targets(y)), groups)
+    count = _checks.integer("max_attributes", max_attributes)
+    return confirm(subject, data, level, count, verbose).drop(columns="spread")
+
+
+def confirm(
+    subject: Subject, data: Observations, level: float, count: int, verbose: bool
+) -> pd.DataFrame:
+    """With each attribute's standard deviation as `spread`."""
+    clusters = data.clusters()
+    if clusters.max() + 1 < _MIN_CLUSTERS:
+        raise ValueError(
+            f"Intervals need at least {_MIN_CLUSTERS} independent rows or groups. "
+            f"Received {clusters.max() + 1}."
+        )
+    rows, lines = linear_rows.of(data, clusters), {}
+    width, spreads = stats.t.isf((1 - level) / 2, clusters.max()), rows.values.std(axis=0)
+    chosen = range(min(count, len(rows.names)))
+    for column in _progress.track(chosen, len(chosen), "Confirming", "attribute", verbose):
+        context = _context(subject, data, rows, column)
+        for (output, group), (mean, shift, error, *rest) in WeightCheck(
+            rows, column, context
+        ).lines():
+            interval = mean + shift + width * error * np.array([0, -1, 1])
+            lines[rows.names[column], output, group] = (mean, *interval, *rest, spreads[column])
+    table = pd.DataFrame(lines.values(), pd.MultiIndex.from_tuples(lines), [*_COLUMNS, "spread"])
+    table = table.rename_axis(["attribute", "output", "group"])
+    return table.droplevel("output") if len(rows.output_names) == 1 else table
+
+
+def _context(subject: Subject, data: Observations, rows: LinearRows, column: int) -> Array | None:
+    """A row's context, if the model makes any use of it."""
+    is_used = np.ptp(rows.weights, axis=0).max() + np.ptp(rows.bias, axis=0).max() > 1e-6
+    if isinstance(data.parts, PooledParts) or not is_used:
+        return np.zeros((len(data), 0))
+    context = subject.context_of(rows.positions[column])
+    if context is None:
+        return None
+    context = context[data.chosen]
+    if data.parts.has_steps:
+        return data.parts.flat(context[:, None] if context.ndim == 2 else context).astype(float)
+    return context.reshape(len(context), -1).astype(float)

@@ -1,0 +1,123 @@
+"""Corrects one attribute's weights, on average and in thirds, and tests whether they vary."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cen._types import Array
+from cen.analysis._confirm.linear_rows import LinearRows
+
+_GROUPS = ("low", "middle", "high")
+_MIN_ROWS, _DETERMINED = 10, 0.95
+
+
+class WeightCheck:
+    """One attribute. Only the part of it that nothing else predicts can reveal its weight."""
+
+    def __init__(self, rows: LinearRows, column: int, context: Array | None) -> None:
+        self.rows, self.own, self.weights = rows, rows.values[:, column], rows.weights[:, column]
+        self.problem = self._prepare(column, context)
+
+    def _prepare(self, column: int, context: Array | None) -> str:
+        rows, own, outcomes = self.rows, self.own, self.rows.outcomes
+        if len(own) - np.unique(own, return_counts=True)[1].max() < _MIN_ROWS:
+            return "too few rows differ in this attribute"
+        if context is None or _explained(own, _leading(context, len(own) // 5)) > _DETERMINED:
+            return "the context determines this attribute, so it has no weight to confirm"
+        information = float(len(own))
+        if outcomes.family.has_distribution:  # the rows outside the commonest outcome
+            information = 2 * min(
+                information / 2,
+                (1 - outcomes.family.as_table(outcomes.targets).mean(axis=0).max()) * information,
+            )
+        room = max(2, int(information) // (15 * self.weights.shape[1]))
+        others = np.delete(np.arange(len(rows.names)), column)
+        others = others[np.ptp(rows.values[:, others], axis=0) > 0]
+        centred = rows.values - rows.values.mean(axis=0)
+        related = np.abs(centred[:, others].T @ centred[:, column]) / centred[:, others].std(axis=0)
+        others = others[np.argsort(-related, kind="stable")[: max(room, len(own) // 20)]]
+        varying = rows.weights - rows.weights.mean(axis=0)
+        features = [
+            _leading(np.hstack([rows.bias, varying.reshape(len(own), -1)]), min(room, 8)),
+            _leading(context, min(room // 2, 16)),
+        ]
+        self.controls = np.hstack([np.ones((len(own), 1)), centred[:, others], *features])
+        self.expected = self.controls @ np.linalg.lstsq(self.controls, own, rcond=1e-8)[0]
+        if self.expected.var() > (1 - 1e-4) * own.var():
+            return "the other attributes determine this one, so it has no weight to confirm"
+        # The model's own row-specific parts may be noise, which the fit must be free to undo.
+        products = (rows.values[..., None] * varying)[:, np.sort(others)[:room]]
+        self.controls = np.hstack([self.controls, _leading(products.reshape(len(own), -1), room)])
+        return ""
+
+    def lines(self) -> Iterator[tuple[tuple[str, str], tuple[Any, ...]]]:
+        """For each output and group: the mean weight, its correction, error, p-value and note."""
+        for position, output in enumerate(self.rows.output_names):
+            weights = self.weights[:, position]
+            mean, varying = weights.mean(), weights - weights.mean()
+            varies = np.ptp(weights) > 1e-5 * np.abs(weights).max()
+            terms = np.stack([np.ones_like(varying), varying * varies], axis=1)
+            found = self._correct(terms, position)
+            if found is None:
+                note = self.problem or "too few rows for each outcome"
+                yield (output, "all"), (mean, np.nan, np.nan, np.nan, note)
+                continue
+            # The true slope on the model's row-specific part is 1 plus the correction.
+            freedom = self.rows.outcomes.clusters.max()
+            p_value = stats.t.sf((1 + found[0][1]) / found[1][1], freedom) if varies else np.nan
+            note = "" if varies else "the model gives all rows one weight"
+            yield (output, "all"), (mean, found[0][0], found[1][0], p_value, note)
+            if varies:
+                for group, line in self._thirds(weights, position):
+                    yield (output, group), (*line[:3], p_value, line[3])
+
+    def _thirds(self, weights: Array, position: int) -> Iterator[tuple[str, tuple[Any, ...]]]:
+        third = np.searchsorted(np.quantile(weights, [1 / 3, 2 / 3]), weights)
+        if len(np.unique(third)) < 3:  # tied weights: the lowest, the highest, and any between
+            third = (weights > weights.min()).astype(int) + (weights == weights.max())
+        present = np.unique(third)
+        members = (third[:, None] == present).astype(float)
+        means = weights @ members / members.sum(axis=0)
+        inside = np.where(np.abs(rest := weights - members @ means) > 1e-9, rest, 0)
+        found = self._correct(np.c_[members, inside], position)
+        usual = pd.Series(self.own).mode().iloc[0]
+        for i, group in enumerate(present):
+            if found is None or members[self.own != usual, i].sum() < _MIN_ROWS:
+                yield _GROUPS[group], (means[i], np.nan, np.nan, "too few rows in this group")
+            else:
+                yield _GROUPS[group], (means[i], found[0][i], found[1][i], "")
+
+    def _correct(self, terms: Array, position: int) -> tuple[Array, Array] | None:
+        """Corrections to the weight, in proportion to each of the terms."""
+        if self.problem:
+            return None
+        expected = self.expected[:, None]
+        controls = np.hstack([self.controls, terms, expected * terms])
+        found = self.rows.outcomes.correct(
+            (self.own[:, None] - expected) * terms, _leading(controls, len(controls), False)
+        )
+        return None if found is None else (found.values[:, position], found.errors[:, position])
+
+
+def _leading(values: Array, count: int, centre: bool = True) -> Array:
+    """Up to `count` principal components of the standardised columns."""
+    if not values.size or not count:
+        return values[:, :0]
+    sizes = np.abs(values).max(axis=0)
+    values = values - values.mean(axis=0) if centre else values
+    norms = np.linalg.norm(values, axis=0)
+    is_real = norms > 1e-6 * len(values) ** 0.5 * sizes
+    values = values[:, is_real] / norms[is_real]
+    strengths, axes = np.linalg.eigh(values.T @ values)
+    kept = np.flatnonzero(strengths > 1e-9)[::-1][:count]
+    return np.asarray(values @ axes[:, kept] / np.sqrt(strengths[kept]))
+
+
+def _explained(values: Array, components: Array) -> float:
+    """The adjusted R², for centred orthonormal components."""
+    centred, (rows, count) = values - values.mean(), components.shape
+    unexplained = 1 - np.square(components.T @ centred).sum() / np.square(centred).sum()
+    return float(1 - unexplained * (rows - 1) / (rows - 1 - count))
