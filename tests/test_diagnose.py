@@ -195,7 +195,7 @@ def test_the_report_is_self_contained_and_names_stay_text(name, encoder, tmp_pat
     assert len(page.sources) >= 3
     assert all(source.startswith("data:image/png") for source in page.sources)
     assert all(
-        text in page.text for text in [*names[:2], "Do the attributes matter?", "LIME, matched"]
+        text in page.text for text in [*names[:2], "Does the model predict", "LIME, matched"]
     )
     assert list(tmp_path.iterdir()) == [path]
 

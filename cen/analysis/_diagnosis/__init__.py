@@ -6,11 +6,13 @@ from html import escape
 
 import pandas as pd
 
+UNEXAMINED = "not examined"
+
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
     question: str
-    status: str  # "ok", "caution" or "problem"
+    status: str  # "ok", "caution", "problem" or UNEXAMINED
     answer: str
     advice: str
     figures: dict[str, float]
@@ -24,7 +26,7 @@ class Diagnosis:
 
     @property
     def is_spurious(self) -> bool:
-        """Whether the context decides the prediction, and the attributes add next to nothing."""
+        """Whether the context decides, so that the attributes add or say next to nothing."""
         return self._is_spurious
 
     @property
@@ -34,7 +36,13 @@ class Diagnosis:
 
     @property
     def verdict(self) -> str:
-        """One sentence on whether to believe the explanations."""
+        """Whether to believe the explanations, and which questions could not be examined."""
+        open_questions = [one.question for one in self._findings if one.status == UNEXAMINED]
+        return " ".join(
+            [self._conclusion(), *(["Not examined:"] if open_questions else []), *open_questions]
+        )
+
+    def _conclusion(self) -> str:
         if self._is_spurious:
             return "Do not rely on these explanations: the context decides, not the attributes."
         statuses = [finding.status for finding in self._findings]
@@ -68,7 +76,7 @@ class Diagnosis:
         return "\n\n".join(blocks)
 
     def _repr_html_(self) -> str:
-        colours = {"ok": "#0072b2", "caution": "#e69f00", "problem": "#b2182b"}
+        colours = {"ok": "#0072b2", "caution": "#e69f00", "problem": "#b2182b", UNEXAMINED: "#999"}
         blocks = "".join(
             f'<div style="border-left:5px solid {colours[one.status]};padding-left:1em;margin:1em'
             f' 0"><p><b>{escape(one.question)}</b>'

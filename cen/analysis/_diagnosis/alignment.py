@@ -1,20 +1,51 @@
 """Makes the layer's scores comparable with the targets, so that a good model is not condemned."""
 
+import contextlib
 import dataclasses
 from typing import Any
 
 import numpy as np
 
 from cen._explain.subject import Subject
-from cen._families import REGISTERED
+from cen._families import REGISTERED, Family
+from cen._types import Array
 from cen.analysis._diagnosis.observations import Observations
 from cen.explanations._chain_parts import ChainParts
 from cen.explanations._parts import Parts
+from cen.explanations._pooled_parts import AveragedParts, pool_steps
 
 
 def match_output(subject: Subject, y: Any) -> tuple[Parts, Any]:
     """Allows for what follows a layer without activation: logits, an activation, or rescaling."""
     parts, output = subject.parts, subject.output
+    if output is not None and parts.has_steps and output.shape == (len(parts), parts.num_outputs):
+        return _match_pooling(subject, output), y
+    return _match(subject, parts, y)
+
+
+def _match_pooling(subject: Subject, output: Array) -> Parts:
+    """A later layer pools the steps, so a row has one label."""
+    steps = subject.parts
+    for power, averages in ((1, False), (0, False), (0.5, False), (1, True)):
+        pooled = pool_steps(steps, power, averages)
+        with contextlib.suppress(ValueError):
+            matched = _match(subject, pooled, np.zeros(0))[0]
+            if pooled.family.is_identity or np.allclose(
+                _as_returned(matched.family, matched.predict()), output, atol=1e-3
+            ):
+                return matched
+    raise ValueError(
+        "The model pools the layer's steps by something other than their mean or sum. Use "
+        "ContextualPooling, whose evidence adds up to the row's score."
+    )
+
+
+def _as_returned(family: Family, predicted: Array) -> Array:
+    return np.log(predicted.clip(1e-300)) if family.emits_logs else predicted
+
+
+def _match(subject: Subject, parts: Parts, y: Any) -> tuple[Parts, Any]:
+    output = subject.output
     if (
         not parts.family.is_identity
         or output is None
@@ -33,8 +64,7 @@ def match_output(subject: Subject, y: Any) -> tuple[Parts, Any]:
         from_loss = (one for one in known if type(subject.loss) in one.logit_losses)
         return parts.replace(family=next(from_loss, parts.family)), y
     for family in known:
-        predicted = family.predict(scores)
-        if equals(np.log(predicted.clip(1e-300)) if family.emits_logs else predicted):
+        if equals(_as_returned(family, family.predict(scores))):
             return parts.replace(family=family), y
     centred = scores - scores.mean(axis=0)
     slope = (centred * output).mean(axis=0) / np.maximum(centred.var(axis=0), 1e-30)
@@ -49,7 +79,7 @@ def match_output(subject: Subject, y: Any) -> tuple[Parts, Any]:
 
 def match_base_rate(data: Observations) -> tuple[Observations, bool]:
     """Shifts a classifier's scores if its mean probabilities are far from the classes' shares."""
-    if not data.family.has_classes or isinstance(data.parts, ChainParts):
+    if not data.family.has_classes or isinstance(data.parts, ChainParts | AveragedParts):
         return data, False
     shares = data.targets.mean(axis=0).clip(1e-4, 1 - 1e-4)
     predicted = data.predict(data.parts).clip(1e-12, 1 - 1e-12)

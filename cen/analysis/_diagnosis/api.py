@@ -1,7 +1,7 @@
 """Asks of a model and held-out rows whether its explanations can be believed."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,13 @@ import numpy as np
 from cen import _checks
 from cen._explain.subject import Subject, read
 from cen.analysis._diagnosis import Diagnosis, alignment
-from cen.analysis._diagnosis.attributes import check_attributes
+from cen.analysis._diagnosis.attributes import check_attributes, check_skill
 from cen.analysis._diagnosis.context import check_context, check_dictionary
 from cen.analysis._diagnosis.leaks import check_leaks
 from cen.analysis._diagnosis.observations import Observations
+from cen.analysis._diagnosis.removal import check_removal
+from cen.analysis._diagnosis.weights import check_weights
+from cen.explanations._pooled_parts import AveragedParts, PooledParts
 
 _MIN_ROWS, _MAX_OBSERVATIONS = 30, 10_000
 
@@ -26,8 +29,10 @@ def diagnose(
     attribute_names: Sequence[Any] | None = None,
     seed: int = 0,
     verbose: bool = True,
+    attributes_from: Callable[[Any], Any] | None = None,
+    groups: Any = None,
 ) -> Diagnosis:
-    """Checks whether the attributes and the context matter, the dictionary, and leaks.
+    """Checks a model's skill, its explanations by shuffling and by removal, its weights, and leaks.
 
     Give it rows that the model was not trained on: a few hundred or more. Of very many, it uses a
     random 10,000 rows or steps.
@@ -41,32 +46,50 @@ def diagnose(
         attribute_names: As in `cen.explain`.
         seed: For the shuffles and the folds.
         verbose: Whether a long run shows progress.
+        attributes_from: As in `faithfulness`. Without it, a model of two inputs is not checked by
+            removal.
+        groups: As in `confirm_weights`.
     """
     subject = read(model, inputs, layer, (attribute_names, None), verbose)
-    return diagnose_subject(subject, y, seed, verbose)
+    data = Observations.of(*alignment.match_output(subject, subject.targets(y)), groups)
+    return diagnose_subject(subject, data, attributes_from, seed, verbose)
 
 
-def diagnose_subject(subject: Subject, y: Any, seed: int, verbose: bool) -> Diagnosis:
+def diagnose_subject(
+    subject: Subject, data: Observations, attributes_from: Any, seed: int, verbose: bool
+) -> Diagnosis:
     rng = np.random.default_rng(_checks.integer("seed", seed, minimum=0))
-    data = Observations.of(*alignment.match_output(subject, subject.targets(y)))
-    if len(data) < _MIN_ROWS or len(data.parts) < 4:
+    if len(data) < _MIN_ROWS or data.clusters().max() < 3:
         raise ValueError(
-            f"A diagnosis needs at least {_MIN_ROWS} rows. Received {len(data.parts)}."
+            f"A diagnosis needs at least {_MIN_ROWS} rows, in 4 or more groups. "
+            f"Received {len(data.parts)}."
         )
     if len(data) > _MAX_OBSERVATIONS:
         count = max(4, len(data.parts) * _MAX_OBSERVATIONS // len(data))
-        rows = np.sort(rng.choice(len(data.parts), count, replace=False))
-        data = Observations.of(data.parts.take(rows), data.y[rows])
+        data = data.take(np.sort(rng.choice(len(data.parts), count, replace=False)))
     data, is_shifted = alignment.match_base_rate(data)
     own = data.predict(data.parts)
-    attributes, is_spurious = check_attributes(data, own, subject.takes_penalties, rng, verbose)
+    skill, nothing = check_skill(data, own, rng)
     if is_shifted:
         note = (
             " The model's probabilities are off the classes' shares in these rows, as after "
             "training with class weights. All figures are for probabilities shifted to match."
         )
-        attributes = dataclasses.replace(attributes, answer=attributes.answer + note)
+        skill = dataclasses.replace(skill, answer=skill.answer + note)
+    findings, is_spurious, is_pooled = [skill], False, isinstance(data.parts, PooledParts)
     leaks, suspects = check_leaks(data)
-    context = check_context(data, own, subject.has_shared_weights, rng)
-    dictionary = [] if subject.has_shared_weights else check_dictionary(data, own)
-    return Diagnosis([attributes, context, *dictionary, leaks], is_spurious, suspects)
+    if skill.status == "problem":
+        return Diagnosis([skill, leaks], False, suspects)
+    if not is_pooled:  # there a place's bias is evidence too, so only removal can judge it
+        attributes, is_spurious = check_attributes(
+            data, own, nothing, subject.takes_penalties, rng, verbose
+        )
+        findings.append(attributes)
+    findings += (removal := check_removal(subject, attributes_from, rng))
+    is_global = subject.has_shared_weights or (len(data.parts.atoms) == 1 and not is_pooled)
+    findings.append(check_context(data, own, is_global, rng))
+    findings += (
+        [] if isinstance(data.parts, AveragedParts) else [check_weights(subject, data, verbose)]
+    )
+    findings += [] if subject.has_shared_weights else check_dictionary(data, own)
+    return Diagnosis([*findings, leaks], is_spurious or removal[0].status == "problem", suspects)

@@ -7,36 +7,60 @@ from cen import _progress
 from cen._types import Array
 from cen.analysis._diagnosis import Finding, references
 from cen.analysis._diagnosis.observations import Observations
+from cen.explanations._display import describe_shares
 
 _SHUFFLES = 16
 _RETAINED, _ADDED = 0.5, 0.05  # the two limits of "spurious"
 
 
+def check_skill(data: Observations, own: Array, rng: np.random.Generator) -> tuple[Finding, Array]:
+    """Also returns each observation's error with no information."""
+    base, name = references.base_rate(data, rng), data.family.score_name
+    nothing, (gain, discriminates) = data.error(base), references.discrimination(data, own, rng)
+    figures = {name: data.score(own), f"{name} of the base rate": data.score(base)}
+    answer = "The model's {} is {}, against {} for the base rate.".format(
+        name, *map(data.show, figures.values())
+    )
+    question = "Does the model predict these rows?"
+    if not discriminates or data.is_clear(data.error(own) - nothing):
+        advice = "Train longer or regularise, check that `y` matches the rows, or pass more rows."
+        lead = "No: it is not clearly better than the base rate."
+        return Finding(question, "problem", f"{lead} {answer}", advice, figures), nothing
+    # By chance, the base rate may do so well that little skill is left to measure shares of.
+    nothing = nothing + max(0.0, gain / 4 - (nothing - data.error(own)).mean())
+    advice = "Compare that with a model that does not explain itself."
+    return Finding(question, "ok", f"Yes. {answer}", advice, figures), nothing
+
+
 def check_attributes(
-    data: Observations, own: Array, takes_penalties: bool, rng: np.random.Generator, verbose: bool
+    data: Observations,
+    own: Array,
+    nothing: Array,
+    takes_penalties: bool,
+    rng: np.random.Generator,
+    verbose: bool,
 ) -> tuple[Finding, bool]:
     draws = references.shuffled(data, _SHUFFLES, rng)
     marginal, shuffled = np.zeros_like(own), 0.0
     for predicted in _progress.track(draws, _SHUFFLES, "Shuffling", "shuffle", verbose):
         marginal += predicted / _SHUFFLES
         shuffled += data.score(predicted) / _SHUFFLES
-    base, probe = references.base_rate(data), references.probe(data, rng)
-    loss, nothing, blind, probed = (data.error(one) for one in (own, base, marginal, probe))
+    probe = references.probe(data, rng)
+    loss, blind, probed = (data.error(one) for one in (own, marginal, probe))
     name, bias_share = data.family.score_name, _bias_share(data)
     figures = {
-        name: data.score(own),
-        f"{name} of the base rate": data.score(base),
         f"{name} with attributes shuffled": shuffled,
         f"{name} of a probe on the weights": data.score(probe),
         "bias's share of the score": bias_share,
         **_entropy_figures(data, own, marginal, probe),
     }
-    scores = [data.show(value) for value in list(figures.values())[:4]]
     answer = (
-        f"The model's {name} is {scores[0]}, against {scores[1]} for the base rate. With the "
-        f"attributes shuffled it is {scores[2]}, and a probe that sees only the weights reaches "
-        f"{scores[3]}. The bias makes {bias_share:.0%} of the score's variation."
+        f"With the attributes shuffled, the {name} is {data.show(shuffled)}. A probe that sees "
+        f"only the weights reaches {data.show(data.score(probe))}. The bias makes "
+        f"{bias_share:.0%} of the score's variation."
     )
+    if data.parts.offset is not None:
+        answer += f" {describe_shares(data.parts)}"
 
     def finding(
         status: str, lead: str, advice: str, spurious: bool = False
@@ -44,25 +68,21 @@ def check_attributes(
         question = "Do the attributes matter?"
         return Finding(question, status, f"{lead} {answer}", advice, figures), spurious
 
-    if not data.is_clear(nothing - loss):
-        advice = "Train longer or regularise, check that `y` matches the rows, or pass more rows."
-        lead = "Unknown: the model is not clearly better than the base rate."
-        return finding("problem", lead, advice)
     skill = (nothing - loss).mean()
     retained = (nothing - blind).mean() / skill
     added = (min(blind.mean(), probed.mean()) - loss.mean()) / skill
     figures |= {"skill kept without attributes": retained, "skill added by attributes": added}
-    cure = (
-        "Remove from the context whatever reveals the outcome, or choose attributes that carry it"
-    )
-    if data.family.has_distribution and takes_penalties:
-        cure += ", or train with `entropy_regularizer=cen.regularizers.ConditionalEntropy()`"
+    cure = "Remove from the context whatever reveals the outcome"
+    if takes_penalties:
+        cure += ". For words or pixels, use `ContextualPooling` with a narrow context"
+        if data.family.has_distribution:
+            cure += ". Otherwise train with `entropy_regularizer=ConditionalEntropy()`"
+        cure += ". If the attributes are weak, fit them first and add the rest as an `offset`"
     if retained >= _RETAINED and added < _ADDED:
         return finding("problem", "No: the context alone does as well.", f"{cure}.", True)
     if retained >= _RETAINED:
         lead = f"Yes, but the context alone gives {min(retained, 1):.0%} of the model's skill."
-        advice = f"Read each row's bias beside its contributions. {cure}, if the attributes should"
-        return finding("caution", lead, f"{advice} explain more.")
+        return finding("caution", lead, f"Read each row's bias beside its contributions. {cure}.")
     if added < _ADDED:
         lead = "Yes, but the weights themselves already reveal the outcome."
         advice = (

@@ -6,6 +6,7 @@ from scipy import special
 from cen._types import Array
 from cen.analysis._diagnosis import Finding, references
 from cen.analysis._diagnosis.observations import Observations
+from cen.explanations._pooled_parts import PooledParts
 
 
 def check_context(
@@ -20,11 +21,23 @@ def check_context(
         " underestimate)."
     )
     question = "Does the context matter?"
+    if (
+        has_shared_weights
+        and data.is_clear(data.error(own) - data.error(plain))
+        and data.error(plain).mean() < 0.8 * data.error(own).mean()
+    ):
+        advice = "Fit again on more rows, or check that these rows are like the training rows."
+        lead = "No, but the shared weights do worse than ones fitted afresh to these rows."
+        return Finding(question, "caution", f"{lead} {answer}", advice, figures)
     if has_shared_weights:
-        advice = (
-            "Report the shared weights. Row-specific ones would need more data or a richer context."
+        advice = "Row-specific weights would need more data or a richer context."
+        return Finding(
+            question,
+            "ok",
+            f"{data.parts.note or 'No: all rows share one model'}. {answer}",
+            advice,
+            figures,
         )
-        return Finding(question, "ok", f"{data.parts.note}. {answer}", advice, figures)
     if data.is_clear(data.error(plain) - data.error(own)):
         advice = "See how weights change with `plot_weight_against` or `plot_weight_distribution`."
         return Finding(question, "ok", f"Yes. {answer}", advice, figures)
@@ -37,7 +50,7 @@ def check_context(
 
 def check_dictionary(data: Observations, own: Array) -> list[Finding]:
     parts, count = data.parts, len(data.parts.atoms)
-    if not parts.traits.is_convex or count == 1:
+    if not parts.traits.is_convex or count == 1 or isinstance(parts, PooledParts):
         return []
     attention = data.parts.flat(parts.aligned_codes())
     used = attention.reshape(-1, count).mean(axis=0) > 0.1 / count

@@ -5,32 +5,49 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from cen import _checks
 from cen._types import Array
 from cen.analysis._diagnosis import Finding
 from cen.analysis._diagnosis.observations import Observations
+from cen.explanations._pooled_parts import PooledParts, WordParts
 
 _ALONE = 0.85  # the share of the outcome's variance that makes any attribute suspect
 _WITH_PURE_VALUE = 0.4  # the share that does so if one common value never errs
+_BY_NEIGHBOURS = 0.9  # the same, by a finer and noisier estimate
 _PURITY, _PURE_ROWS = 0.99, 30
 
 
 def _find(data: Observations) -> dict[str, tuple[float, bool]]:
     """For each attribute: the share of variance that it explains, and whether it is suspect."""
-    values, outcomes = (
-        data.parts.flat(data.parts.values()),
-        data.family.known_outcomes(data.y, data.targets),
-    )
-    result = {}
-    for name, column in _columns(data.parts.names.attributes, values):
+    parts, outcomes = data.parts, data.family.known_outcomes(data.y, data.targets)
+    names, values = parts.names.attributes, parts.flat(parts.values())
+    if isinstance(parts, PooledParts):
+        names, values, _ = parts.pooled_attributes(300)
+        values = (values > 0).astype(float) if isinstance(parts, WordParts) else values
+    if (
+        not data.family.has_distribution
+    ):  # ranks, so that a long tail neither hides nor fakes a leak
+        outcomes = [(known, stats.rankdata(targets, axis=0)) for known, targets in outcomes]
+    result, shuffle = {}, np.random.default_rng(0).random(len(values))
+    for name, column in _columns(names, values):
         groups, is_discrete = _groups(column)
+        codes = pd.factorize(column, sort=not is_discrete, use_na_sentinel=False)[0]
         share, is_suspect = 0.0, False
         for known, targets in outcomes:
             explained, is_pure = _explained(groups[known], targets)
             is_pure &= is_discrete and data.family.has_distribution
             is_suspect |= explained >= (_WITH_PURE_VALUE if is_pure else _ALONE)
-            share = max(share, explained)
+            near = _explained_by_neighbours(codes[known], targets, shuffle[known])
+            is_suspect |= near >= _BY_NEIGHBOURS
+            if (
+                not is_discrete
+                and data.family.has_distribution
+                and _sets_apart(column[known], targets)
+            ):
+                is_suspect, near = True, 1.0
+            share = max(share, explained, near if is_suspect else 0)
         result[name] = share, is_suspect
     return result
 
@@ -63,6 +80,35 @@ def _groups(column: Array) -> tuple[Array, bool]:
     column = column.astype(float)
     edges = np.nanquantile(column, np.linspace(0, 1, count + 1)[1:-1])
     return np.where(np.isnan(column), count, np.searchsorted(edges, column)), False
+
+
+def _explained_by_neighbours(codes: Array, targets: Array, tie_breaks: Array) -> float:
+    """The share of variance that rows have in common with the next row in the attribute's order.
+
+    Unlike bins, this resolves any number of classes, however rare. Where most rows repeat a value,
+    only equal values are neighbours, since an id has no order.
+    """
+    order = np.lexsort((tie_breaks, codes))
+    steps = np.square(np.diff(targets[order], axis=0)).sum(axis=1)
+    is_tie = np.diff(codes[order]) == 0
+    is_repeated = np.isin(codes[order], codes[order][1:][is_tie])
+    variance = targets.var(axis=0).sum()
+    # Ties say nothing if the outcome varies only among the other rows.
+    if is_repeated.mean() > 0.8 and targets[order][is_repeated].var(axis=0).sum() > 0.8 * variance:
+        steps = steps[is_tie]
+    return float(1 - steps.mean() / (2 * variance)) if variance else 0.0
+
+
+def _sets_apart(column: Array, targets: Array) -> bool:
+    """Whether a gap as wide as the rest's whole range separates one class, of two rows or more."""
+    column = column.astype(float)
+    for members in (targets > 0.5).T:
+        small, large = sorted((column[members], column[~members]), key=len)
+        if len(small) > 1 and max(small.min() - large.max(), large.min() - small.max()) > np.ptp(
+            large
+        ):
+            return True
+    return False
 
 
 def _explained(groups: Array, targets: Array) -> tuple[float, bool]:

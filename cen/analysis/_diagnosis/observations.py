@@ -4,10 +4,11 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
+from cen import _checks
 from cen._families import Family
 from cen._types import Array
+from cen.explanations._export import warn_if_reordered
 from cen.explanations._parts import Parts
 
 
@@ -16,15 +17,20 @@ class Observations:
     parts: Parts
     targets: Array  # shaped like the predictions
     y: Array  # as the layer's loss takes it
+    groups: Array  # (rows,), numbering the rows that belong together
+    chosen: Array  # (rows,): their positions among the subject's rows
 
     @classmethod
-    def of(cls, parts: Parts, y: Any) -> "Observations":
+    def of(cls, parts: Parts, y: Any, groups: Any = None) -> "Observations":
         if not parts.family.has_likelihood:
             raise ValueError(
                 "The layer's activation must be none, sigmoid, softmax or log_softmax, so that its "
                 "output can be set against `y`."
             )
-        y, axes = parts.family.as_array(y), parts.attributes.shape[:-1]
+        y, axes = (
+            parts.family.as_array(y),
+            (len(parts),) if parts.mask is None else parts.mask.shape,
+        )
         if y.shape[: len(axes)] != axes:
             raise ValueError(
                 f"`y` must hold the targets of the same rows, in a shape that starts with {axes}. "
@@ -39,7 +45,28 @@ class Observations:
         targets = parts.family.check_targets(flat.reshape(len(flat), -1), parts.num_outputs)
         if not np.ptp(targets, axis=0).any():
             raise ValueError("`y` is the same in every row. Pass rows with different outcomes.")
-        return cls(parts, targets, y)
+        everyone = np.arange(len(parts))
+        if groups is not None:
+            warn_if_reordered(parts, groups, "groups")
+        return cls(
+            parts,
+            targets,
+            y,
+            everyone if groups is None else _checks.groups(groups, len(parts)),
+            everyone,
+        )
+
+    def take(self, rows: Array) -> "Observations":
+        taken = Observations.of(self.parts.take(rows), self.y[rows], self.groups[rows])
+        return dataclasses.replace(taken, chosen=self.chosen[rows])
+
+    def clusters(self) -> Array:
+        """Numbers the observations that are not independent: those of one row or group."""
+        return np.unique(self.groups[self.parts.owners()], return_inverse=True)[1]
+
+    def folds(self, count: int, rng: np.random.Generator) -> Array:
+        clusters = self.clusters()
+        return np.asarray((rng.permutation(clusters.max() + 1) % count)[clusters])
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -64,6 +91,10 @@ class Observations:
         return f"{score:.1%}" if self.family.has_classes else f"{score:.3f}"
 
     def is_clear(self, gains: Array) -> bool:
-        """Whether a mean gain exceeds two standard errors. The steps of one row count together."""
-        totals = np.bincount(self.parts.owners(), gains)
-        return bool(totals.mean() > 2 * stats.sem(totals))
+        """Whether the mean gain is above zero in 97.5% of resamples of the rows or groups.
+
+        A few huge gains widen a standard error so much that they would count against the model.
+        """
+        totals, rng = np.bincount(self.clusters(), gains), np.random.default_rng(0)
+        means = [rng.choice(totals, len(totals)).mean() for _ in range(400)]
+        return bool(np.quantile(means, 0.025) > 0)

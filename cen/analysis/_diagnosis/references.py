@@ -9,19 +9,34 @@ from cen._linear import global_fit
 from cen._types import Array
 from cen.analysis._diagnosis.observations import Observations
 from cen.explanations._chain_parts import ChainParts
+from cen.explanations._pooled_parts import PooledParts
 from cen.layers import ContextualCRF, CRFDecoder, DictionaryEncoder
 from cen.losses import CRFLoss
 
 _FOLDS, _MAX_PROBE_FEATURES, _CRF_STEPS = 4, 64, 150
 
 
-def base_rate(data: Observations) -> Array:
-    mean = data.targets.mean(axis=0)
-    if data.family.time_grid is not None:  # censoring biases the mean
-        mean = data.family.predict(
-            global_fit.fit(data.family, data.targets, data.targets[:, :0], 0)[0]
+def base_rate(data: Observations, rng: np.random.Generator) -> Array:
+    """The best constant, each time from the other nine tenths of the rows."""
+    fold, result = data.folds(10, rng), np.zeros_like(data.targets)
+    for number in np.unique(fold):
+        others = data.targets[fold != number]
+        is_censored = data.family.time_grid is not None  # which biases the mean
+        best = (
+            data.family.predict(data.family.start(others)) if is_censored else others.mean(axis=0)
         )
-    return np.tile(mean, (len(data), 1))
+        result[fold == number] = best
+    return result
+
+
+def discrimination(data: Observations, own: Array, rng: np.random.Generator) -> tuple[float, bool]:
+    """How much the error grows when rows swap predictions, and whether chance cannot explain it.
+
+    This permutation test is exact for any tails and class sizes.
+    """
+    error = data.error(own).mean()
+    swapped = np.array([data.error(rng.permutation(own)).mean() for _ in range(199)])
+    return float(swapped.mean() - error), bool(np.sum(swapped <= error * (1 + 1e-9)) < 5)
 
 
 def shuffled(data: Observations, count: int, rng: np.random.Generator) -> Iterator[Array]:
@@ -61,7 +76,12 @@ def global_model(data: Observations, rng: np.random.Generator) -> Array:
     if isinstance(parts, ChainParts):
         fresh = _plain_crf(data, parts, rng)
     else:
-        attributes = data.parts.flat(parts.attributes).astype(float)
+        attributes = (
+            parts.pooled_attributes(300)[1]
+            if isinstance(parts, PooledParts)
+            else parts.flat(parts.attributes)
+        )
+        attributes = attributes.astype(float)
         spread = attributes.std(axis=0)
         spread = np.maximum(spread, 0.1 * np.median(spread)) + (spread == 0)
         fresh = _cross_fit(data, (attributes - attributes.mean(axis=0)) / spread, rng)
@@ -69,7 +89,7 @@ def global_model(data: Observations, rng: np.random.Generator) -> Array:
 
 
 def _cross_fit(data: Observations, features: Array, rng: np.random.Generator) -> Array:
-    fold = (rng.permutation(len(data.parts)) % _FOLDS)[data.parts.owners()]
+    fold = data.folds(_FOLDS, rng)
     is_stiff = data.family.scores_accumulate
     candidates, fitted = [], dict.fromkeys(np.unique(fold))
     for strength in np.array((1e4, 1e2, 1) if is_stiff else (30, 1, 0.03)) / len(data):

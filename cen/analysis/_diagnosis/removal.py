@@ -1,0 +1,133 @@
+"""Does the explanation say what removal does, and does the context decide behind its back?"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import Ridge
+
+from cen import _checks
+from cen._explain.subject import Subject
+from cen._types import Array
+from cen.analysis._diagnosis import UNEXAMINED, Finding
+from cen.analysis._posthoc import cuts
+from cen.analysis._posthoc.removal import Removal, RowRemoval, correlation
+from cen.explanations._pooled_parts import PooledParts
+
+_REMOVAL = "Does taking a part out cost what the explanation says?"
+_SHORTCUT = "Does the context decide through something that the attributes lack?"
+_ROWS, _SWAPPED_ROWS, _MAX_PARTS = 30, 1500, 40
+_GOOD, _FALSE = 0.7, 0.4  # removal correlations
+
+
+def check_removal(
+    subject: Subject, attributes_from: Any, rng: np.random.Generator
+) -> list[Finding]:
+    try:
+        removal = Removal(subject, attributes_from, None)
+        finding = _faithfulness(removal, rng)
+    except ValueError as error:
+        if attributes_from is not None:
+            raise
+        return [Finding(_REMOVAL, UNEXAMINED, str(error), "Rely on the other checks.", {})]
+    return [finding, *([] if isinstance(removal.example, PooledParts) else _shortcut(removal, rng))]
+
+
+def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
+    if removal.is_context_fixed:
+        answer = (
+            "Context and attributes are separate inputs, and nothing says how they are related."
+        )
+        advice = "If the attributes are computed from the context, pass `attributes_from=`."
+        return Finding(_REMOVAL, UNEXAMINED, answer, advice, {})
+    pairs, example = [], removal.example
+    for count, position in enumerate(rng.permutation(removal.count)[:_ROWS]):
+        is_clear = example.family.has_distribution or example.num_outputs == 1
+        row = RowRemoval(removal, position, None if is_clear else count % example.num_outputs)
+        # A column that only the context reads claims nothing, by design.
+        named = row.reaches_attributes() | (removal.cut.noun == "word")
+        pairs.append(np.stack([row.claims(), row.losses()])[:, named])
+    each = [r for pair in pairs if pair.shape[1] > 5 and not np.isnan(r := correlation(*pair))]
+    found = float(np.mean(each)) if 2 * len(each) > len(pairs) else correlation(*np.hstack(pairs))
+    noun = removal.cut.noun
+    if np.isnan(found):
+        return Finding(
+            _REMOVAL, UNEXAMINED, f"Removing {noun}s changes nothing.", "Check the model.", {}
+        )
+    answer = f"Each {noun}'s contribution correlates {found:.2f} with the score lost without it."
+    figures = {"removal correlation": found}
+    if found >= _GOOD:
+        return Finding(_REMOVAL, "ok", f"Yes. {answer}", "See `faithfulness` for more.", figures)
+    advice = f"Use `ContextualPooling`, with a context that sees only a {noun}'s neighbours."
+    if noun == "column":
+        advice = "Keep the attributes out of the context, or train with `ConditionalEntropy`."
+    elif isinstance(example, PooledParts):
+        advice = "Narrow what the context sees. For images, train with `RemovalConsistency`."
+    status, lead = ("problem", "No.") if found < _FALSE else ("caution", "Only roughly.")
+    return Finding(_REMOVAL, status, f"{lead} {answer}", advice, figures)
+
+
+def _shortcut(removal: Removal, rng: np.random.Generator) -> list[Finding]:
+    """Gives each row one part of another row's context, and sees if the prediction follows it."""
+    arrays = removal.take(rng.permutation(removal.count)[:_SWAPPED_ROWS])
+    whole, pulls, unread = removal.subject.explain(arrays), {}, []
+    family, own = whole.family, whole.predict()
+    donor, stranger = np.roll(own, 1, axis=0), np.roll(own, 2, axis=0)
+    full = family.error(own, donor).mean() - family.error(own, own).mean()
+    for position, array in enumerate(arrays):
+        if np.array_equal(array, whole.attributes) or not full > 0:
+            continue
+        cut = removal.cut if position == removal.position else removal.cut_of(position, None)
+        if not isinstance(cut, cuts.Segments) or len(cut.labels) > _MAX_PARTS:
+            unread.append(cut.noun)
+            continue
+        for part, label in enumerate(cut.labels):
+            inside = np.broadcast_to(cut.segments == part, array.shape[1:])
+            swapped = np.where(inside, np.roll(array, 1, axis=0), array)
+            changed = removal.subject.explain(
+                [*arrays[:position], swapped, *arrays[position + 1 :]]
+            )
+            if np.allclose(changed.attributes, whole.attributes):
+                predicted = changed.predict()
+                moves = [
+                    family.error(own, to) - family.error(predicted, to) for to in (donor, stranger)
+                ]
+                pull = (moves[0] - moves[1]) / full
+                least = 0.015 if cut.place_axes else 0.1  # a column may rightly shift the base rate
+                is_clear = pull.mean() > max(least, 3.5 * pull.std() / len(pull) ** 0.5)
+                if is_clear and not _is_known(array[:, inside], whole.attributes):
+                    pulls[label] = float(pull.mean())
+    if pulls:
+        names = sorted(pulls, key=lambda name: -pulls[name])
+        answer = (
+            f"Yes: {_checks.listing(names, 4)}. Given only another row's {names[0]!r}, a "
+            f"prediction moves {pulls[names[0]]:.0%} of the way to that row's, and no "
+            "contribution shows why."
+        )
+        advice = (
+            "Look at what is there. If it is a stamp or a leak, remove it and train again. If it "
+            "is fair evidence, make it an attribute, or use `ContextualPooling` or an `offset`."
+        )
+        return [
+            Finding(_SHORTCUT, "caution", answer, advice, {"pull of the context": pulls[names[0]]})
+        ]
+    if unread:
+        answer = f"The context's {unread[0]}s are too many to swap between rows one by one."
+        return [Finding(_SHORTCUT, UNEXAMINED, answer, "Look at the context yourself.", {})]
+    answer = "No single part of the context does."
+    return [
+        Finding(_SHORTCUT, "ok", answer, "A shortcut that is spread out passes this check.", {})
+    ]
+
+
+def _is_known(part: Array, attributes: Array) -> bool:
+    """Whether the attributes predict most of this part of the context, on held-out rows."""
+    if part.dtype == object:  # a table's column, perhaps of levels
+        part = pd.get_dummies(pd.DataFrame(part).infer_objects()).to_numpy(float)
+    part, half = np.nan_to_num(part.astype(float))[:, :: -(-part.shape[1] // 200)], len(part) // 2
+    scaled = attributes / (attributes.std() or 1)
+    fitted = Ridge(1 + scaled.shape[1] / 10).fit(scaled[:half], part[:half]).predict(scaled[half:])
+    return bool(
+        np.square(fitted.reshape(part[half:].shape) - part[half:]).mean()
+        < 0.5 * part.var(axis=0).mean()
+    )

@@ -1,0 +1,164 @@
+"""The report's sections, as HTML for a reader who does not know the method."""
+
+import contextlib
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+from cen._explain.subject import Subject
+from cen._types import Array
+from cen.analysis._diagnosis import Diagnosis
+from cen.analysis._diagnosis.observations import Observations
+from cen.analysis._plots.chain import plot_tags
+from cen.analysis._plots.dictionary import plot_dictionary
+from cen.analysis._plots.faithfulness import plot_faithfulness
+from cen.analysis._plots.lime import plot_lime_comparison
+from cen.analysis._plots.overlay import plot_overlay
+from cen.analysis._plots.population import plot_importance
+from cen.analysis._plots.rows import plot_contributions
+from cen.analysis._plots.survival import plot_time_heatmap
+from cen.analysis._plots.text import highlight
+from cen.analysis._posthoc import lime_harness, lime_runners
+from cen.analysis._posthoc.faithfulness import draw_rows, measure
+from cen.analysis._posthoc.removal import Removal
+from cen.analysis._report import performance as scores
+from cen.analysis._report.document import picture
+from cen.explanations._chain_parts import ChainParts
+from cen.explanations._explanation import from_parts
+from cen.explanations._pooled_parts import PooledParts, WordParts
+
+_MEANINGS = {
+    "AUC": "AUC is how often a case ranks above a non-case: 0.5 is chance, and 1 is perfect.",
+    "Brier score": "The Brier score is the squared error of the probabilities. Lower is better.",
+    "calibration error": "The calibration error is the mean gap between stated and true chances.",
+    "C": "C is how often the earlier of two events had the higher risk: 0.5 is chance.",
+    "integrated Brier score": "The Brier score is the curves' squared error. Lower is better.",
+    "R²": "R² is the share of the outcome's variation that the model accounts for.",
+    "mean error": "A positive mean error means that predictions are too high.",
+}
+
+
+def _text(*sentences: str) -> str:
+    return f"<p>{escape(' '.join(sentences))}</p>"
+
+
+def _table(table: pd.DataFrame, digits: str = ".3g") -> str:
+    html = table.to_html(float_format=lambda value: format(value, digits), na_rep="", border=0)
+    return f'<div class="wide">{html}</div>'
+
+
+def performance(data: Observations, subgroups: object) -> str:
+    table = scores.table(data, subgroups)
+    meanings = [text for name, text in _MEANINGS.items() if name in table]
+    if table.isna().any(axis=None):
+        meanings.append("An empty cell needs more rows of each outcome, or the `survival` extra.")
+    counts = {name: int for name in ("rows", "events") if name in table}
+    html = _table(table.astype(counts), ".3f") + _text(*meanings)
+    with contextlib.suppress(ImportError):
+        html += picture(scores.plot, data)
+    return html
+
+
+def faithfulness(
+    subject: Subject, attributes_from: object, with_lime: bool, seed: int, verbose: bool
+) -> str:
+    try:
+        removal = Removal(subject, attributes_from, None)
+        against, rows = (
+            ["lime", "random"] if with_lime else ["random"],
+            draw_rows(20, removal.count, seed),
+        )
+        is_clear = removal.example.family.has_distribution
+        result = measure(removal, rows, against, None if is_clear else 0, 1000, seed, verbose)
+    except ValueError as error:
+        return _text("This could not be tested by removal.", str(error))
+    lead = _text(
+        "A true explanation predicts what happens when a part of the input is taken away and the "
+        'whole model runs again. The correlation is 1 if it does so perfectly. "cen" is this '
+        "model's own explanation, and the others are there for comparison."
+    )
+    return (
+        f'{lead}<div class="wide">{result._repr_html_()}</div>{picture(plot_faithfulness, result)}'
+    )
+
+
+def rows(subject: Subject, positions: Array) -> str:
+    lead = _text(
+        "The model makes a small linear model for each row. Each contribution below is a part of "
+        "that row's score, and together with the bias they make all of it. Red raises the score, "
+        "and blue lowers it. They describe the model, and not causes."
+    )
+    return lead + "".join(_row(subject, int(position)) for position in positions)
+
+
+def _row(subject: Subject, position: int) -> str:
+    parts = subject.parts.take(np.array([position]))
+    row = from_parts(parts, True)
+    table = f"<details><summary>As a table</summary>{row._repr_html_()}</details>"
+    if parts.mask is not None and not parts.mask.any():
+        return row._repr_html_()
+    if isinstance(parts, ChainParts):
+        return picture(plot_tags, row)
+    if parts.family.time_grid is not None:
+        return picture(plot_time_heatmap, row.cumulative())
+    if isinstance(parts, WordParts):
+        return highlight(row) + table
+    if isinstance(parts, PooledParts) and parts.is_place.ndim == 3:
+        return picture(plot_overlay, row, _image(subject, position, parts)) + table
+    step = None if parts.mask is None else int(parts.mask[0].argmax())
+    return picture(plot_contributions, row, step=step) + table
+
+
+def _image(subject: Subject, position: int, parts: PooledParts) -> Array:
+    """A stream may come back in another order, so an image counts only if it gives this row."""
+    with contextlib.suppress(ValueError):
+        arrays = [one[position : position + 1] for one in subject.raw().arrays]
+        if np.allclose(subject.explain(arrays).attributes, parts.attributes, atol=1e-3):
+            for array in arrays:
+                if array.ndim == 3 or (array.ndim == 4 and array.shape[3] in (1, 3, 4)):
+                    return np.asarray(array[0])
+    return np.zeros(parts.is_place.shape[1:])
+
+
+def importance(subject: Subject) -> str:
+    return picture(plot_importance, from_parts(subject.parts))
+
+
+def details(
+    subject: Subject,
+    diagnosis: Diagnosis,
+    positions: Array,
+    with_lime: bool,
+    seed: int,
+    verbose: bool,
+) -> str:
+    html = _text(
+        "Equation numbers refer to Al-Shedivat, Principles of Learning in Multitask Settings "
+        "(2021), chapter 7."
+    )
+    html += _table(diagnosis.to_frame()[["value"]].rename_axis(None)) + _dictionary(subject)
+    if with_lime:
+        options = lime_runners.Options(
+            seed=seed, num_samples=max(5000, 2 * subject.parts.attributes.shape[-1])
+        )
+        try:
+            comparison = lime_harness.compare(subject, positions, options, verbose)
+        except ValueError as error:
+            return html + _text("There is no comparison with LIME.", str(error))
+        html += f'<h3>Comparison with LIME</h3><div class="wide">{comparison._repr_html_()}</div>'
+        html += picture(plot_lime_comparison, comparison)
+    return html
+
+
+def _dictionary(subject: Subject) -> str:
+    parts, explanation = subject.parts, from_parts(subject.parts)
+    if not parts.traits.is_convex or isinstance(parts, PooledParts):
+        return ""
+    if parts.family.time_grid is not None:
+        return picture(
+            plot_dictionary, explanation.cumulative(), output=None if parts.per_interval else 0
+        )
+    return picture(
+        plot_dictionary, explanation, output=int(np.argmax(explanation.importance().sum()))
+    )
