@@ -198,3 +198,36 @@ def test_a_missing_package_is_left_out_with_a_note(monkeypatch):
 def test_mistakes_are_named(model, x, options, message):
     with pytest.raises(ValueError, match=message):
         faithfulness(model(), x, **options)
+
+
+def test_padding_of_any_value_is_no_part():
+    found = []
+    for padding in (0.0, -999.0):
+        stack = [
+            keras.Input((6, 2)),
+            keras.layers.Masking(padding),
+            cen.layers.ContextualPooling(1),
+        ]
+        x = np.where(np.arange(6)[:, None] < 4, normal(20, 6, 2), padding)
+        found.append(faithfulness(scramble(keras.Sequential(stack)), x, rows=3, against=()).effects)
+    assert len(found[0]) == 3 * 4
+    assert_allclose(*found, atol=1e-5)
+
+
+def test_a_second_input_does_not_fix_the_context():
+    ids, mask = keras.Input((7,), dtype="int32"), keras.Input((7,), dtype="bool")
+    layer = cen.layers.ContextualPooling(1, vocabulary_size=12)
+    model = keras.Model(
+        [ids, mask], layer(ids, context=keras.layers.Embedding(12, 3)(ids), mask=mask)
+    )
+    result = faithfulness(scramble(model), [sentences(20), sentences(20) > 0], rows=3, against=())
+    assert "Words were removed" in repr(result)
+    assert "held fixed" not in repr(result)
+
+
+def test_a_baseline_row_is_in_the_tables_order_or_matched_by_name():
+    table = pd.DataFrame(normal(45, 3), columns=list("abc"))
+    model = cen.estimators.CENRegressor(context="c").fit(table, table @ [1, 2, 3])
+    for baseline in ([0, 0, 9], pd.Series({"c": 9, "b": 0, "a": 0})):
+        lost = faithfulness(model, table, rows=[0], against=(), baseline=baseline).effects["lost"]
+        assert_allclose(lost.abs(), np.abs((table.iloc[0] - [0, 0, 9]) * [1, 2, 3]), rtol=0.05)

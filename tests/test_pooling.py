@@ -282,3 +282,15 @@ def test_removal_training_makes_the_evidence_truer(tmp_path):
 def test_mistakes_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@only_tensorflow
+def test_texts_come_as_a_list_an_array_or_a_series():
+    vectoriser, texts = layers.TextVectorization(vocabulary=list("abcdefghij")), ["a b c", "", "d"]
+    model = keras.Sequential([keras.Input((), dtype="string"), vectoriser, word_model()])
+    found = [cen.explain(model, form(texts)).scores for form in (list, pd.Series, np.array)]
+    assert_allclose(
+        special.softmax(found, axis=-1),
+        [model.predict_on_batch(np.array(texts, object))] * 3,
+        atol=1e-6,
+    )

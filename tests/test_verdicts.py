@@ -163,3 +163,23 @@ def test_the_report_opens_with_the_fields_own_scores(tmp_path):
     assert opening.index("Verdict") < opening.index("AUC") < opening.index("<th>lime</th>")
     assert "Eq. 7" in closing
     assert "Eq. 7" not in opening
+
+
+def test_groups_cannot_be_matched_to_a_dataset(tmp_path):
+    import tensorflow as tf
+
+    model, x = fixed_dense([[1]], [0]), normal(100, 1)
+    dataset = tf.data.Dataset.from_tensor_slices((x, x[:, 0])).shuffle(100).batch(50)
+    for name in ("groups", "subgroups"):
+        with pytest.raises(ValueError, match=f"`{name}` cannot be matched"):
+            cen.analysis.write_report(
+                model, dataset, tmp_path / "r.html", **{name: np.arange(100) % 5}
+            )
+
+
+def test_an_offset_that_outweighs_the_evidence_gets_a_caution():
+    x, offset = keras.Input((4, 2)), keras.Input((1,))
+    model = scramble(keras.Model([x, offset], cen.layers.ContextualPooling(1)(x, offset=offset)))
+    inputs = [normal(100, 4, 2), 20 * normal(100, 1)]
+    diagnosis = diagnose(model, inputs, model.predict_on_batch(inputs) + normal(100, 1, seed=1))
+    assert status(diagnosis, "offset's share of the score") == "caution"

@@ -28,6 +28,9 @@ class KerasSubject(Subject):
         self.readout, self._wanted = Readout.of(model, layer, EVERYTHING), layer
         self._given, self._names, self._verbose = inputs, names, verbose
         self.model, self.loss = model, getattr(model, "loss", None)
+        self.padding = next(
+            (one.mask_value for one in find_layers(model, keras.layers.Masking)), 0.0
+        )
         self.reads_ids = bool(find_layers(model, keras.layers.Embedding)) or any(
             one.vocabulary_size for one in find_layers(model, ContextualPooling)
         )
@@ -56,6 +59,14 @@ class KerasSubject(Subject):
         if streamed is not None and (y is None or _is_shuffle(y, streamed)):
             return streamed
         return super().targets(y)
+
+    def check_row_labels(self, values: Any, name: str) -> None:
+        if values is not None and batches.is_stream(self._given):
+            raise ValueError(
+                f"A dataset may give its rows in any order, so `{name}` cannot be matched to them. "
+                "Pass the inputs as arrays."
+            )
+        super().check_row_labels(values, name)
 
     @functools.cached_property
     def _arrays(self) -> Any:

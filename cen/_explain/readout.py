@@ -45,12 +45,8 @@ class Readout:
         self._called: list[ContextualLayer] = []
         self.column_sources: dict[Any, Any] = {}  # see `names.py`
         self._watch, self._has_run = Watch(model, _CACHE), False
-        self._run = _backend.compile_inference(
-            self._forward,
-            self._watch.variables,
-            jit_compile=bool(model.jit_compile),
-            eagerly=model.run_eagerly or not self._watch.is_complete,
-        )
+        # One for each set of ranks, or TensorFlow would settle on a trace that knows no rank.
+        self._runs: dict[tuple[int, ...], Any] = {}
 
     @classmethod
     def of(cls, model: Any, layer: Any, wants: Wants = EXPLANATION) -> "Readout":
@@ -83,8 +79,16 @@ class Readout:
         tensors = keras.tree.map_structure(
             lambda array: None if array is None else _backend.from_host(array), inputs
         )
+        ranks = tuple(getattr(array, "ndim", 0) for array in keras.tree.flatten(inputs))
+        if ranks not in self._runs:
+            self._runs[ranks] = _backend.compile_inference(
+                self._forward,
+                self._watch.variables,
+                jit_compile=bool(self.model.jit_compile),
+                eagerly=self.model.run_eagerly or not self._watch.is_complete,
+            )
         with _backend.plain_errors():
-            fields = self._run(tensors)
+            fields = self._runs[ranks](tensors)
         if not self._has_run:  # a first call may build layers, or set their attributes
             self._watch, self._has_run = Watch(self.model, _CACHE), True
         if not fields:

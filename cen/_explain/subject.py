@@ -29,6 +29,7 @@ class Subject:
     loss: Any = None  # that it was trained with
     has_shared_weights = False  # the fit itself found no use for row-specific ones
     takes_penalties = False
+    padding = 0.0  # the value of a sequence's padded steps
     reads_ids = False  # it looks whole numbers up, and does not compute with them
 
     @property
@@ -70,6 +71,10 @@ class Subject:
             )
         warn_if_reordered(self.parts, y, "y")
         return _backend.to_host(y) if keras.ops.is_tensor(y) else y
+
+    def check_row_labels(self, values: Any, name: str) -> None:
+        """For what the user gives for each row, beside the inputs."""
+        warn_if_reordered(self.parts, values, name)
 
     def vary(
         self, row: int, step: int | None, samples: Array, noise: float, seed: int

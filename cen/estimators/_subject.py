@@ -23,7 +23,8 @@ class EstimatorSubject(Subject):
     ) -> None:
         self.estimator, self.table, self._names = estimator, table, names
         aligned = estimator._align(table)
-        self._values, self._index = estimator._columns.read(aligned), aligned.index
+        values, self._index = estimator._columns.read(aligned), aligned.index
+        self._values = {label: values[label] for label in aligned.columns if label in values}
         self.has_shared_weights = estimator.context_effect_ != "weights"
 
     @functools.cached_property
@@ -43,7 +44,7 @@ class EstimatorSubject(Subject):
 
     def raw(self) -> Raw:
         """A level that no table has stands for the average level."""
-        coders = self.estimator._columns.coders.values()
+        coders = [self.estimator._columns.coders[label] for label in self._values]
         table = np.stack(list(self._values.values()), axis=1)
         average = np.array(
             [c.mean if isinstance(c, Numeric) else " average" for c in coders], object
@@ -54,8 +55,8 @@ class EstimatorSubject(Subject):
     def _encode(self, arrays: list[Array]) -> Encoded:
         columns = self.estimator._columns
         values = {
-            label: column.astype(float) if isinstance(coder, Numeric) else column
-            for (label, coder), column in zip(columns.coders.items(), arrays[0].T, strict=True)
+            label: column.astype(float) if isinstance(columns.coders[label], Numeric) else column
+            for label, column in zip(self._values, arrays[0].T, strict=True)
         }
         return columns.encode_values(values, pd.RangeIndex(len(arrays[0])))
 

@@ -54,7 +54,7 @@ class ContextualPooling(ContextualLayer):
 
     Example:
         ```python
-        tokens = keras.Input((None,), dtype="int32")
+        tokens = keras.Input((400,), dtype="int32")
         h = keras.layers.Embedding(20_000, 32)(tokens)
         h = keras.layers.Conv1D(64, 3, padding="same", activation="relu")(h)
         y = cen.layers.ContextualPooling(2, "softmax", vocabulary_size=20_000)(tokens, context=h)

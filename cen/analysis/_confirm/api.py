@@ -55,13 +55,18 @@ def confirm_weights(
     if not 0 < _checks.non_negative("level", level) < 1:
         raise ValueError(f"`level` must lie between 0 and 1, such as 0.95. Received: {level=}")
     subject = read(model, inputs, layer, (attribute_names, None), verbose)
-    data = Observations.of(*alignment.match_output(subject, subject.targets(y)), groups)
+    data = alignment.observe(subject, y, groups)
     count = _checks.integer("max_attributes", max_attributes)
     return confirm(subject, data, level, count, verbose).drop(columns="spread")
 
 
 def confirm(
-    subject: Subject, data: Observations, level: float, count: int, verbose: bool
+    subject: Subject,
+    data: Observations,
+    level: float,
+    count: int,
+    verbose: bool,
+    means_only: bool = False,
 ) -> pd.DataFrame:
     """With each attribute's standard deviation as `spread`."""
     clusters = data.clusters()
@@ -74,10 +79,10 @@ def confirm(
     width, spreads = stats.t.isf((1 - level) / 2, clusters.max()), rows.values.std(axis=0)
     chosen = range(min(count, len(rows.names)))
     for column in _progress.track(chosen, len(chosen), "Confirming", "attribute", verbose):
-        context = _context(subject, data, rows, column)
-        for (output, group), (mean, shift, error, *rest) in WeightCheck(
-            rows, column, context
-        ).lines():
+        check = WeightCheck(rows, column, _context(subject, data, rows, column))
+        for (output, group), (mean, shift, error, *rest) in (
+            check.means() if means_only else check.lines()
+        ):
             interval = mean + shift + width * error * np.array([0, -1, 1])
             lines[rows.names[column], output, group] = (mean, *interval, *rest, spreads[column])
     table = pd.DataFrame(lines.values(), pd.MultiIndex.from_tuples(lines), [*_COLUMNS, "spread"])

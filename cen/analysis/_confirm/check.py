@@ -11,6 +11,7 @@ from cen._types import Array
 from cen.analysis._confirm.linear_rows import LinearRows
 
 _GROUPS = ("low", "middle", "high")
+_TOO_FEW = "too few rows for each outcome"
 _MIN_ROWS, _DETERMINED = 10, 0.95
 
 
@@ -50,8 +51,21 @@ class WeightCheck:
             return "the other attributes determine this one, so it has no weight to confirm"
         # The model's own row-specific parts may be noise, which the fit must be free to undo.
         products = (rows.values[..., None] * varying)[:, np.sort(others)[:room]]
-        self.controls = np.hstack([self.controls, _leading(products.reshape(len(own), -1), room)])
+        # The outcomes can settle fewer coefficients than the attribute's own regression could.
+        kept = np.delete(self.controls, np.s_[1 + room : 1 + len(others)], axis=1)
+        self.controls = np.hstack([kept, _leading(products.reshape(len(own), -1), room)])
         return ""
+
+    def means(self) -> Iterator[tuple[tuple[str, str], tuple[Any, ...]]]:
+        """As `lines`, for all rows only and with no test, which takes one fit for all outputs."""
+        found = self._correct(np.ones((len(self.own), 1)), slice(None))
+        shifts, errors = np.full((2, 1, self.weights.shape[1]), np.nan) if found is None else found
+        note = (self.problem or _TOO_FEW) if found is None else ""
+        for i, output in enumerate(self.rows.output_names):
+            yield (
+                (output, "all"),
+                (self.weights[:, i].mean(), shifts[0, i], errors[0, i], np.nan, note),
+            )
 
     def lines(self) -> Iterator[tuple[tuple[str, str], tuple[Any, ...]]]:
         """For each output and group: the mean weight, its correction, error, p-value and note."""
@@ -62,7 +76,7 @@ class WeightCheck:
             terms = np.stack([np.ones_like(varying), varying * varies], axis=1)
             found = self._correct(terms, position)
             if found is None:
-                note = self.problem or "too few rows for each outcome"
+                note = self.problem or _TOO_FEW
                 yield (output, "all"), (mean, np.nan, np.nan, np.nan, note)
                 continue
             # The true slope on the model's row-specific part is 1 plus the correction.
@@ -90,7 +104,7 @@ class WeightCheck:
             else:
                 yield _GROUPS[group], (means[i], found[0][i], found[1][i], "")
 
-    def _correct(self, terms: Array, position: int) -> tuple[Array, Array] | None:
+    def _correct(self, terms: Array, position: int | slice) -> tuple[Array, Array] | None:
         """Corrections to the weight, in proportion to each of the terms."""
         if self.problem:
             return None

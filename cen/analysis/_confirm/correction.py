@@ -37,12 +37,7 @@ class Outcomes:
 
         for _ in range(30):
             slopes, curvature = self._derivatives(design @ values)
-            hessian = np.block(
-                [
-                    [design.T @ (design * curvature[:, a, b, None]) for b in range(count)]
-                    for a in range(count)
-                ]
-            ) + ridge * np.eye(size * count)
+            hessian = _hessian(design, curvature) + ridge * np.eye(size * count)
             gradient = (design.T @ slopes + ridge * values).T.ravel()
             step = np.linalg.solve(hessian, gradient).reshape(count, size).T
             if abs(gradient @ step.T.ravel()) < 1e-8 * loss(values):
@@ -76,3 +71,12 @@ class Outcomes:
             self.directions.T @ self.family.curvature(scores, self.targets) @ self.directions
         )
         return self.family.gradient(scores, self.targets) @ self.directions, curvature
+
+
+def _hessian(design: Array, curvature: Array) -> Array:
+    """Ordered by direction, then by term."""
+    count, size = curvature.shape[1], design.shape[1]
+    blocks = np.empty((count, size, count, size))
+    for a, b in zip(*np.triu_indices(count), strict=True):
+        blocks[a, :, b] = blocks[b, :, a] = design.T @ (design * curvature[:, a, b, None])
+    return blocks.reshape(count * size, count * size)

@@ -15,7 +15,12 @@ from cen.explanations._parts import Parts
 from cen.explanations._pooled_parts import AveragedParts, pool_steps
 
 
-def match_output(subject: Subject, y: Any) -> tuple[Parts, Any]:
+def observe(subject: Subject, y: Any, groups: Any) -> Observations:
+    subject.check_row_labels(groups, "groups")
+    return Observations.of(*_match_output(subject, subject.targets(y)), groups)
+
+
+def _match_output(subject: Subject, y: Any) -> tuple[Parts, Any]:
     """Allows for what follows a layer without activation: logits, an activation, or rescaling."""
     parts, output = subject.parts, subject.output
     if output is not None and parts.has_steps and output.shape == (len(parts), parts.num_outputs):

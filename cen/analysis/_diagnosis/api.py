@@ -9,7 +9,7 @@ import numpy as np
 from cen import _checks
 from cen._explain.subject import Subject, read
 from cen.analysis._diagnosis import Diagnosis, alignment
-from cen.analysis._diagnosis.attributes import check_attributes, check_skill
+from cen.analysis._diagnosis.attributes import check_attributes, check_offset, check_skill
 from cen.analysis._diagnosis.context import check_context, check_dictionary
 from cen.analysis._diagnosis.leaks import check_leaks
 from cen.analysis._diagnosis.observations import Observations
@@ -51,7 +51,7 @@ def diagnose(
         groups: As in `confirm_weights`.
     """
     subject = read(model, inputs, layer, (attribute_names, None), verbose)
-    data = Observations.of(*alignment.match_output(subject, subject.targets(y)), groups)
+    data = alignment.observe(subject, y, groups)
     return diagnose_subject(subject, data, attributes_from, seed, verbose)
 
 
@@ -85,6 +85,8 @@ def diagnose_subject(
             data, own, nothing, subject.takes_penalties, rng, verbose
         )
         findings.append(attributes)
+    elif data.parts.offset is not None:
+        findings.append(check_offset(data))
     findings += (removal := check_removal(subject, attributes_from, rng))
     is_global = subject.has_shared_weights or (len(data.parts.atoms) == 1 and not is_pooled)
     findings.append(check_context(data, own, is_global, rng))

@@ -9,7 +9,7 @@ from cen.analysis._diagnosis import Finding, references
 from cen.analysis._diagnosis.observations import Observations
 from cen.explanations._display import describe_shares
 
-_SHUFFLES = 16
+_MATTER, _SHUFFLES = "Do the attributes matter?", 16
 _RETAINED, _ADDED = 0.5, 0.05  # the two limits of "spurious"
 
 
@@ -21,6 +21,7 @@ def check_skill(data: Observations, own: Array, rng: np.random.Generator) -> tup
     answer = "The model's {} is {}, against {} for the base rate.".format(
         name, *map(data.show, figures.values())
     )
+    answer += f" {data.compare(own, base)}"
     question = "Does the model predict these rows?"
     if not discriminates or data.is_clear(data.error(own) - nothing):
         advice = "Train longer or regularise, check that `y` matches the rows, or pass more rows."
@@ -65,8 +66,7 @@ def check_attributes(
     def finding(
         status: str, lead: str, advice: str, spurious: bool = False
     ) -> tuple[Finding, bool]:
-        question = "Do the attributes matter?"
-        return Finding(question, status, f"{lead} {answer}", advice, figures), spurious
+        return Finding(_MATTER, status, f"{lead} {answer}", advice, figures), spurious
 
     skill = (nothing - loss).mean()
     retained = (nothing - blind).mean() / skill
@@ -118,3 +118,15 @@ def _entropy_figures(
         if data.family.has_classes:
             figures["bound of Proposition 7.2"] = (bits - 1) / np.log2(table.shape[-1]) - error(own)
     return figures
+
+
+def check_offset(data: Observations) -> Finding:
+    """For a pooled model, whose places' bias is evidence too."""
+    shares, answer = data.parts.shares(), describe_shares(data.parts)
+    figures = {"offset's share of the score": float(shares[1])}
+    if shares[1] <= shares[0]:
+        return Finding(
+            _MATTER, "ok", f"Yes. {answer}", "Read the offset beside the evidence.", figures
+        )
+    advice = "The evidence explains the smaller part of each score. Say so when you show it."
+    return Finding(_MATTER, "caution", f"Less than the offset. {answer}", advice, figures)

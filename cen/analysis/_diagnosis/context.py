@@ -20,6 +20,7 @@ def check_context(
         f" {data.show(theirs)} (with only these rows to learn from, that may be an"
         " underestimate)."
     )
+    answer += f" {data.compare(own, plain)}"
     question = "Does the context matter?"
     if (
         has_shared_weights

@@ -8,7 +8,6 @@ import numpy as np
 from cen import _checks
 from cen._families import Family
 from cen._types import Array
-from cen.explanations._export import warn_if_reordered
 from cen.explanations._parts import Parts
 
 
@@ -46,8 +45,6 @@ class Observations:
         if not np.ptp(targets, axis=0).any():
             raise ValueError("`y` is the same in every row. Pass rows with different outcomes.")
         everyone = np.arange(len(parts))
-        if groups is not None:
-            warn_if_reordered(parts, groups, "groups")
         return cls(
             parts,
             targets,
@@ -89,6 +86,11 @@ class Observations:
 
     def show(self, score: float) -> str:
         return f"{score:.1%}" if self.family.has_classes else f"{score:.3f}"
+
+    def compare(self, own: Array, other: Array) -> str:
+        """The tests rest on the error, which can differ where accuracies are equal."""
+        ratio = self.error(own).mean() / max(self.error(other).mean(), 1e-12)
+        return f"Its error is {min(ratio, 99):.2f} times that one's."
 
     def is_clear(self, gains: Array) -> bool:
         """Whether the mean gain is above zero in 97.5% of resamples of the rows or groups.

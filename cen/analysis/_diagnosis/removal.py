@@ -46,13 +46,14 @@ def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
         row = RowRemoval(removal, position, None if is_clear else count % example.num_outputs)
         # A column that only the context reads claims nothing, by design.
         named = row.reaches_attributes() | (removal.cut.noun == "word")
-        pairs.append(np.stack([row.claims(), row.losses()])[:, named])
+        # A row's only part takes all the evidence with it, whatever the model.
+        pairs.append(np.stack([row.claims(), row.losses()])[:, named & (len(row) > 1)])
     each = [r for pair in pairs if pair.shape[1] > 5 and not np.isnan(r := correlation(*pair))]
     found = float(np.mean(each)) if 2 * len(each) > len(pairs) else correlation(*np.hstack(pairs))
     noun = removal.cut.noun
     if np.isnan(found):
         return Finding(
-            _REMOVAL, UNEXAMINED, f"Removing {noun}s changes nothing.", "Check the model.", {}
+            _REMOVAL, UNEXAMINED, f"Too few {noun}s could be removed.", "Rely on the rest.", {}
         )
     answer = f"Each {noun}'s contribution correlates {found:.2f} with the score lost without it."
     figures = {"removal correlation": found}

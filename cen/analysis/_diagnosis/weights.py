@@ -13,7 +13,8 @@ _QUESTION, _COUNT = "Do these rows confirm the weights?", 10
 
 def check_weights(subject: Subject, data: Observations, verbose: bool) -> Finding:
     try:
-        table = confirm(subject, data, 0.999, _COUNT, verbose).xs("all", level="group")
+        means_only = data.family.time_grid is None and data.parts.num_outputs > 2
+        table = confirm(subject, data, 0.999, _COUNT, verbose, means_only).xs("all", level="group")
     except ValueError as error:
         return Finding(
             _QUESTION, UNEXAMINED, str(error), "Compare a few seeds with `stability`.", {}
@@ -21,7 +22,7 @@ def check_weights(subject: Subject, data: Observations, verbose: bool) -> Findin
     known = table.dropna(subset="weight")
     if not len(known):
         answer = f"No weight could be checked: {table['note'].iloc[0]}."
-        advice = "Pass more rows, or keep the attributes out of the context."
+        advice = "See each attribute's note in `confirm_weights`."
         return Finding(_QUESTION, UNEXAMINED, answer, advice, {})
     # An over- or underconfident classifier has all its weights off by one factor. That is no fault.
     ours, found = known["predicted"] * known["spread"], known["weight"] * known["spread"]

@@ -71,13 +71,14 @@ class Segments(Cut):
     labels: list[str]
     baseline: Array
     place_axes: int = 0  # 1 for a sequence, 2 for an image
+    padding: float = 0.0
 
     def __post_init__(self) -> None:
         self.noun = ("column", "step", "region")[self.place_axes]
 
     def _empty(self, row: Array) -> Array:
         if self.place_axes == 1:  # padding stays padding
-            return np.where(row.any(axis=-1, keepdims=True), self.baseline, row)
+            return np.where((row != self.padding).any(axis=-1, keepdims=True), self.baseline, row)
         return np.broadcast_to(self.baseline, row.shape)
 
     def present(self, row: Array) -> Array:
@@ -106,7 +107,13 @@ class Segments(Cut):
 
 
 def choose(
-    array: Any, names: Any, baseline: Any, grid: int, reads_ids: bool, has_steps: bool
+    array: Any,
+    names: Any,
+    baseline: Any,
+    grid: int,
+    reads_ids: bool,
+    has_steps: bool,
+    padding: float,
 ) -> Cut:
     """`has_steps` settles that three axes are a sequence. Otherwise a square is a grey image."""
     shape = array.shape[1:]
@@ -122,7 +129,7 @@ def choose(
             f"Received an input of shape {array.shape} and type {array.dtype}"
         )
     if baseline is None and len(shape) == 2 and not is_image:
-        baseline = sample[sample.any(axis=-1)].mean(axis=0, dtype=float)
+        baseline = sample[(sample != padding).any(axis=-1)].mean(axis=0, dtype=float)
     elif baseline is None:
         baseline = sample.mean(axis=0, dtype=float)
     try:
@@ -139,7 +146,7 @@ def choose(
     if not is_image:
         stretch = np.arange(shape[0]) * min(shape[0], _MAX_STRETCHES) // shape[0]
         labels = [f"steps from {first}" for first in np.unique(stretch, return_index=True)[1]]
-        return Segments(stretch[:, None], labels, baseline, 1)
+        return Segments(stretch[:, None], labels, baseline, 1, padding)
     down, across = (np.arange(side) * grid // side for side in shape[:2])
     segments = (down[:, None] * grid + across).reshape(*shape[:2], *[1] * (len(shape) - 2))
     return Segments(segments, [f"region {at}" for at in np.ndindex(grid, grid)], baseline, 2)

@@ -66,6 +66,11 @@ def faithfulness(
         _checks.integer("seed", seed, 0),
         _checks.integer("num_samples", num_samples, 10),
     )
+    if baseline is not None and hasattr(getattr(model, "best_estimator_", model), "named_steps"):
+        raise ValueError(
+            "A Pipeline's columns are removed after its transformers, so `baseline` would be in "
+            "other units. Pass `pipeline[-1]`, with the transformed table and baseline."
+        )
     subject = open_subject(model, inputs, layer, (None, None), verbose)
     removal = Removal(subject, attributes_from, baseline, _checks.integer("grid", grid, 2))
     return measure(

@@ -38,7 +38,14 @@ class Removal:
                 "step. For one label a row, use ContextualPooling."
             )
         self.position, self.followers = self._find_source(sample, attributes_from)
-        self.is_context_fixed = len(self.followers) + 1 < len(sample)
+        cut = {self.position, *self.followers}
+        rolled = self.subject.explain(
+            [np.roll(a, int(i in cut), axis=0) for i, a in enumerate(sample)]
+        )
+        self.is_context_fixed = len(cut) < len(sample) and all(
+            np.array_equal(getattr(rolled, name, 0), getattr(self.example, name, 0))
+            for name in ("codes", "place_bias")
+        )
         self.cut = self.cut_of(
             self.position, self.raw.baseline if baseline is None else baseline, grid
         )
@@ -55,7 +62,12 @@ class Removal:
         )
         if is_attributes and names is None:
             names = list(self.example.names.attributes)
-        return cuts.choose(array, names, baseline, grid, reads_ids, has_steps)
+        if names is not None and hasattr(baseline, "rename"):  # a Series is matched by name
+            baseline = baseline.rename(str)
+            if missing := [name for name in names if name not in baseline]:
+                raise ValueError(f"`baseline` lacks the columns {_checks.listing(missing)}.")
+            baseline = baseline[names].to_numpy()
+        return cuts.choose(array, names, baseline, grid, reads_ids, has_steps, self.subject.padding)
 
     def _find_source(
         self, sample: list[Array], function: Any
@@ -63,13 +75,13 @@ class Removal:
         """The raw input's position, and for each input that follows from it, how."""
         if function is not None:
             return _match(sample, function)
-        source = 0
+        source, most = 0, 0  # the input that the attributes depend on most
         for position, array in enumerate(sample if len(sample) > 1 else ()):
             changed = [*sample[:position], np.roll(array, 1, axis=0), *sample[position + 1 :]]
-            if not np.array_equal(
-                self.subject.explain(changed).attributes, self.example.attributes
-            ):
-                source = position
+            count = np.count_nonzero(
+                self.subject.explain(changed).attributes != self.example.attributes
+            )
+            source, most = (position, int(count)) if count > most else (source, most)
         same = (i for i, one in enumerate(sample) if np.array_equal(one, sample[source]))
         return source, {position: np.asarray for position in same if position != source}
 

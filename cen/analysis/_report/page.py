@@ -9,11 +9,9 @@ from cen import _checks
 from cen._explain.subject import read
 from cen.analysis._diagnosis import alignment
 from cen.analysis._diagnosis.api import diagnose_subject
-from cen.analysis._diagnosis.observations import Observations
 from cen.analysis._plots import fonts
 from cen.analysis._posthoc import lime_runners
 from cen.analysis._report import document, sections
-from cen.explanations._export import warn_if_reordered
 
 
 def write_report(
@@ -66,8 +64,8 @@ def write_report(
             raise ImportError(f"{error} Or pass `with_lime=False`.") from error
     subject = read(model, inputs, layer, (attribute_names, output_names), verbose)
     positions = _checks.rows(rows, len(subject.parts))
-    warn_if_reordered(subject.parts, subgroups, "subgroups")
-    data = Observations.of(*alignment.match_output(subject, subject.targets(y)), groups)
+    subject.check_row_labels(subgroups, "subgroups")
+    data = alignment.observe(subject, y, groups)
     with fonts.one_warning():
         performance = sections.performance(data, subgroups)
         diagnosis = diagnose_subject(subject, data, attributes_from, seed, verbose)
