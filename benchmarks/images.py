@@ -76,16 +76,11 @@ def pooled(factor, seeds):
     ]
 
 
-def cnn(seeds=3, epochs=EPOCHS):
+def cnn():
     def run(seed):
-        return experiment.run(
-            cifar.network, "Dense", *load(), seed, cifar.OPTIONS | {"epochs": epochs}
-        )
+        return experiment.run(cifar.network, "Dense", *load(), seed, cifar.OPTIONS)
 
-    return [
-        experiment.results("images").get(f"cnn-{epochs}-{s}", run, s)
-        for s in experiment.seeds(seeds)
-    ]
+    return [experiment.results("images").get(f"cnn-{s}", run, s) for s in experiment.seeds(3)]
 
 
 def scratch():
@@ -97,8 +92,8 @@ def scratch():
 
 
 def curve():
-    runs = {f"factor {factor}": pooled(factor, 1) for factor in (0, 0.1, 0.5, 3)}
-    experiment.print_runs("one seed", {"CNN, a third more epochs": cnn(1, 8)} | runs)
+    runs = {f"factor {factor}": pooled(factor, 1) for factor in (0, 0.5, 3)}
+    experiment.print_runs("one seed", runs)
 
 
 def resnet18():

@@ -1,6 +1,6 @@
 """Evidence in place on IMDB and banking77: error beside removal correlation.
 
-    python benchmarks/text.py [imdb] [long] [banking] [step] [--tune] [--quick]
+    python benchmarks/text.py [imdb] [banking] [step] [--tune] [--quick]
 
 Run `step` on an idle machine, because it compares times.
 """
@@ -55,15 +55,16 @@ def review_model(kind):
         )
         head = cen.layers.ContextualPooling(2, "log_softmax", vocabulary_size=WORDS)
         return keras.Model(ids, head(ids, context=h))
-    words, small = DropWords()(ids), keras.initializers.RandomUniform(-0.01, 0.01)
-    pairs = (ops.pad(words, [(0, 0), (1, 0)])[:, :-1] * WORDS + words) % PAIRS  # that a word ends
-    h = layers.Embedding(WORDS, 16, small)(words) + layers.Embedding(PAIRS, 16, small)(pairs)
-    h = layers.SpatialDropout1D(0.3)(h * present(words))
+    small = keras.initializers.RandomUniform(-0.01, 0.01)
+    pairs = (ops.pad(ids, [(0, 0), (1, 0)])[:, :-1] * WORDS + ids) % PAIRS  # that a word ends
+    h = layers.Embedding(WORDS, 16, small)(ids) + layers.Embedding(PAIRS, 16, small)(pairs)
+    h = layers.SpatialDropout1D(0.3)(h * present(ids))
     h = layers.Concatenate()([layers.Conv1D(32, 5, padding="same", activation="relu")(h), h])
     if kind == "the same with a Dense head":
         return keras.Model(ids, layers.Dense(2, "log_softmax")(layers.GlobalMaxPooling1D()(h)))
-    head = cen.layers.ContextualPooling(2, "log_softmax", vocabulary_size=WORDS, place_bias=True)
-    return keras.Model(ids, head(words, context=h))
+    options = {"place_bias": True, "kernel_regularizer": keras.regularizers.L2(0.002)}
+    head = cen.layers.ContextualPooling(2, "log_softmax", vocabulary_size=WORDS, **options)
+    return keras.Model(ids, head(ids, context=h))
 
 
 def request_model(kind, size):
@@ -86,7 +87,16 @@ def request_model(kind, size):
 def reviews(length=400):
     if common.QUICK:
         return experiment.synthetic((20,), 20, 2, tokens=100)
-    return experiment.split(*cen.datasets.load_imdb(max_length=length))
+    train, test = cen.datasets.load_imdb(max_length=length)
+    if not experiment.TUNE:
+        return train, test
+    # The test reviews are of other films, so validate on other films too. Files are numbered film
+    # by film, and the loader shuffles their sorted names.
+    names = sorted(f"{label}/{number}_" for label in ("neg", "pos") for number in range(12_500))
+    is_held = np.array(
+        [int(n[4:-1]) >= 10_000 for n in np.random.default_rng(0).permutation(names)]
+    )
+    return train[~is_held], train[is_held]
 
 
 @functools.cache
@@ -102,11 +112,15 @@ def requests():
     return tables, [_texts.numbered(one, vocabulary, 48) for one in words], vocabulary
 
 
-def trained_on_reviews(kind, seed, length=400):
+def trained_on_reviews(kind, seed):
     keras.utils.set_random_seed(seed)
-    model, data = review_model(kind), reviews(length)[0]
-    fit = functools.partial(experiment.train, model, data.context, data.targets, **paper.OPTIONS)
-    return experiment.once(f"imdb-{length}-{kind}-{seed}", model, fit)
+    model, data = review_model(kind), reviews()[0]
+    learner, options = model, paper.OPTIONS
+    if kind == "pooling":
+        stack = [keras.Input((None,), dtype="int32"), cen.layers.RemovalConsistency(model, 1)]
+        learner, options = keras.Sequential(stack), options | {"rate": 0.012}
+    fit = functools.partial(experiment.train, learner, data.context, data.targets, **options)
+    return experiment.once(f"imdb-{kind}-{seed}", model, fit)
 
 
 def trained_on_requests(kind, seed):
@@ -126,27 +140,23 @@ def score(model, ids, labels):
     return result
 
 
-def imdb(length=400, kinds=("network", "pooling, defaults", "pooling")):
+def imdb():
     def run(kind, seed):
-        test = reviews(length)[1]
-        return score(trained_on_reviews(kind, seed, length), test.context, test.targets)
+        test = reviews()[1]
+        return score(trained_on_reviews(kind, seed), test.context, test.targets)
 
-    results = experiment.results(f"text-imdb-{length}")
+    results = experiment.results("text-imdb")
     runs = {
         kind: [results.get(f"{kind}-{s}", run, kind, s) for s in experiment.seeds(3)]
-        for kind in kinds
+        for kind in ("network", "pooling, defaults", "pooling")
     }
-    means = experiment.print_runs(f"IMDB, last {length} words", runs)
+    means = experiment.print_runs("IMDB", runs)
     error, correlation = means["pooling"].values()
     gap = error - means["network"]["error"]
     common.print_target(f"within 0.2 points of the plain network: {gap:+.2f}", gap <= 0.2)
     for limit in (10, 9):
         common.print_target(f"under {limit}% error: {error:.2f}", error < limit)
     common.print_target(f"removal correlation of 0.90: {correlation:.3f}", correlation >= 0.9)
-
-
-def long():
-    imdb(800, ("network", "pooling"))
 
 
 def tfidf():
@@ -196,7 +206,7 @@ def step():
 
 
 def main():
-    for part in common.chosen([imdb] if common.QUICK else [imdb, long, banking, step]):
+    for part in common.chosen([imdb] if common.QUICK else [imdb, banking, step]):
         part()
 
 

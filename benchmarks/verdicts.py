@@ -36,11 +36,13 @@ def regimes(seed, leak, **options):
 
 
 def stamped(seed, share):
-    """The label is written into a corner of some images. The attributes are the central 20 x 20."""
+    """Some images carry their label's pattern in a corner, outside the attributes' crop."""
     rng = np.random.default_rng(seed)
     data = digits()[0][rng.permutation(60_000)[:9000]]
     images, rows = data.context.copy(), np.flatnonzero(rng.random(9000) < share)
-    images[rows, data.targets[rows] // 4, data.targets[rows] % 4] = 1
+    images[rows, :4, :4] = np.random.default_rng(0).integers(2, size=(10, 4, 4, 1))[
+        data.targets[rows]
+    ]
     data = dataclasses.replace(
         data, context=images, attributes=images[:, 4:24, 4:24].reshape(9000, -1) - 0.25
     )

@@ -7,7 +7,17 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import BACKEND, normal, numpy, patch_model, scramble, sentences, word_model, wrap
+from helpers import (
+    BACKEND,
+    normal,
+    numpy,
+    patch_model,
+    scramble,
+    sentences,
+    training_penalty,
+    word_model,
+    wrap,
+)
 from keras import layers
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
@@ -236,6 +246,16 @@ def test_displays_give_the_offset_a_line_and_its_share():
         ["(bias)", "+1"],
     ]
     assert [bar.get_width() for bar in cen.analysis.plot_contributions(row).patches] == [2, -7, 1]
+
+
+def test_the_removal_penalty_is_zero_only_if_no_word_reads_its_neighbours():
+    penalties = [
+        training_penalty(
+            cen.layers.RemovalConsistency(word_model(width=width), rate=0.4), sentences(40)
+        )
+        for width in (1, 3)
+    ]
+    assert penalties[0] < 1e-9 < 1e-3 < penalties[1]
 
 
 def test_removal_training_makes_the_evidence_truer(tmp_path):

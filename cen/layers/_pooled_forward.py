@@ -29,7 +29,7 @@ class PooledForward(Forward):
         return tuple(range(1, len(self.codes.shape) - 1))
 
     @cached_property
-    def _factor(self) -> Tensor:
+    def factor(self) -> Tensor:
         """(rows, 1)"""
         places = zero_padding(ops.ones_like(self.codes[..., :1]), self.mask)
         return ops.power(ops.maximum(ops.sum(places, axis=self._place_axes), 1.0), -self.power)
@@ -39,7 +39,7 @@ class PooledForward(Forward):
         return products.project(self.attributes, self.atoms)
 
     @cached_property
-    def _place_scores(self) -> Tensor:
+    def place_scores(self) -> Tensor:
         scores = ops.sum(self.codes[..., None] * (self._atom_scores() + self.atom_bias), axis=-2)
         if self.place_kernel is not None:
             scores = scores + ops.matmul(self.context, self.place_kernel)
@@ -47,11 +47,11 @@ class PooledForward(Forward):
 
     def evidence(self) -> Tensor:
         """(rows, places, outputs)"""
-        return self._place_scores * ops.expand_dims(self._factor, self._place_axes)
+        return self.place_scores * ops.expand_dims(self.factor, self._place_axes)
 
     @cached_property
     def scores(self) -> Tensor:
-        return ops.sum(self._place_scores, axis=self._place_axes) * self._factor + self.bias()
+        return ops.sum(self.place_scores, axis=self._place_axes) * self.factor + self.bias()
 
     def bias(self) -> Tensor:
         return self.row_bias if self.offset is None else self.row_bias + self.offset
@@ -59,7 +59,7 @@ class PooledForward(Forward):
     def row_fields(self) -> dict[str, Tensor]:
         fields = super().row_fields()
         fields["is_place"] = fields.pop("mask")
-        fields["row_bias"] = ops.zeros_like(self._factor) + self.row_bias
+        fields["row_bias"] = ops.zeros_like(self.factor) + self.row_bias
         if self.place_kernel is not None:
             fields["place_bias"] = ops.matmul(self.context, self.place_kernel)
         return fields

@@ -1,4 +1,4 @@
-"""Trains a pooled image model so that its evidence predicts what removal does."""
+"""Trains a pooled model so that its evidence predicts what removal does."""
 
 from typing import Any
 
@@ -9,23 +9,24 @@ from cen import _checks
 from cen._config import own_config
 from cen._types import Tensor
 from cen.layers._forward import recording
+from cen.layers._masking import zero_padding
 from cen.layers._pooled_forward import PooledForward
 
 
 @keras.saving.register_keras_serializable(package="cen")
 class RemovalConsistency(keras.layers.Layer):
-    """Wraps a model from images to `ContextualPooling`, and adds a penalty in training.
+    """Wraps a model from images or token ids to `ContextualPooling`, and adds a training penalty.
 
-    A quarter of each batch runs a second time, with random regions set to the batch's mean image.
-    The penalty is the squared gap between the score that is lost and those regions' evidence. Only
-    training needs the wrapper: predict, explain and save with the model inside it.
+    A quarter of each batch runs a second time, with random words deleted or random regions set to
+    the batch's mean image. The penalty is the squared gap between the score that is lost and those
+    parts' evidence. Only training needs the wrapper: predict and explain with the model inside it.
 
     Args:
-        model: A Keras model of one input, (rows, height, width, channels).
+        model: A Keras model of one input, (rows, height, width, channels) or (rows, steps) ids.
         factor: The penalty's strength. More gives truer evidence, and at some point more errors.
         grid: The image is cut into this many regions a side. It must divide the sides of both the
             image and the grid of places.
-        rate: The chance that a region is removed.
+        rate: The chance that a word or region is removed.
 
     Example:
         `keras.Sequential([keras.Input((32, 32, 3)), RemovalConsistency(model)])`
@@ -47,28 +48,40 @@ class RemovalConsistency(keras.layers.Layer):
         self.seed_generator = keras.random.SeedGenerator()
         self.built = True
 
-    def call(self, images: Tensor, training: bool = False) -> Tensor:
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if not training:
-            return self.model(images, training=False)
-        rows = ops.shape(images)[0]
+            return self.model(inputs, training=False)
+        rows = ops.shape(inputs)[0]
         count = (rows + 3) // 4
-        draws = keras.random.uniform((count, self.grid, self.grid, 1), seed=self.seed_generator)
-        removed = draws < self.rate
-        damaged = ops.where(
-            self._enlarge(removed, images), ops.mean(images, axis=0), images[:count]
-        )
+        removed, damaged = self._damage(inputs[:count], inputs)
         with recording() as calls:
-            output = self.model(ops.concatenate([images, damaged]), training=True)
+            output = self.model(ops.concatenate([inputs, damaged]), training=True)
         forward = calls[0][1] if len(calls) == 1 else None
         if not isinstance(forward, PooledForward):
             raise ValueError("`model` must call one contextual layer, a ContextualPooling.")
         evidence = forward.evidence()[:count]
-        claimed = ops.sum(ops.where(self._enlarge(removed, evidence), evidence, 0.0), axis=(1, 2))
-        gap = forward.scores[:count] - forward.scores[rows:] - claimed
+        places = tuple(range(1, len(evidence.shape) - 1))
+        removed = self._enlarge(removed, evidence) if len(places) == 2 else removed[..., None]
+        # With this row's own divisor, since fewer words raise all the others' evidence alike.
+        after = ops.sum(forward.place_scores[rows:], axis=places) * forward.factor[:count]
+        gap = ops.sum(ops.where(removed, 0.0, evidence), axis=places) - after
         if forward.family.is_relative:
             gap = gap - ops.mean(gap, axis=-1, keepdims=True)
         self.add_loss(ops.cast(self.factor * ops.mean(ops.square(gap)), keras.config.floatx()))
         return output[:rows]
+
+    def _damage(self, chosen: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
+        """Which words or regions go, and what is left."""
+        if len(chosen.shape) == 2:
+            removed = keras.random.uniform(ops.shape(chosen), seed=self.seed_generator) < self.rate
+            steps = ops.shape(chosen)[1]
+            order = ops.argsort(
+                ops.arange(steps, dtype="int32") + steps * ops.cast(removed, "int32"), axis=1
+            )
+            return removed, ops.take_along_axis(zero_padding(chosen, ~removed), order, axis=1)
+        shape = (ops.shape(chosen)[0], self.grid, self.grid, 1)
+        removed = keras.random.uniform(shape, seed=self.seed_generator) < self.rate
+        return removed, ops.where(self._enlarge(removed, chosen), ops.mean(batch, axis=0), chosen)
 
     def _enlarge(self, regions: Tensor, like: Tensor) -> Tensor:
         sides = like.shape[1:-1]
@@ -80,8 +93,8 @@ class RemovalConsistency(keras.layers.Layer):
         taller = ops.repeat(regions, sides[0] // self.grid, axis=1)
         return ops.repeat(taller, sides[1] // self.grid, axis=2)
 
-    def compute_output_spec(self, images: Any, training: bool = False) -> Any:
-        return self.model.compute_output_spec(images)
+    def compute_output_spec(self, inputs: Any, training: bool = False) -> Any:
+        return self.model.compute_output_spec(inputs)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), **own_config(self)}

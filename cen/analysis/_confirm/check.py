@@ -12,7 +12,7 @@ from cen.analysis._confirm.linear_rows import LinearRows
 
 _GROUPS = ("low", "middle", "high")
 _TOO_FEW = "too few rows for each outcome"
-_MIN_ROWS, _DETERMINED = 10, 0.95
+_MIN_ROWS, _MAX_COLUMNS, _DETERMINED = 10, 1024, 0.95
 
 
 class WeightCheck:
@@ -42,7 +42,7 @@ class WeightCheck:
         others = others[np.argsort(-related, kind="stable")[: max(room, len(own) // 20)]]
         varying = rows.weights - rows.weights.mean(axis=0)
         features = [
-            _leading(np.hstack([rows.bias, varying.reshape(len(own), -1)]), min(room, 8)),
+            _leading(np.hstack([rows.bias, varying.reshape(len(own), -1)[:, :100]]), min(room, 8)),
             _leading(context, min(room // 2, 16)),
         ]
         self.controls = np.hstack([np.ones((len(own), 1)), centred[:, others], *features])
@@ -120,6 +120,7 @@ def _leading(values: Array, count: int, centre: bool = True) -> Array:
     """Up to `count` principal components of the standardised columns."""
     if not values.size or not count:
         return values[:, :0]
+    values = values[:, :_MAX_COLUMNS]
     sizes = np.abs(values).max(axis=0)
     values = values - values.mean(axis=0) if centre else values
     norms = np.linalg.norm(values, axis=0)

@@ -12,6 +12,7 @@ from cen._types import Array
 from cen.analysis._diagnosis import UNEXAMINED, Finding
 from cen.analysis._posthoc import cuts
 from cen.analysis._posthoc.removal import Removal, RowRemoval, correlation
+from cen.explanations._parts import Parts
 from cen.explanations._pooled_parts import PooledParts
 
 _REMOVAL = "Does taking a part out cost what the explanation says?"
@@ -72,31 +73,19 @@ def _shortcut(removal: Removal, rng: np.random.Generator) -> list[Finding]:
     """Gives each row one part of another row's context, and sees if the prediction follows it."""
     arrays = removal.take(rng.permutation(removal.count)[:_SWAPPED_ROWS])
     whole, pulls, unread = removal.subject.explain(arrays), {}, []
-    family, own = whole.family, whole.predict()
-    donor, stranger = np.roll(own, 1, axis=0), np.roll(own, 2, axis=0)
-    full = family.error(own, donor).mean() - family.error(own, own).mean()
     for position, array in enumerate(arrays):
-        if np.array_equal(array, whole.attributes) or not full > 0:
+        if np.array_equal(array, whole.attributes):
             continue
         cut = removal.cut if position == removal.position else removal.cut_of(position, None)
         if not isinstance(cut, cuts.Segments) or len(cut.labels) > _MAX_PARTS:
             unread.append(cut.noun)
             continue
+        least = 0.005 if cut.place_axes else 0.1  # a column may rightly shift the base rate
         for part, label in enumerate(cut.labels):
             inside = np.broadcast_to(cut.segments == part, array.shape[1:])
-            swapped = np.where(inside, np.roll(array, 1, axis=0), array)
-            changed = removal.subject.explain(
-                [*arrays[:position], swapped, *arrays[position + 1 :]]
-            )
-            if np.allclose(changed.attributes, whole.attributes):
-                predicted = changed.predict()
-                moves = [
-                    family.error(own, to) - family.error(predicted, to) for to in (donor, stranger)
-                ]
-                pull = (moves[0] - moves[1]) / full
-                least = 0.015 if cut.place_axes else 0.1  # a column may rightly shift the base rate
-                is_clear = pull.mean() > max(least, 3.5 * pull.std() / len(pull) ** 0.5)
-                if is_clear and not _is_known(array[:, inside], whole.attributes):
+            if not _is_known(array[:, inside], whole.attributes):
+                pull = _pull(removal.subject, arrays, whole, position, inside)
+                if pull.mean() > max(least, 3.5 * pull.std() / len(pull) ** 0.5):
                     pulls[label] = float(pull.mean())
     if pulls:
         names = sorted(pulls, key=lambda name: -pulls[name])
@@ -119,6 +108,34 @@ def _shortcut(removal: Removal, rng: np.random.Generator) -> list[Finding]:
     return [
         Finding(_SHORTCUT, "ok", answer, "A shortcut that is spread out passes this check.", {})
     ]
+
+
+def _pull(
+    subject: Subject, arrays: list[Array], whole: Parts, position: int, inside: Array
+) -> Array:
+    """(rows,): how much of the way to a donor's prediction the donor's part takes a row's.
+
+    It is measured against the way to an unrelated row's, since any change lowers confidence.
+    """
+    family, own, array, total = (
+        whole.family,
+        whole.predict(),
+        arrays[position],
+        np.zeros(len(whole)),
+    )
+    full = family.error(own, np.roll(own, 1, axis=0)).mean() - family.error(own, own).mean()
+    for shift in (1, 3, 5):
+        swapped = np.where(inside, np.roll(array, shift, axis=0), array)
+        changed = subject.explain([*arrays[:position], swapped, *arrays[position + 1 :]])
+        if not (full > 0 and np.allclose(changed.attributes, whole.attributes)):
+            break
+        predicted = changed.predict()
+        for sign, other in (
+            (1, np.roll(own, shift, axis=0)),
+            (-1, np.roll(own, shift + 1, axis=0)),
+        ):
+            total += sign * (family.error(own, other) - family.error(predicted, other)) / (3 * full)
+    return total
 
 
 def _is_known(part: Array, attributes: Array) -> bool:
