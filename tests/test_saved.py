@@ -27,7 +27,16 @@ def files(pattern):
 
 
 def check(explanation, expected):
-    for name in ("weights", "bias", "contributions", "attention", "weights_std", "transitions"):
+    for name in (
+        "weights",
+        "bias",
+        "contributions",
+        "attention",
+        "weights_std",
+        "transitions",
+        "evidence",
+        "offset",
+    ):
         assert (getattr(explanation, name) is not None) == (name in expected)
         if name in expected:
             np.testing.assert_allclose(getattr(explanation, name), expected[name], atol=2e-5)
@@ -80,6 +89,7 @@ RESULTS = {
         cen.analysis.Diagnosis,
         lambda one: {"figures": one.to_frame()["value"], "verdict": one.verdict},
     ),
+    "faithfulness": (cen.analysis.Faithfulness, lambda one: vars(one) | {"summary": one.summary()}),
     "stability": (cen.analysis.Stability, vars),
     "lime": (
         cen.analysis.LimeComparison,

@@ -1,6 +1,7 @@
 """The result of `diagnose`. Pickles name this module, so its classes stay here."""
 
 import dataclasses
+import re
 import textwrap
 from html import escape
 
@@ -81,9 +82,13 @@ class Diagnosis:
             f'<div style="border-left:5px solid {colours[one.status]};padding-left:1em;margin:1em'
             f' 0"><p><b>{escape(one.question)}</b>'
             f" [{one.status}]</p><p>{escape(one.answer)}</p><p><i>Next:</i>"
-            f" {escape(one.advice)}</p></div>"
+            f" {_with_code(one.advice)}</p></div>"
             for one in self._findings
         )
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{self.verdict}</b></p>{blocks}</div>'
         )
+
+
+def _with_code(advice: str) -> str:
+    return re.sub("`(.+?)`", r"<code>\1</code>", escape(advice))

@@ -41,6 +41,8 @@ def check_context(
         )
     if data.is_clear(data.error(plain) - data.error(own)):
         advice = "See how weights change with `plot_weight_against` or `plot_weight_distribution`."
+        if isinstance(data.parts, PooledParts):
+            advice = "Read the evidence with `highlight`, `plot_neighbourhoods` or `plot_overlay`."
         return Finding(question, "ok", f"Yes. {answer}", advice, figures)
     advice = (
         "Differences between rows' weights may be noise. Prefer the global model,"

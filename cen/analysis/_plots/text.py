@@ -56,7 +56,7 @@ def highlight(
     spans = (
         _span(word, size / largest, f"{size:+.3g}") for word, size in zip(words, sizes, strict=True)
     )
-    key = f"{_span('for', 1, '')} {_span('against', -1, '')} {escape(view.output)}"
+    key = f"{_span(f'for {view.output}', 1, '')} {_span('against', -1, '')}"
     notes = [view.headline, parts.caveat, None if parts.offset is None else describe_shares(parts)]
     return Html(
         '<div class="tex2jax_ignore mathjax_ignore" style="color:#111;background:#fff;padding:8px">'
