@@ -25,7 +25,7 @@ def measure(model, inputs, rows, **options):
 
 
 def imdb():
-    return measure(text.trained_on_reviews("pooling", 0), text.reviews()[1].context, 50)
+    return measure(text.trained_on_reviews(text.CONSISTENT, 0), text.reviews()[1].context, 50)
 
 
 def banking():

@@ -24,6 +24,8 @@ import cen
 from cen.datasets import _texts
 
 WORDS, PAIRS = paper.WORDS, paper.PAIRS
+CONSISTENT = "pooling, trained for removal"
+RATES = {"pooling": 0.009, CONSISTENT: 0.012}
 
 
 class DropWords(layers.Layer):
@@ -55,16 +57,18 @@ def review_model(kind):
         )
         head = cen.layers.ContextualPooling(2, "log_softmax", vocabulary_size=WORDS)
         return keras.Model(ids, head(ids, context=h))
+    words = DropWords()(ids) if kind == "pooling" else ids
     small = keras.initializers.RandomUniform(-0.01, 0.01)
-    pairs = (ops.pad(ids, [(0, 0), (1, 0)])[:, :-1] * WORDS + ids) % PAIRS  # that a word ends
-    h = layers.Embedding(WORDS, 16, small)(ids) + layers.Embedding(PAIRS, 16, small)(pairs)
-    h = layers.SpatialDropout1D(0.3)(h * present(ids))
+    pairs = (ops.pad(words, [(0, 0), (1, 0)])[:, :-1] * WORDS + words) % PAIRS  # that a word ends
+    h = layers.Embedding(WORDS, 16, small)(words) + layers.Embedding(PAIRS, 16, small)(pairs)
+    h = layers.SpatialDropout1D(0.3)(h * present(words))
     h = layers.Concatenate()([layers.Conv1D(32, 5, padding="same", activation="relu")(h), h])
     if kind == "the same with a Dense head":
         return keras.Model(ids, layers.Dense(2, "log_softmax")(layers.GlobalMaxPooling1D()(h)))
-    options = {"place_bias": True, "kernel_regularizer": keras.regularizers.L2(0.002)}
+    penalty = keras.regularizers.L2(4e-4 if kind == "pooling" else 0.002)
+    options = {"place_bias": True, "kernel_regularizer": penalty}
     head = cen.layers.ContextualPooling(2, "log_softmax", vocabulary_size=WORDS, **options)
-    return keras.Model(ids, head(ids, context=h))
+    return keras.Model(ids, head(words, context=h))
 
 
 def request_model(kind, size):
@@ -115,10 +119,10 @@ def requests():
 def trained_on_reviews(kind, seed):
     keras.utils.set_random_seed(seed)
     model, data = review_model(kind), reviews()[0]
-    learner, options = model, paper.OPTIONS
-    if kind == "pooling":
+    learner, options = model, paper.OPTIONS | {"rate": RATES.get(kind, paper.OPTIONS["rate"])}
+    if kind == CONSISTENT:
         stack = [keras.Input((None,), dtype="int32"), cen.layers.RemovalConsistency(model, 1)]
-        learner, options = keras.Sequential(stack), options | {"rate": 0.012}
+        learner = keras.Sequential(stack)
     fit = functools.partial(experiment.train, learner, data.context, data.targets, **options)
     return experiment.once(f"imdb-{kind}-{seed}", model, fit)
 
@@ -148,15 +152,16 @@ def imdb():
     results = experiment.results("text-imdb")
     runs = {
         kind: [results.get(f"{kind}-{s}", run, kind, s) for s in experiment.seeds(3)]
-        for kind in ("network", "pooling, defaults", "pooling")
+        for kind in ("network", "pooling, defaults", "pooling", CONSISTENT)
     }
     means = experiment.print_runs("IMDB", runs)
-    error, correlation = means["pooling"].values()
-    gap = error - means["network"]["error"]
-    common.print_target(f"within 0.2 points of the plain network: {gap:+.2f}", gap <= 0.2)
-    for limit in (10, 9):
-        common.print_target(f"under {limit}% error: {error:.2f}", error < limit)
-    common.print_target(f"removal correlation of 0.90: {correlation:.3f}", correlation >= 0.9)
+    for kind in ("pooling", CONSISTENT):
+        error, correlation = means[kind].values()
+        gap = error - means["network"]["error"]
+        common.print_target(f"{kind}: within 0.2 points of the network: {gap:+.2f}", gap <= 0.2)
+        for limit in (10, 9):
+            common.print_target(f"{kind}: under {limit}% error: {error:.2f}", error < limit)
+        common.print_target(f"{kind}: correlation of 0.90: {correlation:.3f}", correlation >= 0.9)
 
 
 def tfidf():
@@ -192,8 +197,9 @@ def banking():
 
 
 def step():
+    """The head alone differs: neither model drops words or trains for removal here."""
     data = reviews()[0][:128]
-    kinds = ("pooling", "the same with a Dense head")
+    kinds = (CONSISTENT, "the same with a Dense head")
     ours, plain = alternate(
         *(trainer(review_model(k), data.context, data.targets) for k in kinds), rounds=300
     )

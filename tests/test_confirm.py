@@ -107,6 +107,13 @@ def test_what_cannot_be_confirmed_says_why():
     assert "each outcome" in separated["note"].iloc[0]
 
 
+def test_a_flag_whose_rows_all_have_one_outcome_gets_no_interval():
+    x = np.c_[np.arange(600) < 30, normal(600)]
+    y = (np.random.default_rng(0).random(600) < 0.5) | (x[:, 0] > 0)
+    table = confirm_weights(fixed_dense([[3], [0.1]], [0], "sigmoid"), x, y).droplevel("group")
+    assert table["weight"].isna().to_dict() == {"attribute 0": True, "attribute 1": False}
+
+
 def test_classes_are_confirmed_as_centred_weights():
     x, truth = normal(4000, 2), np.array([[1, 0, -1], [0.5, -1, 0.5]])
     y = (x @ truth + np.random.default_rng(0).gumbel(size=(4000, 3))).argmax(axis=1)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
 from cen._types import Array
@@ -20,12 +19,23 @@ class WeightCheck:
 
     def __init__(self, rows: LinearRows, column: int, context: Array | None) -> None:
         self.rows, self.own, self.weights = rows, rows.values[:, column], rows.weights[:, column]
+        values, counts = np.unique(self.own, return_counts=True)
+        self._differs = self.own != values[counts.argmax()]
         self.problem = self._prepare(column, context)
+
+    def _has_enough(self, chosen: Array) -> bool:
+        """If these rows nearly all share one outcome, the sandwich error is far too small."""
+        family, targets = self.rows.outcomes.family, self.rows.outcomes.targets[chosen]
+        if len(targets) < _MIN_ROWS or not family.has_classes:
+            return len(targets) >= _MIN_ROWS
+        return bool(len(targets) - family.as_table(targets).sum(axis=0).max() >= _MIN_ROWS / 2)
 
     def _prepare(self, column: int, context: Array | None) -> str:
         rows, own, outcomes = self.rows, self.own, self.rows.outcomes
-        if len(own) - np.unique(own, return_counts=True)[1].max() < _MIN_ROWS:
+        if self._differs.sum() < _MIN_ROWS:
             return "too few rows differ in this attribute"
+        if not self._has_enough(self._differs):
+            return _TOO_FEW
         if context is None or _explained(own, _leading(context, len(own) // 5)) > _DETERMINED:
             return "the context determines this attribute, so it has no weight to confirm"
         information = float(len(own))
@@ -97,9 +107,8 @@ class WeightCheck:
         means = weights @ members / members.sum(axis=0)
         inside = np.where(np.abs(rest := weights - members @ means) > 1e-9, rest, 0)
         found = self._correct(np.c_[members, inside], position)
-        usual = pd.Series(self.own).mode().iloc[0]
         for i, group in enumerate(present):
-            if found is None or members[self.own != usual, i].sum() < _MIN_ROWS:
+            if found is None or not self._has_enough(self._differs & (third == group)):
                 yield _GROUPS[group], (means[i], np.nan, np.nan, "too few rows in this group")
             else:
                 yield _GROUPS[group], (means[i], found[0][i], found[1][i], "")
