@@ -203,8 +203,8 @@ def test_average_pooling_and_dense_convert_exactly():
     )
     old = scramble(keras.Model(features, dense(layers.GlobalAveragePooling2D()(features))))
     new = keras.Model(features, head(features))
-    head.kernel.assign(dense.kernel)
-    head.row_bias.assign(dense.bias)
+    head.kernel.assign(dense.kernel.numpy())
+    head.row_bias.assign(dense.bias.numpy())
     assert_allclose(*(one.predict_on_batch(normal(6, 3, 3, 5)) for one in (old, new)), atol=1e-6)
 
 

@@ -8,7 +8,7 @@ from keras import ops
 
 from cen import _backend
 from cen._linear import products
-from cen._types import Array, Tensor
+from cen._types import Tensor
 from cen.layers._forward import Forward, top_entries
 from cen.layers._masking import zero_padding
 
@@ -83,7 +83,7 @@ class WordForward(PooledForward):
     """The attributes are (rows, steps, 1) ids, whose atoms are looked up."""
 
     kernel: Tensor
-    gains: Array
+    gains: Tensor
     shares: Tensor = None
 
     def with_word_shares(self, shares: Tensor) -> Forward:

@@ -166,7 +166,7 @@ class ContextualPooling(ContextualLayer):
         }
         if self.vocabulary_size is None:
             return PooledForward(**fields)
-        return WordForward(kernel=self.kernel, gains=self._gains(), **fields)
+        return WordForward(kernel=self.kernel, gains=ops.convert_to_tensor(self._gains()), **fields)
 
     def _gains(self) -> Array:
         """(atoms, 1): a word's atoms are its row of the kernel times these. Saved files need them.
