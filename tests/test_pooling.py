@@ -139,7 +139,8 @@ def test_an_unknown_id_is_never_a_number(bad, jit_compile):
 def test_size_follows_the_text_and_not_the_vocabulary():
     model, ids = word_model(20_000, 100), sentences(4)
     assert model.layers[-1].count_params() < 10_000_000
-    assert cen.explain(model, ids).evidence.shape == (4, 7, 100)
+    scores = cen.explain(model, ids).scores
+    assert_allclose(special.softmax(scores, axis=1), model.predict_on_batch(ids), atol=1e-4)
     tracemalloc.start()
     cen.explain(model, ids).top_attributes()
     peak = tracemalloc.get_traced_memory()[1]

@@ -12,6 +12,7 @@ from cen._types import Tensor
 from cen.layers._forward import Forward, top_entries
 from cen.layers._masking import zero_padding
 
+_FEW_OUTPUTS = 8
 _BAD_IDS = (
     "Token ids must be whole numbers from 0 to vocabulary_size - 1. Raise `vocabulary_size`, or map"
     " unknown words to one id."
@@ -34,13 +35,15 @@ class PooledForward(Forward):
         places = zero_padding(ops.ones_like(self.codes[..., :1]), self.mask)
         return ops.power(ops.maximum(ops.sum(places, axis=self._place_axes), 1.0), -self.power)
 
-    def _atom_scores(self) -> Tensor:
-        """(rows, places, atoms, outputs)"""
-        return products.project(self.attributes, self.atoms)
+    def _own_scores(self) -> Tensor:
+        """(rows, places, outputs): weight times value."""
+        return ops.sum(
+            self.codes[..., None] * products.project(self.attributes, self.atoms), axis=-2
+        )
 
     @cached_property
     def place_scores(self) -> Tensor:
-        scores = ops.sum(self.codes[..., None] * (self._atom_scores() + self.atom_bias), axis=-2)
+        scores = self._own_scores() + ops.matmul(self.codes, self.atom_bias)
         if self.place_kernel is not None:
             scores = scores + ops.matmul(self.context, self.place_kernel)
         return zero_padding(scores, self.mask)
@@ -104,13 +107,23 @@ class WordForward(PooledForward):
     def evidence(self) -> Tensor:
         return super().evidence() + self._checked_ids[1][..., None]
 
-    def _atom_scores(self) -> Tensor:
+    def _own_scores(self) -> Tensor:
+        return self._look_up(self.codes)
+
+    def _look_up(self, codes: Tensor) -> Tensor:
+        count, outputs = self.atom_bias.shape
         found = ops.take(self.kernel, self._checked_ids[0], axis=0)
         found = found if self.shares is None else found * self.shares[..., None]
-        return ops.reshape(found, (*ops.shape(found)[:2], *self.atom_bias.shape)) * self.gains
+        if outputs > _FEW_OUTPUTS:
+            found = ops.reshape(found, (*ops.shape(found)[:2], count, outputs))
+            return ops.sum(codes[..., None] * self.gains * found, axis=-2)
+        # Products, because broadcasting and summing along such short axes is slow.
+        repeat = ops.repeat(ops.eye(count, dtype=codes.dtype) * self.gains, outputs, axis=1)
+        total = ops.tile(ops.eye(outputs, dtype=codes.dtype), (count, 1))
+        return ops.matmul(ops.matmul(codes, repeat) * found, total)
 
     def weights(self, codes: Tensor) -> Tensor:
-        return ops.sum(codes[..., None] * self._atom_scores(), axis=-2, keepdims=True)
+        return ops.expand_dims(self._look_up(codes), -2)
 
     def squared_norms(self, codes: Tensor) -> Tensor:
         return ops.sum(ops.square(self.weights(codes)), axis=(-2, -1))
