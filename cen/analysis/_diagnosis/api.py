@@ -46,8 +46,8 @@ def diagnose(
         attribute_names: As in `cen.explain`.
         seed: For the shuffles and the folds.
         verbose: Whether a long run shows progress.
-        attributes_from: As in `faithfulness`. Without it, a model of two inputs is not checked by
-            removal.
+        attributes_from: As in `faithfulness`. Without it, a model whose context is a separate
+            input is not checked by removal.
         groups: As in `confirm_weights`.
     """
     subject = read(model, inputs, layer, (attribute_names, None), verbose)
