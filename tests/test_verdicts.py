@@ -183,3 +183,11 @@ def test_an_offset_that_outweighs_the_evidence_gets_a_caution():
     inputs = [normal(100, 4, 2), 20 * normal(100, 1)]
     diagnosis = diagnose(model, inputs, model.predict_on_batch(inputs) + normal(100, 1, seed=1))
     assert status(diagnosis, "offset's share of the score") == "caution"
+
+
+def test_a_model_without_skill_still_gets_its_figures():
+    model = scramble(wrap(cen.layers.ContextualDense(1)))
+    diagnosis = diagnose(model, [normal(100, 4), normal(100, 3)], normal(100, seed=1))
+    assert "no skill on these rows. Not examined: Do the attributes matter?" in diagnosis.verdict
+    expected = {"R² with attributes shuffled", "gain over one global model", "atoms in use"}
+    assert expected <= set(diagnosis.to_frame().index)

@@ -8,7 +8,7 @@ import numpy as np
 
 from cen import _checks
 from cen._explain.subject import Subject, read
-from cen.analysis._diagnosis import Diagnosis, alignment
+from cen.analysis._diagnosis import UNEXAMINED, Diagnosis, Finding, alignment
 from cen.analysis._diagnosis.attributes import check_attributes, check_offset, check_skill
 from cen.analysis._diagnosis.context import check_context, check_dictionary
 from cen.analysis._diagnosis.leaks import check_leaks
@@ -78,20 +78,24 @@ def diagnose_subject(
         skill = dataclasses.replace(skill, answer=skill.answer + note)
     findings, is_spurious, is_pooled = [skill], False, isinstance(data.parts, PooledParts)
     leaks, suspects = check_leaks(data)
-    if skill.status == "problem":
-        return Diagnosis([skill, leaks], False, suspects)
+    has_skill = skill.status != "problem"
     if not is_pooled:  # there a place's bias is evidence too, so only removal can judge it
         attributes, is_spurious = check_attributes(
-            data, own, nothing, subject.takes_penalties, rng, verbose
+            data, own, nothing if has_skill else None, subject.takes_penalties, rng, verbose
         )
         findings.append(attributes)
     elif data.parts.offset is not None:
         findings.append(check_offset(data))
-    findings += (removal := check_removal(subject, attributes_from, rng))
+    if has_skill:
+        findings += (removal := check_removal(subject, attributes_from, rng))
+        is_spurious = is_spurious or removal[0].status == "problem"
     is_global = subject.has_shared_weights or (len(data.parts.atoms) == 1 and not is_pooled)
     findings.append(check_context(data, own, is_global, rng))
-    findings += (
-        [] if isinstance(data.parts, AveragedParts) else [check_weights(subject, data, verbose)]
-    )
+    if not has_skill:
+        question = "Do removal and these rows' outcomes bear the weights out?"
+        answer = "Without skill there is nothing to bear out."
+        findings.append(Finding(question, UNEXAMINED, answer, "Get a better model first.", {}))
+    elif not isinstance(data.parts, AveragedParts):
+        findings.append(check_weights(subject, data, verbose))
     findings += [] if subject.has_shared_weights else check_dictionary(data, own)
-    return Diagnosis([*findings, leaks], is_spurious or removal[0].status == "problem", suspects)
+    return Diagnosis([*findings, leaks], is_spurious, suspects)

@@ -5,7 +5,7 @@ from scipy import special
 
 from cen import _progress
 from cen._types import Array
-from cen.analysis._diagnosis import Finding, references
+from cen.analysis._diagnosis import UNEXAMINED, Finding, references
 from cen.analysis._diagnosis.observations import Observations
 from cen.explanations._display import describe_shares
 
@@ -36,7 +36,7 @@ def check_skill(data: Observations, own: Array, rng: np.random.Generator) -> tup
 def check_attributes(
     data: Observations,
     own: Array,
-    nothing: Array,
+    nothing: Array | None,
     takes_penalties: bool,
     rng: np.random.Generator,
     verbose: bool,
@@ -68,6 +68,8 @@ def check_attributes(
     ) -> tuple[Finding, bool]:
         return Finding(_MATTER, status, f"{lead} {answer}", advice, figures), spurious
 
+    if nothing is None:  # the model has no skill to take shares of
+        return finding(UNEXAMINED, "Unknown.", "Get a better model first.")
     skill = (nothing - loss).mean()
     retained = (nothing - blind).mean() / skill
     added = (min(blind.mean(), probed.mean()) - loss.mean()) / skill
