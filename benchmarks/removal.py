@@ -13,7 +13,7 @@ import images
 import keras
 import numpy as np
 import pandas as pd
-import tables
+import table_data
 import text
 
 import cen
@@ -38,8 +38,8 @@ def cifar():
 
 def adult():
     (X, y), (X_test, _) = (
-        tables.read_adult("adult.data.gz", 0),
-        tables.read_adult("adult.test.gz", 1),
+        table_data.read_adult("adult.data.gz", 0),
+        table_data.read_adult("adult.test.gz", 1),
     )
     return measure(
         cen.estimators.CENClassifier(random_state=0).fit(X, y), X_test, 50, num_samples=2000

@@ -1,184 +1,149 @@
-"""The estimators at their default settings, beside their peers.
+"""The estimators' accuracy and time on real tables, at default settings, beside their peers.
 
-    python benchmarks/tables.py [weights] [adult] [bike] [support2] [--tune]
+    python benchmarks/tables.py [peers] [ours] [monotone] [scale] [--tune]
 
-The peers need `pip install contextualized-ml interpret-core`. Run `weights` on an idle machine,
-because it compares times. `--tune` scores on held-out training rows, and skips the slow peers.
+It needs `pip install interpret-core`, a git checkout and an idle machine. `--tune` scores on
+held-out training rows.
 """
 
+import json
+import os
+import subprocess
 import sys
 import tempfile
 import time
-from contextlib import chdir
+import warnings
+from pathlib import Path
 
 import common
 import numpy as np
-import pandas as pd
-from sklearn import ensemble, linear_model, metrics, preprocessing
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
+import table_data
+from sklearn import ensemble, metrics
 
-import cen
-from cen.datasets._support2 import columns, read_table
 from cen.estimators import CENClassifier, CENRegressor
 
 TUNE = "--tune" in sys.argv
-ADULT = (
-    "age workclass fnlwgt education education-num marital-status occupation relationship race sex "
-    "capital-gain capital-loss hours-per-week native-country income"
-)
-CALENDAR = ["season", "yr", "mnth", "hr", "holiday", "weekday", "workingday"]
-WEATHER = ["weathersit", "temp", "hum", "windspeed"]
+TABLES = ("adult", "taiwan", "bike", "california")
+FIRST_RELEASE = "0e67c18"
+SIGNS = {"education-num": 1, "hours-per-week": 1, "age": 1}
+RESULTS = common.Results("tables-tuning" if TUNE else "tables")
 
 
-def split(X, y, test=None):
-    """Returns training and scored rows. With `--tune`, both come from the training rows."""
-    if test is None:
-        X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
-        test = X_test, y_test
-    if TUNE:
-        X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=1)
-        test = X_test, y_test
-    return X, y, *test
+def make(method, is_classifier, columns):
+    if method.endswith("EBM"):
+        from interpret import glassbox
 
-
-def timed(model, *arguments, **options):
-    start = time.perf_counter()
-    model.fit(*arguments, **options)
-    return time.perf_counter() - start
-
-
-def logistic():
-    numbers = make_pipeline(SimpleImputer(add_indicator=True), preprocessing.StandardScaler())
-    encode = make_column_transformer(
-        (numbers, make_column_selector(dtype_include="number")),
-        remainder=preprocessing.OneHotEncoder(handle_unknown="ignore"),
+        kinds = glassbox.ExplainableBoostingRegressor, glassbox.ExplainableBoostingClassifier
+        signs = [SIGNS.get(c, 0) for c in columns] if method == "monotone EBM" else None
+        return kinds[is_classifier](random_state=0, n_jobs=-1, monotone_constraints=signs)
+    if method == "boosting":
+        kinds = ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier
+        return kinds[is_classifier](random_state=0)
+    options = (
+        {"encoder": "additive", "signs": SIGNS} if method == "monotone" else {"encoder": method}
     )
-    return make_pipeline(encode, linear_model.LogisticRegression(max_iter=2000))
+    return (CENRegressor, CENClassifier)[is_classifier](random_state=0, **options)
 
 
-def two_seeds(make, X, y, X_test, score):
-    fits = [make(random_state=seed).fit(X, y) for seed in (0, 1)]
-    agreement = cen.analysis.stability([fit.explain(X_test) for fit in fits])
-    return {
-        "CEN": [score(fit) for fit in fits],
-        "context effect": [fit.context_effect_ for fit in fits],
-        "row-specific correlation": agreement.correlation,
-    }
+def measure(name, method):
+    X, X_test, y, y_test = table_data.real(name, TUNE)
+    is_classifier = y.dtype == bool
+    model, start = make(method, is_classifier, X.columns), time.perf_counter()
+    model.fit(X, y)
+    result = {"seconds": time.perf_counter() - start}
+    if method == "auto" and hasattr(model, "selection_"):
+        kept = model.selection_.query("is_kept").index
+        result["has network"] = bool(kept.str.startswith("network").any())
+    if is_classifier:
+        return result | {"score": metrics.roc_auc_score(y_test, model.predict_proba(X_test)[:, 1])}
+    return result | {"score": metrics.r2_score(y_test, model.predict(X_test))}
 
 
-def weights(**options):
-    data = cen.datasets.make_varying_coefficients(6000, seed=int(TUNE))
-    train, test = data[:4000], data[4000:]
-
-    def rmse(found):
-        return np.sqrt(np.mean((found - test.true_weights[..., 0]) ** 2))
-
-    model = CENRegressor(context=range(5), attributes=range(5, 15), random_state=0, **options)
-    result = {"CEN seconds": timed(model, np.hstack(train.inputs), train.targets)}
-    result["CEN"] = rmse(model.explain(np.hstack(test.inputs)).weights[..., 0])
-    if not TUNE:
-        from contextualized.easy import ContextualizedRegressor
-
-        tuned = {  # the best of seven settings on the tuning seed
-            "num_archetypes": 0,
-            "width": 64,
-            "learning_rate": 0.001,
-            "train_batch_size": 32,
-            "max_epochs": 100,
-            "es_patience": 10,
-        }
-        for name, settings in {"default": {}, "tuned": tuned}.items():
-            with tempfile.TemporaryDirectory() as folder, chdir(folder):  # it writes logs
-                peer = ContextualizedRegressor(**settings)
-                arrays = train.context, train.attributes, train.targets[:, None]
-                result[f"contextualized-ml {name}, seconds"] = timed(peer, *arrays, **settings)
-                result[f"contextualized-ml {name}"] = rmse(
-                    peer.predict_params(test.context)[0][:, 0]
-                )
-    return result
+def in_new_process(*arguments, **environment):
+    command = [sys.executable, __file__, "--child", *arguments, *["--tune"] * TUNE]
+    printed = subprocess.check_output(command, env=os.environ | environment, text=True)
+    return json.loads(printed.splitlines()[-1])
 
 
-def read_adult(name, skip):
-    path = common.data_file("adult", name)
-    table = pd.read_csv(
-        path, names=ADULT.split(), skiprows=skip, skipinitialspace=True, na_values="?"
-    )
-    labels = table.pop("income").str.startswith(">")
-    return table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category")), labels
+def first_release(name):
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(__file__).parent.parent
+        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "cen"], cwd=root)
+        subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+        return in_new_process(name, "auto", PYTHONPATH=folder)
 
 
-def adult(**options):
-    X, y, X_test, y_test = split(*read_adult("adult.data.gz", 0), read_adult("adult.test.gz", 1))
-    models = {
-        "CEN": CENClassifier(random_state=0, **options),
-        "logistic regression": logistic(),
-        "gradient boosting": ensemble.HistGradientBoostingClassifier(random_state=0),
-    }
-    if not TUNE:
-        from interpret.glassbox import ExplainableBoostingClassifier
-
-        models["EBM"] = ExplainableBoostingClassifier(random_state=0)
-    result = {
-        name: metrics.roc_auc_score(y_test, model.fit(X, y).predict_proba(X_test)[:, 1])
-        for name, model in models.items()
-    }
-    return result | {"context effect": models["CEN"].context_effect_}
+def result(name, method):
+    if method == "first release":
+        return RESULTS.get(f"{name}, {method}", first_release, name)
+    return RESULTS.get(f"{name}, {method}", in_new_process, name, method)
 
 
-def bike(**options):
-    table = pd.read_csv(common.data_file("bike-sharing", "hour.csv.gz"))
-    X, y, X_test, y_test = split(table[CALENDAR + WEATHER], table["cnt"])
-    boosting = ensemble.HistGradientBoostingRegressor(random_state=0).fit(X, y)
-
-    def make(random_state):
-        return CENRegressor(
-            context=CALENDAR, attributes=WEATHER, random_state=random_state, **options
-        )
-
-    result = two_seeds(make, X, y, X_test, lambda fit: fit.score(X_test, y_test))
-    return result | {"gradient boosting": boosting.score(X_test, y_test)}
+def peers():
+    for name in TABLES:
+        for method in ("boosting", "first release", "EBM"):
+            result(name, method)
+    result("adult", "monotone EBM")
 
 
-def support2(**options):
-    """Death within 180 days. Every baseline column is both context and attribute."""
-    table = read_table()
-    X, y, X_test, y_test = split(
-        table[columns("baseline")], (table["d.time"] <= 180) & (table["death"] == 1)
-    )
-
-    def auc(fit):
-        return metrics.roc_auc_score(y_test, fit.predict_proba(X_test)[:, 1])
-
-    def make(random_state):
-        return CENClassifier(random_state=random_state, **options)
-
-    return two_seeds(make, X, y, X_test, auc) | {"logistic regression": auc(logistic().fit(X, y))}
-
-
-def report(name, r):
+def ours():
+    methods = ("additive", "EBM", "auto", "boosting", "first release")
+    found = {name: {method: result(name, method) for method in methods} for name in TABLES}
     common.print_table(
-        [name, ""], [[key, np.round(v, 4) if "effect" not in key else v] for key, v in r.items()]
+        ["", *methods],
+        [
+            [n, *(f"{r['score']:.4f} in {r['seconds']:.1f} s" for r in own.values())]
+            for n, own in found.items()
+        ],
     )
-    if name == "weights":
-        common.print_target("weight RMSE at most 0.10", r["CEN"] <= 0.1)
-        for key in (key for key in r if key.endswith(", seconds")):
-            share = r["CEN seconds"] / r[key]
-            common.print_target(f"at most a third of {key}: {share:.2f}", share <= 1 / 3)
-    elif name == "adult":
-        common.print_target("AUC at least 0.920", r["CEN"] >= 0.92)
-    else:
-        peer, slack = ("gradient boosting", 0.02) if name == "bike" else ("logistic regression", 0)
-        common.print_target(f"at most {slack} below {peer}", min(r["CEN"]) >= r[peer] - slack)
+    for name, own in found.items():
+        additive, ebm, auto, boosting, first = own.values()
+        slack = (0.003, 0.002) if name in ("adult", "taiwan") else (0.01, 0.01)
+        speed, share = ebm["seconds"] / additive["seconds"], auto["seconds"] / first["seconds"]
         common.print_target(
-            "row-specific correlation at least 0.8", r["row-specific correlation"] >= 0.8
+            f"{name}: within {slack[0]} of EBM", additive["score"] >= ebm["score"] - slack[0]
+        )
+        common.print_target(f"{name}: three times EBM's speed: {speed:.1f}", speed >= 3)
+        common.print_target(
+            f"{name}: auto within {slack[1]} of boosting",
+            auto["score"] >= boosting["score"] - slack[1],
+        )
+        common.print_target(f"{name}: auto in the first release's time: {share:.2f}", share <= 1)
+
+
+def monotone():
+    own, peer = (result("adult", method)["score"] for method in ("monotone", "monotone EBM"))
+    common.print_target(
+        f"monotone AUC {own:.4f} within 0.005 of EBM's {peer:.4f}", own >= peer - 0.005
+    )
+
+
+def long_fit(kind, rows):
+    import resource
+
+    X, y, _ = table_data.known_contributions(np.random.default_rng(0), int(rows), 0.3, count=12)
+    model, y = (CENRegressor, y) if kind == "numbers" else (CENClassifier, y > np.median(y))
+    start = time.perf_counter()
+    model(encoder="additive").fit(X, y)
+    seconds = time.perf_counter() - start
+    return {"seconds": seconds, "GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
+
+
+def scale():
+    for kind in ("numbers", "classes"):
+        short, long = (result(kind, rows) for rows in ("50000", "500000"))
+        ratio = long["seconds"] / short["seconds"]
+        common.print_target(
+            f"{kind}: 500,000 rows in {long['seconds']:.0f} s and {long['GB']:.1f} GB, "
+            f"{ratio:.1f} times 50,000 rows' time",
+            long["seconds"] < 300 and long["GB"] < 4 and ratio <= 12,
         )
 
 
 if __name__ == "__main__":
-    results = common.Results("tables-tuning" if TUNE else "tables")
-    for run in (weights, adult, bike, support2):
-        if run.__name__ in sys.argv or len(sys.argv) == 1 + TUNE:
-            report(run.__name__, results.get(run.__name__, run))
+    warnings.filterwarnings("ignore", "Not seen in training")
+    if "--child" in sys.argv:
+        print(json.dumps((measure if sys.argv[2] in TABLES else long_fit)(*sys.argv[2:4])))
+    else:
+        for part in common.chosen([peers, ours, monotone, scale]):
+            part()

@@ -30,6 +30,14 @@ def non_negative(name: str, value: Any) -> float:
     return float(value)
 
 
+def level(value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
+        raise ValueError(
+            f"`level` must lie between 0 and 1, such as 0.95. Received: level={value!r}"
+        )
+    return float(value)
+
+
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"`{name}` must be one of {list(options)}. Received: {name}={value!r}")

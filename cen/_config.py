@@ -20,7 +20,7 @@ def own_config(instance: Any) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.tolist()
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return [_plain(one) for one in value]
     if inspect.isfunction(value):
         return keras.activations.serialize(value)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import keras
 import numpy as np
-from helpers import ENCODERS, enumerate_chain, make_encoder, normal, numpy, scramble
+from helpers import ENCODERS, FREE, enumerate_chain, make_encoder, normal, numpy, scramble
 from scipy import special
 
 import cen
@@ -51,7 +51,7 @@ class Form:
 
     def penalties(self, encoder):
         """Every penalty that the layer and encoder allow."""
-        entropy = [] if encoder == "deterministic" else [cen.regularizers.AttentionEntropy(0.1)]
+        entropy = [] if encoder in FREE else [cen.regularizers.AttentionEntropy(0.1)]
         if self.has_distribution:
             entropy += [
                 cen.regularizers.ConditionalEntropy(0.2, estimator=name, num_samples=3)

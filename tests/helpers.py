@@ -15,11 +15,13 @@ import cen
 
 ROOT = Path(__file__).parent.parent
 BACKEND = keras.backend.backend()
-ENCODERS = ("deterministic", "dictionary", "sparsemax", "variational", "mixture")
+ENCODERS = ("deterministic", "dictionary", "sparsemax", "variational", "additive", "mixture")
+FREE = ("deterministic", "additive")
 
 
 def make_encoder(name, size=3):
     return {
+        "additive": lambda: cen.layers.AdditiveEncoder(size),
         "deterministic": cen.layers.DeterministicEncoder,
         "dictionary": lambda: cen.layers.DictionaryEncoder(size),
         "sparsemax": lambda: cen.layers.DictionaryEncoder(size, attention="sparsemax"),

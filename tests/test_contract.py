@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import pytest
 from families import CASES, FORMS, OUTPUTS
-from helpers import BACKEND, gradients, run_python
+from helpers import BACKEND, FREE, gradients, run_python
 from numpy.testing import assert_allclose
 
 import cen
@@ -22,7 +22,7 @@ def in_turn(start):
     """Compiling is slow, so the encoders take turns across the forms. PyTorch runs every pair."""
     if BACKEND == "torch":
         return CASES
-    return [(name, form.encoders[(start + i) % 4]) for i, (name, form) in enumerate(FORMS.items())]
+    return [(name, form.encoders[(start + i) % 5]) for i, (name, form) in enumerate(FORMS.items())]
 
 
 MIXTURES = [("multiclass", "mixture"), ("survival", "mixture"), ("chain", "mixture")]
@@ -58,7 +58,7 @@ def test_the_explanation_is_the_prediction(name, encoder):
     explanation = assert_explains(form, form.model(encoder))
     assert explanation.is_exact == (encoder != "mixture")
     assert (explanation.weights_std is not None) == (encoder == "variational")
-    assert (explanation.atoms is None) == (encoder == "deterministic" or form.has_ids)
+    assert (explanation.atoms is None) == (encoder in FREE or form.has_ids)
     assert np.ptp(explanation.weights, axis=0).max() > 1e-3
     if explanation.attention is not None:
         assert_allclose(explanation.attention.sum(axis=-1), 1, atol=1e-5)

@@ -39,7 +39,7 @@ def regressor():
     ],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": (
-            "Scaling, the penalties' strength and the validation split count rows, not weights."
+            "Sample weights are relative. It is `counts` that equals repeating a row."
         )
     },
 )
@@ -83,9 +83,12 @@ def test_a_separate_context_gives_each_site_its_true_slope():
     np.testing.assert_allclose(weights, np.where(table["site"] == "north", -0.02, 0.02), atol=0.002)
 
 
-def test_weights_std_is_the_members_spread(regressor):
+def test_weights_std_is_the_members_spread():
     table = patients(20, seed=2)[0]
-    ensemble, context = regressor._ensemble, regressor._encode(table).context
+    regressor = CENRegressor(encoder="deterministic", **SMALL | {"n_estimators": 3}).fit(
+        *patients()
+    )
+    ensemble, context = regressor._fitted.ensemble, regressor._encode(table).context
     slopes = [ensemble.member_codes(context, m) @ ensemble.atoms[m, :, 1, 0] for m in range(3)]
     np.testing.assert_allclose(
         regressor.explain(table).weights_std[:, 1, 0], np.std(slopes, axis=0, ddof=1), rtol=1e-3
@@ -180,9 +183,9 @@ def test_fits_release_their_keras_models():
         gc.collect()
         return sum(issubclass(type(one), keras.Model) for one in gc.get_objects())
 
-    CENRegressor(**SMALL).fit(*patients(60))
+    CENRegressor(encoder="deterministic", **SMALL).fit(*patients(60))
     before = count()
-    kept = [CENRegressor(**SMALL).fit(*patients(60)) for _ in range(3)]
+    kept = [CENRegressor(encoder="deterministic", **SMALL).fit(*patients(60)) for _ in range(3)]
     assert count() - before < len(kept)
 
 
@@ -333,8 +336,9 @@ def test_a_pipeline_opens_in_a_new_process_and_holds_no_rows(regressor, tmp_path
     np.testing.assert_allclose(
         found, np.r_[regressor.predict(table), regressor.explain(table).weights.flat]
     )
-    sizes = [len(pickle.dumps(CENRegressor(**SMALL).fit(*patients(rows)))) for rows in (60, 3000)]
-    assert sizes[1] - sizes[0] < 50
+    fits = (CENRegressor(encoder="additive").fit(*patients(rows)) for rows in (2000, 20_000))
+    small, large = (len(pickle.dumps(fit)) for fit in fits)
+    assert large < 1.5 * small
 
 
 @pytest.mark.table

@@ -1,7 +1,7 @@
 """What a kind of outcome must say about itself."""
 
 import dataclasses
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +16,14 @@ def resolve(name: str) -> "Family":
     return REGISTERED[_checks.choice("family", name, REGISTERED)]
 
 
+class Directions(NamedTuple):
+    """A basis of the scores, in groups of columns that share a prior in the additive fit."""
+
+    matrix: Array  # (outputs, directions)
+    main: list[tuple[int, ...]]  # every attribute has a weight along these
+    timed: list[tuple[int, ...]]  # for each main group, its slow changes in time; or none
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Family:
     """Scores are (..., outputs). Targets and predictions have one shape, usually the same.
@@ -28,8 +36,10 @@ class Family:
     logit_losses: ClassVar[tuple[type, ...]] = ()  # Keras losses that apply it to plain scores
     output_word: ClassVar[str] = "output"
     score_name: ClassVar[str] = "R²"
+    ratio_name: ClassVar[str] = ""  # of a weight's exponential, if that means something
     has_likelihood: ClassVar[bool] = True
     has_distribution: ClassVar[bool] = False  # predictions are probabilities
+    has_dispersion: ClassVar[bool] = False  # the loss lacks a factor, which the residuals give
     has_classes: ClassVar[bool] = False
     is_identity: ClassVar[bool] = False  # scores are predictions
     is_relative: ClassVar[bool] = False  # a shift of all scores changes nothing
@@ -67,9 +77,22 @@ class Family:
         """(rows, outputs, outputs), of the loss."""
         raise NotImplementedError
 
-    def start(self, targets: Array) -> Array:
+    def information(self, scores: Array, targets: Array, directions: Array) -> Array:
+        """(rows, n, n): the curvature along (outputs, n) directions. It is never negative."""
+        curvature = self.curvature(scores, targets)
+        if len(directions) == 1:  # a stack of 1 x 1 products would be slow
+            return np.asarray(curvature * (directions.T @ directions))
+        return np.asarray(directions.T @ curvature @ directions)
+
+    def directions(self, start: Array) -> Directions:
+        if self.is_relative:  # contrasts that favour no class
+            contrasts = np.linalg.eigh(np.eye(len(start)) - 1 / len(start))[1][:, 1:]
+            return Directions(contrasts, [tuple(range(len(start) - 1))], [])
+        return Directions(np.eye(len(start)), [(i,) for i in range(len(start))], [])
+
+    def start(self, targets: Array, weights: Array | None = None) -> Array:
         """(outputs,): scores that fit all rows about as well as any one set can."""
-        return np.asarray(self.to_scores(targets.mean(axis=0, keepdims=True))[0])
+        return np.asarray(self.to_scores(np.average(targets, 0, weights, keepdims=True))[0])
 
     def mix(self, outputs: Tensor, gate: Tensor, log_gate: Tensor = None) -> Tensor:
         """Averages (..., experts, n). With `log_gate`, they are what the layer returns."""
@@ -141,3 +164,10 @@ class Family:
 def diagonal(values: Array) -> Array:
     """(rows, n) as (rows, n, n)."""
     return values[..., None] * np.eye(values.shape[-1])
+
+
+def waves(intervals: int) -> tuple[Array, int]:
+    """(intervals, intervals) cosines from constant to fast, and how many changes count as slow."""
+    slow, order = min(4, intervals - 1), np.arange(intervals)
+    cosines = np.cos(np.pi * np.outer(order + 0.5, order) / intervals)
+    return cosines / order.clip(1, max(slow, 1)), slow

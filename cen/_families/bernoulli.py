@@ -16,6 +16,7 @@ class Bernoulli(Family):
     activations = (keras.activations.sigmoid, keras.ops.sigmoid)
     logit_losses = (keras.losses.BinaryCrossentropy, keras.losses.BinaryFocalCrossentropy)
     has_distribution = has_classes = True
+    ratio_name = "Odds ratio"
 
     def predict(self, scores: Tensor) -> Tensor:
         return ops_for(scores).sigmoid(scores)

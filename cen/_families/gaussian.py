@@ -10,6 +10,7 @@ from cen._types import Array, Tensor
 
 class Gaussian(Family):
     name, activations, is_identity = "linear", (keras.activations.linear,), True
+    has_dispersion = True
 
     def predict(self, scores: Tensor) -> Tensor:
         return scores

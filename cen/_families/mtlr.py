@@ -7,6 +7,7 @@ import numpy as np
 
 from cen import _checks
 from cen._families.arrays import ops_for
+from cen._families.base import Directions, waves
 from cen._families.categorical import Categorical
 from cen._types import Array, Tensor
 from cen.survival import _data
@@ -43,11 +44,33 @@ class Mtlr(Categorical):
     def to_scores(self, predicted: Array) -> Array:
         return self.view(-np.diff(np.log(predicted.clip(1e-30)), axis=1))
 
-    def start(self, targets: Array) -> Array:
+    def information(self, scores: Array, targets: Array, directions: Array) -> Array:
+        """That of one yes-or-no outcome for each interval at risk.
+
+        Its mean is the curvature's, which censoring can make negative for a row.
+        """
+        chances = self.predict(scores) + 1e-300
+        later = _sum_to_end(chances)
+        hazard, logits = (chances / later)[:, :-1], self.logits(directions.T)
+        means = _sum_to_end(chances[:, None] * logits) / later[:, None]
+        slopes = logits[:, :-1] - means[..., 1:]
+        weights = sum(_exposure(targets)) * hazard * (1 - hazard)
+        return np.asarray((slopes * weights[:, None]) @ slopes.swapaxes(1, 2))
+
+    def directions(self, start: Array) -> Directions:
+        """How the scores move with each interval's log hazard: all together, or in waves."""
+        later = _sum_to_end(self.predict(start))
+        totals, (changes, slow) = -np.diff(np.log(later)), waves(len(start))
+        passed = np.cumsum(totals[:, None] * changes, axis=0)
+        logs = (totals / -np.expm1(-totals))[:, None] * changes - passed
+        matrix = -np.diff(np.vstack([logs, -passed[-1]]), axis=0)
+        timed = [tuple(range(1, slow + 1))] if slow else []
+        return Directions(self.view(matrix.T).T, [(0,)], timed)
+
+    def start(self, targets: Array, weights: Array | None = None) -> Array:
         """The life-table estimate, smoothed so that no score is infinite."""
-        inside, is_event = targets[:, :-1], targets[:, -1:] == 0
-        events = (inside * is_event).sum(axis=0)
-        survived = np.where(is_event, inside.cumsum(axis=1) == 0, 1 - inside).sum(axis=0)
+        weights = np.ones(len(targets)) if weights is None else weights
+        events, survived = (weights @ one for one in _exposure(targets))
         hazard = (events + 0.5) / (events + survived + 1)
         logs = np.log(np.append(hazard, 1)) + np.append(0, np.log1p(-hazard).cumsum())
         return self.view(-np.diff(logs))
@@ -108,3 +131,9 @@ class Mtlr(Categorical):
 def _sum_to_end(values: Tensor) -> Tensor:
     ops = ops_for(values)
     return ops.flip(ops.cumsum(ops.flip(values, -1), axis=-1), -1)
+
+
+def _exposure(targets: Array) -> tuple[Array, Array]:
+    """(rows, intervals) twice: where the event fell, and how much of each interval was survived."""
+    inside, is_event = targets[:, :-1], targets[:, -1:] == 0
+    return inside * is_event, np.where(is_event, inside.cumsum(axis=1) == 0, 1 - inside)

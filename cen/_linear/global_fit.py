@@ -17,6 +17,7 @@ def fit(
     smoothness: float = 0.0,
     signs: Array | None = None,
     start: Array | None = None,
+    offset: Array | float = 0.0,
 ) -> Array:
     """Minimises the mean loss plus penalties. Returns (features + 1, outputs), the bias last.
 
@@ -38,7 +39,7 @@ def fit(
 
     def objective(flat: Array) -> tuple[float, Array]:
         weights = scale * flat.reshape(shape) @ basis
-        scores = apply(weights, features)
+        scores = apply(weights, features) + offset
         loss, slope = family.loss(scores, targets), family.gradient(scores, targets)
         slope *= shares[:, None]
         gradient = np.vstack([features.T @ slope, slope.sum(axis=0)]) + 2 * strength * weights

@@ -18,3 +18,4 @@ class Traits:
 
 
 FREE, ATTENTION, MIXTURE = Traits(False), Traits(True), Traits(True, mixes_predictions=True)
+SHARED, NETWORK = "shared", "network"  # the sources of a weight that are no column of the context

@@ -4,12 +4,13 @@ The fitted state is plain arrays, so that a pickle does not depend on scikit-lea
 """
 
 import dataclasses
+import functools
 import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 from cen import _checks
 from cen._table import reading, wild
@@ -29,7 +30,7 @@ class Numeric:
     usual: tuple[float, float]  # the training values' range, without any wild ones
 
     @classmethod
-    def fit(cls, name: str, values: Array) -> "Numeric":
+    def fit(cls, name: str, values: Array, counts: Array) -> "Numeric":
         seen = values[~np.isnan(values)]
         if not len(seen):
             raise ValueError(f"The column {name!r} has only missing values. Drop it.")
@@ -40,7 +41,7 @@ class Numeric:
                 "is one, make it the index: its weight would mean nothing.",
                 stacklevel=2,
             )
-        scaler = StandardScaler().fit(seen[:, None])
+        scaler = StandardScaler().fit(seen[:, None], sample_weight=counts[~np.isnan(values)])
         mean = float(scaler.mean_[0] if len(distinct) > 1 else distinct[0])
         pieces = min(_MAX_PIECES, len(seen) // _ROWS_PER_PIECE) if len(seen) >= 5000 else 0
         knots = distinct[:0]
@@ -51,7 +52,7 @@ class Numeric:
         ):  # of rows and of values, for columns that are mostly zero
             shares = np.linspace(0, 1, pieces // 2 + 1)
             knots = np.union1d(np.quantile(seen, shares), np.quantile(distinct, shares))
-        missing_share = 1 - len(seen) / len(values)
+        missing_share = float(np.average(np.isnan(values), weights=counts))
         return cls(
             name, mean, float(scaler.scale_[0]), missing_share, knots, wild.usual_range(seen)
         )
@@ -89,9 +90,9 @@ class Categorical:
     shares: Array
 
     @classmethod
-    def fit(cls, name: str, values: Array) -> "Categorical":
+    def fit(cls, name: str, values: Array, counts: Array) -> "Categorical":
         codes, levels = pd.factorize(values, sort=True)
-        if len(levels) > max(20, 0.5 * np.sum(codes >= 0)):
+        if len(levels) > max(20, 0.5 * counts[codes >= 0].sum()):
             raise ValueError(
                 f"The column {name!r} has {len(levels):,} different values in {len(values):,} rows,"
                 " like an identifier or free text. Drop it, make it the index, or group its"
@@ -100,14 +101,15 @@ class Categorical:
         if not len(levels):
             raise ValueError(f"The column {name!r} has only missing values. Drop it.")
         reading.warn_of_spellings(levels, name)
-        rare = OneHotEncoder(max_categories=MAX_LEVELS).fit(codes[codes >= 0, None])
-        pooled = rare.infrequent_categories_[0]
-        pooled = levels[[] if pooled is None else pooled]
+        rarest = np.argsort(np.bincount(codes[codes >= 0], counts[codes >= 0]), kind="stable")
+        pooled = levels[np.sort(rarest[: 1 - MAX_LEVELS if len(levels) > MAX_LEVELS else 0])]
         own: list[str | None] = [*levels[~np.isin(levels, pooled)], *[None] * int(codes.min() < 0)]
         slots = {level: slot for slot, level in enumerate(own)} | dict.fromkeys(pooled, len(own))
         labels = ["(missing)" if level is None else level for level in own]
         names = [f"{name} = {label}" for label in labels + ["(rare levels)"] * bool(len(pooled))]
-        return cls(name, slots, names, np.bincount([slots[v] for v in values]) / len(values))
+        return cls(
+            name, slots, names, np.bincount([slots[v] for v in values], counts) / counts.sum()
+        )
 
     def read(self, column: pd.Series) -> Array:
         return reading.read_levels(column, self.name)
@@ -130,10 +132,41 @@ class Categorical:
 
 @dataclasses.dataclass(frozen=True)
 class Encoded:
-    context: Array
-    attributes: Array  # in raw units, measured from the training means
-    raw_values: Array
+    """Some rows' numbers and levels, in the forms that the models take."""
+
+    columns: "Columns"
+    values: dict[Any, Array]
     index: pd.Index
+
+    @functools.cached_property
+    def context(self) -> Array:
+        """For a network."""
+        pieces = [self.columns.coders[c].context(self.values[c]) for c in self.columns.context]
+        return np.hstack([np.zeros((len(self.index), 0)), *pieces])
+
+    @functools.cached_property
+    def everything(self) -> Array:
+        """Every column that is in use, in raw units, measured from the training means."""
+        return np.hstack([one.attributes(self.values[c]) for c, one in self.columns.coders.items()])
+
+    @functools.cached_property
+    def attributes(self) -> Array:
+        """Likewise, for the attributes."""
+        if self.columns.attributes == list(self.columns.coders):
+            return self.everything
+        coders = self.columns.coders
+        return np.hstack([coders[c].attributes(self.values[c]) for c in self.columns.attributes])
+
+    @property
+    def raw_values(self) -> Array:
+        return np.stack([self.values[label] for label in self.columns.attributes], axis=1)
+
+    def take(self, rows: Array) -> "Encoded":
+        return Encoded(self.columns, {c: v[rows] for c, v in self.values.items()}, self.index[rows])
+
+    def setting(self, label: Any, value: Any) -> "Encoded":
+        column = np.full_like(self.values[label], value)
+        return Encoded(self.columns, self.values | {label: column}, self.index)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,10 +179,10 @@ class Columns:
     attributes: list[Any]
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, context: Any, attributes: Any) -> "Columns":
+    def fit(cls, table: pd.DataFrame, context: Any, attributes: Any, counts: Array) -> "Columns":
         labels = list(table.columns)
         context, attributes = (
-            select("context", context, labels),
+            [] if np.shape(context) == (0,) else select("context", context, labels),
             select("attributes", attributes, labels),
         )
         used = list(dict.fromkeys([*context, *attributes]))
@@ -158,9 +191,11 @@ class Columns:
         for label in used:
             name = f"column {label}" if isinstance(label, int) else str(label)
             if reading.is_numeric(table[label], name):
-                coders[label] = Numeric.fit(name, reading.read_numbers(table[label], name))
+                coders[label] = Numeric.fit(name, reading.read_numbers(table[label], name), counts)
             else:
-                coders[label] = Categorical.fit(name, reading.read_levels(table[label], name))
+                coders[label] = Categorical.fit(
+                    name, reading.read_levels(table[label], name), counts
+                )
         return cls(labels, coders, context, attributes)
 
     @property
@@ -189,25 +224,20 @@ class Columns:
                 "training average, and contributes zero.",
                 stacklevel=4,
             )
+        self.warn_of_wild(values)
+        return values
+
+    def warn_of_wild(self, values: dict[Any, Array]) -> None:
         wild.warn(
             [
                 wild.describe(f"The column {coder.name!r}", values[label], coder.usual)
                 for label, coder in self.coders.items()
-                if isinstance(coder, Numeric)
+                if isinstance(coder, Numeric) and label in values
             ]
         )
-        return values
 
     def encode(self, table: pd.DataFrame) -> Encoded:
-        return self.encode_values(self.read(table), table.index)
-
-    def encode_values(self, values: dict[Any, Array], index: pd.Index) -> Encoded:
-        return Encoded(
-            np.hstack([self.coders[label].context(values[label]) for label in self.context]),
-            np.hstack([self.coders[label].attributes(values[label]) for label in self.attributes]),
-            np.stack([values[label] for label in self.attributes], axis=1),
-            index,
-        )
+        return Encoded(self, self.read(table), table.index)
 
 
 def select(argument: str, chosen: Any, labels: list[Any]) -> list[Any]:

@@ -57,5 +57,5 @@ def warn(descriptions: list[str | None]) -> None:
             f"{' '.join(filter(None, descriptions))} Such values distort the weights in training, "
             "and give absurd predictions later. If they are errors or codes, make them NaN; "
             "otherwise clip them or take logarithms.",
-            stacklevel=5,
+            stacklevel=6,
         )

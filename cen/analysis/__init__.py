@@ -7,6 +7,7 @@ from cen.analysis._faithfulness import Faithfulness
 from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._plots.chain import plot_tags
 from cen.analysis._plots.dictionary import plot_atom_use, plot_attention_entropy, plot_dictionary
+from cen.analysis._plots.effects import plot_effect, plot_forest
 from cen.analysis._plots.faithfulness import plot_faithfulness
 from cen.analysis._plots.lime import plot_consistency, plot_lime_comparison
 from cen.analysis._plots.overlay import plot_overlay
@@ -41,7 +42,9 @@ __all__ = [
     "plot_consistency",
     "plot_contributions",
     "plot_dictionary",
+    "plot_effect",
     "plot_faithfulness",
+    "plot_forest",
     "plot_importance",
     "plot_lime_comparison",
     "plot_neighbourhoods",

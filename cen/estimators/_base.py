@@ -11,41 +11,52 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from cen import _checks
+from cen._additive.likelihood import Sample
 from cen._explain.names import row_labels
 from cen._families import Family
+from cen._linear.traits import SHARED
 from cen._table import reading
 from cen._table.columns import Columns, Encoded, Numeric
 from cen._types import Array
-from cen.estimators import _options, _stored
-from cen.estimators._fitting.ensemble import Ensemble
+from cen.estimators import _effects, _options, _stored
+from cen.estimators._effects import Measure
+from cen.estimators._fitting import procedure
+from cen.estimators._fitting.ensemble import HEAD_OPTIONS
+from cen.estimators._fitting.fitted import Fitted
 from cen.estimators._fitting.network import private_seed
-from cen.estimators._fitting.trainer import Settings, Trainer
-from cen.explanations._explanation import Explanation, from_parts
+from cen.estimators._fitting.trainer import Settings
+from cen.explanations._additive_parts import AdditiveParts
+from cen.explanations._explanation import NO_INTERVAL, Explanation, from_parts
 from cen.explanations._parts import Labels, Names
 from cen.explanations._table_parts import TableParts
+from cen.layers import ContextualDense
 
 _NOTES = {
     "weights": None,
-    "bias": (
-        "All rows share one set of weights: on validation rows, the context helped only the bias"
-    ),
-    "none": "All rows share one global model: on validation rows, the context did not clearly help",
+    "bias": "All rows share one set of weights: the context clearly helped only the bias",
+    "none": "All rows share one global model: the context did not clearly help",
 }
 
 ARGUMENTS = """
     Args:
-        context: The columns that the network reads, by name or position. By default, all.
+        context: The columns that the weights may depend on, by name or position. By default, all.
+            With `[]`, all rows share one global model.
         attributes: The columns that the explanation is stated in. By default, all.
-        encoder: `"deterministic"`, `"dictionary"`, `"variational"`, or such an encoder object.
-            `"auto"` is deterministic, or a dictionary if there are `signs`.
-        n_estimators: How many members are averaged. Their spread is `weights_std`.
+        encoder: `"additive"` makes each weight a sum of curves, with intervals. `"auto"` adds a
+            network to those if held-out rows confirm it; with `signs`, it is a dictionary.
+            `"deterministic"`, `"dictionary"`, `"variational"` or such an object is only a network.
+        unpenalized: Attributes, such as a treatment, whose shared weight is never shrunk, and
+            whose weight holds the whole of their interactions.
+        keep_network: True or False overrides what the held-out rows say.
+        n_estimators: How many networks are averaged.
         hidden_units: The widths of the context network's layers.
-        shrinkage: How strongly rows' weights are pulled toward their common mean.
-        signs: A dict from a numeric column to 1 (its weight is never negative) or -1.
+        shrinkage: How strongly a network's weights are pulled toward their common mean.
+        signs: A dict from a numeric column to 1 (its weight is never negative) or -1. With the
+            additive encoder, the prediction is monotone in that column.
         learning_rate: Adam's first learning rate.
         batch_size: Rows in one training step.
         max_epochs: A cap on training, which normally stops earlier by itself.
-        random_state: An integer makes the fit repeatable.
+        random_state: An integer makes a network's fit repeatable.
         verbose: Whether a long fit shows progress."""
 
 
@@ -68,8 +79,10 @@ class CENEstimator(BaseEstimator):
     max_epochs: int = 200
     random_state: Any = None
     verbose: bool = False
+    unpenalized: Any = None
+    keep_network: Any = "auto"
 
-    def _read_targets(self, y: Any, weights: Array) -> "Targets":
+    def _read_targets(self, y: Any, weights: Array, counts: Array) -> "Targets":
         """Checks the training targets of the rows with positive weight, and changes nothing."""
         raise NotImplementedError
 
@@ -85,51 +98,93 @@ class CENEstimator(BaseEstimator):
         """Targets as `model_` would take them."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fits the model to a table. A fit that fails leaves the estimator as it was."""
+    def _head(self, outputs: int, **options: Any) -> Any:
+        """The layer that ends `model_`."""
+        return ContextualDense(outputs, self._family().activations[0], **options)
+
+    def _measure(self, scale: str, at: Any) -> Measure:
+        """What `effect` takes differences of."""
+        family = self._family()
+        _checks.choice(
+            "scale", scale, ("score", "difference", *["ratio"] * bool(family.ratio_name))
+        )
+        if at is not None:
+            raise ValueError(f"`at` is a time, for survival models. Received: at={at!r}")
+        names = family.name_outputs(self._fitted.outputs, self._names())[0]
+        if scale == "difference":
+            subject = "probability" if family.has_distribution else "the prediction"
+            return Measure(family.predict, names, f"Difference in {subject}")
+        label = (
+            family.ratio_name
+            if scale == "ratio"
+            else f"Difference in {family.units or 'the prediction'}"
+        )
+        return Measure(family.centre, names, label, scale == "ratio")
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, counts: Any = None
+    ) -> Self:
+        """Fits the model to a table. A fit that fails leaves the estimator as it was.
+
+        Args:
+            X: A DataFrame or an array.
+            y: The targets.
+            sample_weight: Relative weights. Scaling them changes nothing.
+            groups: A label for each row, where several rows come from one person or site.
+            counts: How many people each row stands for. This equals repeating the row.
+        """
         table = reading.as_frame(X, self)
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         _options.check_rows(table, y)
-        _options.check_order(X, y=y, sample_weight=sample_weight)
+        _options.check_order(X, y=y, sample_weight=sample_weight, groups=groups, counts=counts)
         weights = _options.row_weights(sample_weight, len(table))
-        targets = self._read_targets(y, weights)
+        if counts is None:
+            _options.warn_of_counts(weights, table)
+        counts = _options.row_counts(counts, len(table))
+        targets = self._read_targets(
+            y, _options.row_weights(weights * (counts > 0), len(table)), counts
+        )
         kept = targets.row_weights > 0
-        table, weights = table[kept], targets.row_weights[kept]
-        columns = Columns.fit(table, self.context, self.attributes)
+        table = table[kept]
+        columns = Columns.fit(table, self.context, self.attributes, counts[kept])
         encoded, rng = columns.encode(table), _options.generator(self.random_state)
-        settings = self._settings(columns, targets)
-        ensemble, effect, epochs = Trainer(
-            encoded.context,
-            encoded.attributes / columns.scales,
-            targets.family,
-            targets.values[kept],
-            weights / weights.mean(),
-            settings,
-            rng,
-        ).fit()
+        sample = Sample(
+            family=targets.family,
+            targets=targets.values[kept],
+            weights=targets.row_weights[kept] / targets.row_weights.max(),
+            counts=counts[kept],
+            groups=_options.row_groups(groups, kept),
+            offset=np.zeros((len(table), 1)),
+        )
+        settings = self._settings(columns, sample)
+        roles = _options.roles(columns, self.unpenalized, settings.signs)
+        result = procedure.fit(encoded, roles, sample, settings, rng)
+        result = procedure.in_raw_units(result, columns.scales, targets.mean, targets.scale)
 
         for name in ("_model", "feature_names_in_"):
             self.__dict__.pop(name, None)
         self.__dict__.update(targets.fitted)
-        self._columns = columns
-        self._ensemble = _in_raw_units(ensemble, columns.scales, targets)
-        self.context_effect_, self.n_iter_ = effect, epochs
+        self._columns, self._findings = columns, result.findings
+        self._fitted = Fitted(result.additive, result.ensemble)
+        self.context_effect_, self.n_iter_ = result.effect, result.epochs
         self.n_features_in_ = table.shape[1]
         if all(isinstance(label, str) for label in columns.labels):
             self.feature_names_in_ = np.array(columns.labels, dtype=object)
         return self
 
-    def _settings(self, columns: Columns, targets: "Targets") -> Settings:
-        outputs = targets.family.count_outputs(targets.values)
-        signs = _options.sign_table(self.signs, columns, targets.family, outputs)
+    def _settings(self, columns: Columns, sample: Sample) -> Settings:
+        signs = _options.sign_table(self.signs, columns, sample.family, sample.outputs)
+        is_additive, encoder = _options.encoder(self.encoder, signs is not None)
         movable = np.array([label in columns.context for label in columns.attributes])
         return Settings(
             movable=movable[columns.column_of] & (signs is None or ~signs.any(axis=1)),
             members=_checks.integer("n_estimators", self.n_estimators),
-            encoder=_options.encoder(self.encoder, signs is not None),
+            is_additive=is_additive,
+            encoder=encoder,
+            keep_network=_options.keep_network(self.keep_network),
             hidden_units=_options.widths(self.hidden_units),
             shrinkage=_checks.non_negative("shrinkage", self.shrinkage),
             learning_rate=_checks.non_negative("learning_rate", self.learning_rate),
@@ -168,7 +223,7 @@ class CENEstimator(BaseEstimator):
 
     def _scores(self, X: Any) -> Array:
         encoded = self._encode(X)
-        return self._ensemble.scores(encoded.context, encoded.attributes)
+        return self._fitted.scores(encoded)
 
     def explain(self, X: Any) -> Explanation:
         """Returns an exact `cen.Explanation`, with one entry for each attribute column.
@@ -180,17 +235,15 @@ class CENEstimator(BaseEstimator):
         return from_parts(self._parts(self._encode(X)))
 
     def _parts(self, encoded: Encoded) -> TableParts:
-        ensemble, described = self._ensemble, self._columns.described
-        atoms = ensemble.atoms.reshape(-1, *ensemble.atoms.shape[2:])
-        return TableParts(
+        described, fields = self._columns.described, self._fitted.fields(encoded)
+        is_shared = self.context_effect_ != "weights"
+        return (TableParts if self._fitted.additive is None else AdditiveParts)(
+            **fields,
             family=self._family(),
-            traits=ensemble.traits,
             attributes=encoded.attributes,
-            codes=ensemble.codes(encoded.context),
-            atoms=atoms[:, :-1],
-            atom_bias=atoms[:, -1],
-            row_bias=-encoded.attributes @ ensemble.slopes.mean(axis=0),
-            members=len(ensemble),
+            sources=(SHARED,) * len(fields["atoms"])
+            if is_shared and self._fitted.additive is None
+            else None,
             note=_NOTES[self.context_effect_],
             names=Names(tuple(coder.name for coder in described)),
             encoded_names=tuple(name for coder in described for name in coder.names),
@@ -200,16 +253,95 @@ class CENEstimator(BaseEstimator):
             labels=row_labels(pd.DataFrame(index=encoded.index)) or Labels(),
         ).named(None, self._names())
 
+    def summary(self, level: float = 0.95, *, reference: Any = None) -> pd.DataFrame:
+        """A line for each number or level: its mean weight, with an interval, and what changes it.
+
+        A number's `weight` is for one unit; if `is_curved`, it is the slope of the straight line
+        that is closest to the curve. A level's is against the `reference` level. Odds, rates and
+        hazards also get a `ratio`. `varies_with` names the columns that really modify the effect,
+        and `p_varies` is the smallest of their p-values, corrected for all the table's tests.
+
+        Args:
+            level: The intervals' coverage. One minus it is the chance of any false modifier.
+            reference: A dict from a text column to a level. By default, the commonest.
+        """
+        check_is_fitted(self, "n_features_in_")
+        if self._fitted.additive is None or self._fitted.ensemble is not None:
+            raise ValueError(f"This model has a network. {NO_INTERVAL}")
+        measure = self._measure("ratio" if self._family().ratio_name else "score", None)
+        return _effects.summary(
+            self._fitted.additive,
+            self._columns,
+            self._findings,
+            measure,
+            _checks.level(level),
+            reference,
+        )
+
+    def effect(
+        self,
+        X: Any,
+        column: Any,
+        values: Any,
+        *,
+        by: Any = None,
+        scale: str = "score",
+        at: float | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Sets a column to one value and then another in every row, and averages the difference.
+
+        It returns `effect`, `lower`, `upper` and the number of `rows`. A model with a network has
+        no interval: it warns, and gives NaN for both ends.
+
+        Args:
+            X: The rows to average over.
+            column: Its name or position.
+            values: The value before, and the value after. Further ones each get a line.
+            by: Columns of X, or a label for each row. Each group gets a line.
+            scale: `"score"`; `"ratio"`, of odds, rates or hazards; `"difference"`, of the
+                prediction, or for survival of the risk by time `at`; or `"rmst"`, of the
+                event-free time up to `at`.
+            at: A time, for survival.
+            level: The intervals' coverage.
+        """
+        table = self._align(X)
+        return _effects.effect(
+            self._fitted,
+            self._columns.encode(table),
+            column,
+            values,
+            _effects.read_by(by, table),
+            self._measure(scale, at),
+            _checks.level(level),
+        )
+
+    @property
+    def selection_(self) -> pd.DataFrame:
+        """What the fit tried: each term's `evidence`, what it `needed`, and whether it was kept.
+
+        For a curve or surface, the evidence is a log Bayes factor. For a network, it is a lower
+        bound on the loss that it saves on a held-out row.
+        """
+        check_is_fitted(self, "n_features_in_")
+        names = ["term", "evidence", "needed", "is_kept"]
+        return pd.DataFrame(self._findings.terms, columns=names).set_index("term")
+
     @property
     def model_(self) -> keras.Model:
-        """The fitted ensemble as one Keras model, over the arrays from `model_inputs`.
+        """The fitted model in Keras, over the arrays from `model_inputs`.
 
         It is a copy: training it does not change the estimator.
         """
         check_is_fitted(self, "n_features_in_")
         if "_model" not in vars(self):
             with private_seed(0):
-                self._model = self._ensemble.to_keras(self._family())
+                head = self._head(
+                    self._fitted.outputs, encoder="deterministic", name="explained", **HEAD_OPTIONS
+                )
+                everything = sum(len(coder.names) for coder in self._columns.coders.values())
+                inputs, codes = self._fitted.to_keras(head, (len(self._columns.scales), everything))
+                self._model = keras.Model(inputs, head(inputs[1], context=codes))
         return self._model
 
     def model_inputs(self, X: Any) -> list[Array]:
@@ -217,7 +349,7 @@ class CENEstimator(BaseEstimator):
         return self._model_inputs(self._encode(X))
 
     def _model_inputs(self, encoded: Encoded) -> list[Array]:
-        context = np.hstack([encoded.context, encoded.attributes[:, self._ensemble.has_slope]])
+        context = self._fitted.keras_context(encoded)
         return [context.astype("float32"), encoded.attributes.astype("float32")]
 
     def __sklearn_tags__(self) -> Any:
@@ -241,10 +373,3 @@ class Targets:
     fitted: dict[str, Any]  # the estimator's new attributes
     mean: Any = 0.0  # what was removed from a regression's targets
     scale: Any = 1.0
-
-
-def _in_raw_units(ensemble: Ensemble, scales: Array, targets: Targets) -> Ensemble:
-    atoms = ensemble.atoms / np.append(scales, 1)[:, None] * targets.scale
-    atoms[:, :, -1] += ensemble.traits.constant(atoms.shape[1])[:, None] * targets.mean
-    slopes = ensemble.slopes / scales[:, None] * targets.scale
-    return dataclasses.replace(ensemble, atoms=atoms, slopes=slopes)

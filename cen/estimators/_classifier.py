@@ -34,7 +34,7 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
     __module__ = "cen.estimators"  # pickles name this path
     classes_: Array = dataclasses.field(init=False)
 
-    def _read_targets(self, y: Any, weights: Array) -> Targets:
+    def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
         labels = _labels(y, warn=True)
         if labels.dtype.kind == "f":
             check_array(labels, ensure_2d=False, input_name="y")
@@ -56,7 +56,7 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
                 f"{_checks.listing(classes)}."
             )
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            weights = weights * (indicators @ (1 / (weights @ indicators)))
+            weights = weights * (indicators @ (1 / (weights * counts @ indicators)))
         elif self.class_weight is not None:
             seen = labels[weights > 0]
             weights = weights * (

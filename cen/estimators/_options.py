@@ -1,5 +1,6 @@
 """Checks an estimator's parameters and the arguments of `fit`."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from cen import _checks
+from cen._additive.candidates import Role
 from cen._families import Family
 from cen._table.columns import Columns, Numeric, select
 from cen._types import Array
 from cen.estimators._fitting.network import private_seed
-from cen.layers._encoders import Encoder, can_export, get_encoder, traits_of
+from cen.layers._encoders import Encoder, can_export, get_encoder, is_additive, traits_of
+
+_MIN_GROUPS = 8
 
 
 def check_rows(table: pd.DataFrame | Array, y: Any) -> None:
@@ -52,6 +56,73 @@ def row_weights(sample_weight: Any, rows: int) -> Array:
     return np.where(weights < 1e-9 * weights.max(), 0, weights)
 
 
+def row_counts(counts: Any, rows: int) -> Array:
+    values = np.ones(rows) if counts is None else np.array(np.asarray(counts), float)
+    is_whole = np.isfinite(values) & (values >= 0) & (values == values.round())
+    if values.shape != (rows,) or not is_whole.all() or not values.any():
+        raise ValueError(
+            f"`counts` needs a whole number, zero or more, for each of the {rows} rows, and not "
+            "all zero. For relative weights, use `sample_weight`."
+        )
+    return values
+
+
+def row_groups(groups: Any, kept: Array) -> Array | None:
+    if groups is None:
+        return None
+    numbers = np.unique(_checks.groups(groups, len(kept))[kept], return_inverse=True)[1]
+    if numbers.max() + 1 < _MIN_GROUPS:
+        raise ValueError(
+            f"`groups` must hold at least {_MIN_GROUPS} groups, since each counts as one piece of "
+            f"evidence. Received {numbers.max() + 1}. Make a few sites a column of X instead."
+        )
+    return numbers
+
+
+def warn_of_counts(weights: Array, table: pd.DataFrame) -> None:
+    """Large whole numbers on a short table, or on one whose rows repeat, are seldom weights."""
+    is_large = (weights == weights.round()).all() and weights.mean() >= 20
+    if is_large and (len(table) < 100 or table.astype(str).duplicated().mean() > 0.25):
+        warnings.warn(
+            "`sample_weight` is relative, so the fit counts these rows as at most "
+            f"{len(table):,} people. If the numbers say how many people each row stands for, pass "
+            "them as `counts=`. If not, divide them by their mean.",
+            stacklevel=3,
+        )
+
+
+def keep_network(given: Any) -> bool | None:
+    if isinstance(given, bool | np.bool_):
+        return bool(given)
+    if not (isinstance(given, str) and given == "auto"):
+        raise ValueError(f'`keep_network` must be "auto", True or False. Received: {given!r}')
+    return None
+
+
+def roles(columns: Columns, unpenalized: Any, signs: Array | None) -> list[Role]:
+    is_empty = unpenalized is None or np.shape(unpenalized) == (0,)
+    treatments = [] if is_empty else select("unpenalized", unpenalized, columns.labels)
+    if strays := [label for label in treatments if label not in columns.attributes]:
+        raise ValueError(f"`unpenalized` names {_checks.listing(strays)}. Add it to `attributes`.")
+    positions = {label: position for position, label in enumerate(columns.attributes)}
+    column_of, context, result = columns.column_of, set(columns.context), []
+    for label, coder in columns.coders.items():
+        position, own = positions.get(label, -1), None
+        if signs is not None and position >= 0:
+            own = signs[np.searchsorted(column_of, position)]
+        role = Role(
+            name=coder.name,
+            scales=np.array(coder.scales),
+            is_numeric=isinstance(coder, Numeric),
+            is_context=label in context,
+            position=position,
+            is_treatment=label in treatments,
+            signs=own if own is not None and own.any() else None,
+        )
+        result.append(role)
+    return result
+
+
 def generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31 - 1))
@@ -67,23 +138,25 @@ def widths(hidden_units: Any) -> tuple[int, ...]:
     return tuple(_checks.integer("hidden_units", size) for size in sizes)
 
 
-def encoder(given: Any, has_signs: bool) -> Encoder:
-    """An encoder to copy. The user's own object is left untouched."""
+def encoder(given: Any, has_signs: bool) -> tuple[bool, Encoder | None]:
+    """Whether the fit is additive, and any network's encoder, which is to be copied."""
+    if is_additive(given):
+        return True, None
     if isinstance(given, str) and given == "auto":
-        given = "dictionary" if has_signs else "deterministic"
+        return not has_signs, encoder("dictionary" if has_signs else "deterministic", has_signs)[1]
     with private_seed(0):
         result = given if isinstance(given, Encoder) else get_encoder(given)
         is_usable = can_export(result)
     if not is_usable:
         raise ValueError(
-            "Estimators predict in NumPy, so they take the deterministic encoder, or a dictionary "
-            "or variational one with softmax attention over two or more atoms. A mixture's "
-            "explanation would not be exact. "
+            "Estimators predict in NumPy, so they take the additive or deterministic encoder, or a "
+            "dictionary or variational one with softmax attention over two or more atoms. A "
+            "mixture's explanation would not be exact. "
             f"For the others, use `cen.layers`. Received: encoder={given!r}"
         )
     if has_signs and not traits_of(result).is_convex:
-        raise ValueError('`signs` needs attention. Use `encoder="auto"` or `"dictionary"`.')
-    return result
+        raise ValueError('`signs` needs attention. Use `encoder="auto"`, or else `"additive"`.')
+    return False, result
 
 
 def sign_table(signs: Any, columns: Columns, family: Family, outputs: int) -> Array | None:

@@ -25,13 +25,13 @@ class CENRegressor(RegressorMixin, CENEstimator):
     _output_names: tuple[str, ...]
     _is_flat: bool
 
-    def _read_targets(self, y: Any, weights: Array) -> Targets:
+    def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
         values = _numbers(y)
         seen = values[weights > 0].T
         wild.warn([wild.describe("The target y", one, wild.usual_range(one)) for one in seen])
         family, mean, scale = self._family(), 0.0, 1.0
         if family.is_identity:
-            scaler = StandardScaler().fit(seen.T)
+            scaler = StandardScaler().fit(seen.T, sample_weight=counts[weights > 0])
             mean, scale = scaler.mean_, scaler.scale_
         names = (
             [f"output {i}" for i in range(values.shape[1])]

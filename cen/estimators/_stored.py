@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from cen._additive import stored as additive
+from cen._additive.fitting import Findings
 from cen._table.columns import Categorical, Columns, Numeric
 from cen.estimators._fitting.ensemble import Ensemble
+from cen.estimators._fitting.fitted import Fitted
 
-FORMAT = 2
+FORMAT = 3  # formats 1 and 2 hold an ensemble, and no additive model
 _ENSEMBLE = ("hidden", "gate", "atoms", "moved")
 
 
@@ -14,7 +17,11 @@ def dump(attributes: dict[str, Any]) -> dict[str, Any]:
     if "_columns" in state:
         coders = {label: vars(coder) for label, coder in state["_columns"].coders.items()}
         state["_columns"] = vars(state["_columns"]) | {"coders": coders}
-        state["_ensemble"] = dict(zip(_ENSEMBLE, vars(state["_ensemble"]).values(), strict=True))
+        fitted, state["_findings"] = state.pop("_fitted"), tuple(state["_findings"])
+        if fitted.ensemble is not None:
+            state["_ensemble"] = dict(zip(_ENSEMBLE, vars(fitted.ensemble).values(), strict=True))
+        if fitted.additive is not None:
+            state["_additive"] = additive.dump(fitted.additive)
     return state | {"_format": FORMAT}
 
 
@@ -28,7 +35,12 @@ def load(state: dict[str, Any]) -> dict[str, Any]:
     if "_columns" in state:
         coders = {label: _coder(fields) for label, fields in state["_columns"]["coders"].items()}
         state["_columns"] = Columns(**state["_columns"] | {"coders": coders})
-        state["_ensemble"] = Ensemble(*(state["_ensemble"][key] for key in _ENSEMBLE))
+        state["_findings"] = Findings(*state.get("_findings", ([], [])))
+        model, ensemble = state.pop("_additive", None), state.pop("_ensemble", None)
+        state["_fitted"] = Fitted(
+            model and additive.load(model),
+            ensemble and Ensemble(*(ensemble[key] for key in _ENSEMBLE)),
+        )
     return state
 
 

@@ -29,7 +29,7 @@ class EstimatorSubject(Subject):
 
     @functools.cached_property
     def _encoded(self) -> Encoded:
-        return self.estimator._columns.encode_values(self._values, self._index)
+        return Encoded(self.estimator._columns, self._values, self._index)
 
     @functools.cached_property
     def parts(self) -> Parts:
@@ -58,14 +58,13 @@ class EstimatorSubject(Subject):
             label: column.astype(float) if isinstance(columns.coders[label], Numeric) else column
             for label, column in zip(self._values, arrays[0].T, strict=True)
         }
-        return columns.encode_values(values, pd.RangeIndex(len(arrays[0])))
+        return Encoded(columns, values, pd.RangeIndex(len(arrays[0])))
 
     def explain(self, arrays: list[Array]) -> Parts:
         return self.estimator._parts(self._encode(arrays)).named(*self._names)
 
     def scores(self, arrays: list[Array]) -> Array:
-        encoded = self._encode(arrays)
-        return self.estimator._ensemble.scores(encoded.context, encoded.attributes)
+        return self.estimator._fitted.scores(self._encode(arrays))
 
     def in_keras(self, arrays: list[Array]) -> tuple[KerasSubject, list[Array]]:
         return self._in_keras, self.estimator._model_inputs(self._encode(arrays))

@@ -10,6 +10,8 @@ from cen._families.mtlr import Mtlr
 from cen._types import Array
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
+from cen.estimators._effects import Measure
+from cen.layers import ContextualSurvival
 from cen.survival import _concordance, _data
 
 
@@ -33,12 +35,12 @@ class CENSurvival(CENEstimator, _OwnParameters):
     __module__ = "cen.estimators"  # pickles name this path
     time_grid_: Array = dataclasses.field(init=False)
 
-    def _read_targets(self, y: Any, weights: Array) -> Targets:
+    def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
         targets = self._layer_targets(y)
         time, event = targets.T
         if np.ndim(self.time_grid) == 0:
             count = _checks.integer("time_grid", self.time_grid)
-            grid = survival.make_time_grid(time[weights > 0], event[weights > 0], count)
+            grid = _data.quantile_grid(time, event, count, counts * (weights > 0))
         else:
             grid = _data.check_grid(self.time_grid)
             _data.check_units(time[weights > 0], event[weights > 0], grid)
@@ -55,6 +57,31 @@ class CENSurvival(CENEstimator, _OwnParameters):
 
     def _names(self) -> None:
         return None
+
+    def _head(self, outputs: int, **options: Any) -> Any:
+        return ContextualSurvival(self.time_grid_, time_unit=self.time_unit, **options)
+
+    def _measure(self, scale: str, at: Any) -> Measure:
+        family, grid = self._family(), self.time_grid_
+        if _checks.choice("scale", scale, ("score", "difference", "rmst")) == "score":
+            if at is not None:
+                raise ValueError('`at` goes with `scale="difference"` or `"rmst"`.')
+            view, names = family.cumulative(), family.name_outputs(len(grid), None)[0]
+            return Measure(view.view, names, f"Difference in {view.units}")
+        at = _data.check_horizon(at, grid)
+        time = f"{at:g} {self.time_unit or ''}".strip()
+
+        def risk(scores: Array) -> Array:
+            return 1 - survival.survival_function(family.log_probabilities(scores), grid, [at])
+
+        def event_free_time(scores: Array) -> Array:
+            knots = np.array([0, *grid[grid < at], at])
+            curves = survival.survival_function(family.log_probabilities(scores), grid, knots)
+            return np.asarray(np.trapezoid(curves, knots))[:, None]
+
+        if scale == "rmst":
+            return Measure(event_free_time, ["time"], f"Difference in event-free time up to {time}")
+        return Measure(risk, ["risk"], f"Difference in the risk by {time}")
 
     def predict_log_proba(self, X: Any) -> Array:
         """Returns (rows, intervals + 1): the predictions that `cen.survival` and its plots take."""

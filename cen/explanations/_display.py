@@ -55,6 +55,12 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
         lines.append(f"{parts.caveat}.{hint}")
     if parts.layer_view() is not parts:
         lines.append("Contributions are measured from the average training row.")
+    if curved := parts.curved_names():
+        lines.append(
+            f"The effect is curved for {_checks.listing(curved, 8)}. There a weight is the mean "
+            "slope from the average to this row's value, and one more unit may do the opposite: "
+            "see `plot_effect`."
+        )
     if parts.family.time_grid is not None:
         lines.append(f"Each score is for an event in one interval, as {parts.family.units}.")
     if len(parts) == 0 or (parts.mask is not None and not parts.mask[0].any()):

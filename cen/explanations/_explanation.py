@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cen import _checks
 from cen._types import Array
 from cen.explanations import _display, _export, _place_tables, _stored, _summaries
 from cen.explanations._chain_parts import ChainParts
@@ -15,6 +16,11 @@ from cen.explanations._pooled_parts import PooledParts
 
 if TYPE_CHECKING:
     import pandas as pd
+
+NO_INTERVAL = (
+    "No calibrated interval exists for a network's weights, and `weights_std` is not one. Fit an "
+    'estimator with `encoder="additive"`, or use `cen.analysis.confirm_weights` on held-out rows.'
+)
 
 
 class Explanation:
@@ -94,9 +100,33 @@ class Explanation:
 
     @cached_property
     def weights_std(self) -> Array | None:
-        """The spread of `weights` under variational attention or over an ensemble, or None."""
+        """The spread of `weights` under variational attention or over an ensemble, or None.
+
+        Only for an additive estimator without a network is it a standard error.
+        """
         std = self._parts.weights_std()
         return None if std is None else self._rows(std)
+
+    def weights_interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """The lower and upper ends of each weight's interval, each shaped as `weights`.
+
+        Only an additive estimator without a network has them. Other models raise an error.
+        """
+        margins = self._parts.margins(_checks.level(level))
+        if margins is None:
+            raise ValueError(NO_INTERVAL)
+        return self.weights - self._rows(margins), self.weights + self._rows(margins)
+
+    def by_context(
+        self, attribute: str | int, *, output: str | int | None = None
+    ) -> "pd.DataFrame":
+        """Why each row got its weight: a table of rows by sources, which sum to that weight.
+
+        The sources are "shared", each column or pair of columns that the weight depends on, and
+        "network" for whatever a network adds. The attribute's own name stands for its own curve.
+        Several outputs need `output`.
+        """
+        return _summaries.by_context(by_attribute(self._parts), attribute, output)
 
     @property
     def is_exact(self) -> bool:
@@ -177,14 +207,19 @@ class Explanation:
         """
         return _summaries.importance(self._parts)
 
-    def top_attributes(self, count: int = 3, *, output: str | int | None = None) -> "pd.DataFrame":
+    def top_attributes(
+        self, count: int = 3, *, output: str | int | None = None, direction: str = "both"
+    ) -> "pd.DataFrame":
         """Each row's largest contributions, indexed by row label, step if any, and rank.
 
         The columns are `output`, `attribute` and `contribution`. By default the output is each
         row's predicted class or likeliest interval. Several regression outputs need `output`.
         Attributes that contribute nothing, such as absent words, are left out.
+
+        `direction="positive"` keeps only what raises that output's score, and `"negative"` what
+        lowers it. With `output="default"`, say, the first gives the reasons against a loan.
         """
-        return _summaries.top_attributes(self._parts, count, output)
+        return _summaries.top_attributes(self._parts, count, output, direction)
 
     def to_frame(self) -> "pd.DataFrame":
         """A long table, indexed by the row's label, the step if any, the attribute and the output.

@@ -11,7 +11,7 @@ import numpy as np
 from cen import _checks, _memory
 from cen._families import Family
 from cen._families.arrays import NUMPY
-from cen._linear.traits import ATTENTION, Traits
+from cen._linear.traits import ATTENTION, NETWORK, Traits
 from cen._types import Array
 
 _CHUNK_SIZE = 2**22  # elements in a temporary array
@@ -52,6 +52,7 @@ class Parts:
     atom_bias: Array  # (atoms, outputs)
     interval_bias: Array | None = None  # (intervals,), where intervals share the atoms
     members: int = 1  # an ensemble's members own equal, consecutive blocks of the codes
+    sources: tuple[str, ...] | None = None  # what each code depends on, if not on a network
 
     attributes: Array  # (rows, [steps], d)
     mask: Array | None = None  # (rows, steps), False on padding
@@ -118,6 +119,14 @@ class Parts:
     def layer_view(self) -> "Parts":
         """The parts with one name for each attribute that the layer received."""
         return self
+
+    def detached(self) -> "Parts":
+        """Without what stops being true when the codes and atoms are replaced."""
+        return self.replace(sources=None)
+
+    def curved_names(self) -> list[str]:
+        """The attributes whose weight is a slope from the mean, along a curve of their own."""
+        return []
 
     def plain(self) -> "Parts":
         """Without what a subclass adds."""
@@ -273,6 +282,19 @@ class Parts:
 
     def aligned_codes(self) -> Array:
         return self.codes[:, None] if self.codes.ndim < self.attributes.ndim else self.codes
+
+    def weight_sources(self, position: int) -> dict[str, Array]:
+        """An attribute's weights, (rows, [steps], outputs), split by what they depend on."""
+        sources, found = np.array(self.sources or [NETWORK] * len(self.atoms)), {}
+        for name in dict.fromkeys([sources[-1], *sources]):
+            own = self.replace(codes=self.codes * (sources == name))
+            size = self.atoms.shape[1] * self.num_outputs
+            found[str(name)] = own._in_chunks(lambda c: c.weights()[..., position, :].copy(), size)
+        return found
+
+    def margins(self, level: float) -> Array | None:
+        """Half the width of each weight's interval, if a calibrated one exists."""
+        return None
 
     def weights_std(self) -> Array | None:
         if self.members == 1 and self.spread is None:

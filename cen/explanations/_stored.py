@@ -6,15 +6,22 @@ Its keys and names never change, so the working classes are free to.
 import dataclasses
 from typing import Any
 
+from cen._additive import stored as additive
 from cen._families import resolve
 from cen._linear.traits import ATTENTION, FREE, MIXTURE
+from cen.explanations._additive_parts import AdditiveParts
 from cen.explanations._chain_parts import ChainParts
 from cen.explanations._parts import Labels, Names, Parts
 from cen.explanations._pooled_parts import PooledParts, WordParts
 from cen.explanations._table_parts import TableParts
 
-FORMAT = 2  # format 1 has no offset and no pooling
-_MARKS = {"column_of": TableParts, "known_ids": WordParts, "is_place": PooledParts}
+FORMAT = 3  # format 1 has no offset and no pooling, and format 2 no additive model
+_MARKS = {
+    "model": AdditiveParts,
+    "column_of": TableParts,
+    "known_ids": WordParts,
+    "is_place": PooledParts,
+}
 _ENCODINGS = {"free": FREE, "attention": ATTENTION, "mixture": MIXTURE}
 _NAMES, _LABELS = ("attribute_names", "output_names", "negative_name"), ("labels", "label_names")
 _OF_FAMILY = ("time_grid", "time_unit", "is_cumulative")
@@ -25,6 +32,8 @@ def dump(parts: Parts) -> dict[str, Any]:
     del fields["traits"], fields["names"]
     if parts.offset is None:
         del fields["offset"]
+    if isinstance(parts, AdditiveParts):
+        fields["model"] = additive.dump(parts.model)
     return {
         **fields,
         "family": family.name if family.name in ("survival", "chain") else "dense",
@@ -37,6 +46,8 @@ def dump(parts: Parts) -> dict[str, Any]:
 
 def version(fields: dict[str, Any]) -> int:
     """The oldest format that holds these fields, so that older releases open what they can."""
+    if "model" in fields:
+        return 3
     return 2 if fields.keys() & {"offset", "is_place"} else 1
 
 
@@ -55,6 +66,8 @@ def load(version: int, fields: dict[str, Any]) -> Parts:
         "names": Names(*(fields[key] for key in _NAMES)),
         "labels": Labels(*(fields[key] for key in _LABELS)),
     }
+    if "model" in fields:
+        fields["model"] = additive.load(fields["model"])
     return kind(**_own_fields(kind, fields))
 
 

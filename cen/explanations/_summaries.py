@@ -6,13 +6,15 @@ import numpy as np
 
 from cen import _checks
 from cen.explanations import _place_tables
-from cen.explanations._export import long_index
+from cen.explanations._export import long_index, row_index
 from cen.explanations._parts import Parts
 from cen.explanations._pooled_parts import PooledParts
-from cen.explanations._view import choose_output, output_choices
+from cen.explanations._view import choose_attribute, choose_output, output_choices, required_output
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SIGNS = {"both": 0, "positive": 1, "negative": -1}
 
 
 def importance(parts: Parts) -> "pd.DataFrame":
@@ -30,9 +32,12 @@ def importance(parts: Parts) -> "pd.DataFrame":
     return table.iloc[np.argsort(-total.sum(axis=1), kind="stable")]
 
 
-def top_attributes(parts: Parts, count: int, output: str | int | None) -> "pd.DataFrame":
+def top_attributes(
+    parts: Parts, count: int, output: str | int | None, direction: str
+) -> "pd.DataFrame":
     import pandas as pd
 
+    sign = _SIGNS[_checks.choice("direction", direction, _SIGNS)]
     _require_rows(parts)
     width = (
         parts.is_place[0].size if isinstance(parts, PooledParts) else len(parts.names.attributes)
@@ -60,6 +65,7 @@ def top_attributes(parts: Parts, count: int, output: str | int | None) -> "pd.Da
             values = contributions[np.arange(len(outputs)), :, outputs]
         else:
             outputs, values = np.zeros(len(contributions), int), contributions @ chosen.signs
+        values = np.where(values * sign < 0, 0, values)
         order = np.argsort(-np.abs(values), axis=1)[:, :count].astype("int32")
         pieces.append((outputs.repeat(count), order, np.take_along_axis(values, order, axis=1)))
     outputs, attributes, values = (np.concatenate(one).ravel() for one in zip(*pieces, strict=True))
@@ -79,6 +85,19 @@ def top_attributes(parts: Parts, count: int, output: str | int | None) -> "pd.Da
     columns["contribution"] = values
     index = long_index(parts, rows, axes | {"rank": range(1, count + 1)}, positions)
     return pd.DataFrame(columns, index)[values != 0]
+
+
+def by_context(parts: Parts, attribute: str | int, output: str | int | None) -> "pd.DataFrame":
+    import pandas as pd
+
+    _require_rows(parts)
+    position, signs = choose_attribute(parts, attribute), required_output(parts, output).signs
+    found = {name: parts.flat(one) @ signs for name, one in parts.weight_sources(position).items()}
+    index = row_index(parts)
+    if parts.mask is not None:
+        rows, steps = np.nonzero(parts.mask)
+        index = long_index(parts, rows, {"step": range(parts.mask.shape[1])}, [steps])
+    return pd.DataFrame(found, index).rename_axis(columns="source")
 
 
 def _require_rows(parts: Parts) -> None:

@@ -94,6 +94,28 @@ def choose_output(parts: Parts, output: str | int, versus: str | int | None = No
     return Output(names[int(output)], np.eye(len(names))[int(output)])
 
 
+def required_output(
+    parts: Parts, output: str | int | None, versus: str | int | None = None
+) -> Output:
+    if output is None and len(parts.names.outputs) > 1:
+        raise ValueError(
+            "Each output has its own weights, so choose one with `output=`: "
+            f"{_checks.listing(parts.names.outputs)}."
+        )
+    return choose_output(parts, 0 if output is None else output, versus)
+
+
+def choose_attribute(parts: Parts, attribute: str | int) -> int:
+    names = parts.names.attributes
+    position: Any = names.index(attribute) if attribute in names else attribute
+    if not _is_position(position, len(names)):
+        raise ValueError(
+            f"`attribute` must be one of {_checks.listing(names)}, or a position. Received:"
+            f" attribute={attribute!r}"
+        )
+    return int(position) % len(names)
+
+
 def show_value(value: Any, digits: int = 4) -> str:
     """An attribute's value: a number, or a table's level."""
     if isinstance(value, str | bool | np.bool_):

@@ -1,9 +1,11 @@
 """Contextual layers, and the encoders that turn their context into codes."""
 
+from cen.layers import _additive_codes  # noqa: F401  (it registers itself)
 from cen.layers._crf import ContextualCRF
 from cen.layers._crf_decoder import CRFDecoder
 from cen.layers._dense import ContextualDense
 from cen.layers._encoders import (
+    AdditiveEncoder,
     DeterministicEncoder,
     DictionaryEncoder,
     MixtureEncoder,
@@ -15,6 +17,7 @@ from cen.layers._survival import ContextualSurvival
 from cen.layers._transitions import bio_transitions
 
 __all__ = [
+    "AdditiveEncoder",
     "CRFDecoder",
     "ContextualCRF",
     "ContextualDense",

@@ -277,6 +277,7 @@ def snapshot(layer: ContextualLayer) -> Callable[..., Parts]:
             traits=layer.encoder._traits,
             atoms=kernel.reshape(len(kernel), count, len(bias) // count).swapaxes(0, 1).copy(),
             atom_bias=bias.reshape(count, -1),
+            sources=layer.encoder._sources(),
             **fields,
         )
 

@@ -27,7 +27,8 @@ class ContextualDense(ContextualLayer):
         units: The number of outputs.
         activation: As in Dense: none for regression, `"sigmoid"` for binary or multi-label
             targets, `"softmax"` or `"log_softmax"` for classes.
-        encoder: `"dictionary"`, `"deterministic"`, `"mixture"`, `"variational"`, or an encoder.
+        encoder: `"dictionary"`, `"deterministic"`, `"additive"`, `"mixture"`, `"variational"`, or
+            an encoder.
         use_bias: Whether each atom has a bias, which then varies with the context too.
         kernel_initializer: For each atom, as for a Dense kernel. By default, normal with a
             standard deviation of 0.01.

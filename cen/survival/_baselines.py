@@ -107,7 +107,7 @@ def _encode(train: Any, test: Any) -> tuple[Array, Array]:
     from cen._table import columns, reading
 
     train, test = reading.as_frame(train, None), reading.as_frame(test, None)
-    fitted = columns.Columns.fit(train, None, None)
+    fitted = columns.Columns.fit(train, None, None, np.ones(len(train)))
     kept = np.ones(len(fitted.column_of), bool)
     for position, coder in enumerate(fitted.described):
         if isinstance(coder, columns.Categorical):

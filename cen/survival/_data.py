@@ -1,5 +1,6 @@
 """Checked outcomes and time grids."""
 
+import numbers
 import re
 import warnings
 from typing import Any
@@ -45,16 +46,28 @@ def make_time_grid(
     end = (
         time[event].max(initial=0) if horizon is None else _checks.non_negative("horizon", horizon)
     )
-    events = time[event & (time <= end)]
-    if end == 0 or (spacing == "quantile" and not len(events)):
+    return _grid(time, event & (time <= end), count, end, spacing, np.ones(len(time)))
+
+
+def quantile_grid(time: Array, event: Array, count: int, counts: Array) -> Array:
+    """`make_time_grid` for rows that each stand for so many people."""
+    is_event = (event > 0) & (counts > 0)
+    return _grid(
+        time.astype(float), is_event, count, time[is_event].max(initial=0), "quantile", counts
+    )
+
+
+def _grid(time: Array, event: Array, count: int, end: float, spacing: str, counts: Array) -> Array:
+    if end == 0 or (spacing == "quantile" and not event.any()):
         raise ValueError(
             "No event falls after time zero and within the horizon, so there is no grid to make. "
             "Check that `event` is 1 for an observed event, and that `horizon` is in `time`'s unit."
         )
     shares = np.arange(1, count) / count
-    inner = (
-        end * shares if spacing == "even" else np.quantile(events, shares, method="inverted_cdf")
-    )
+    inner = end * shares
+    if spacing == "quantile":
+        totals = np.cumsum(counts[event][order := np.argsort(time[event])])
+        inner = time[event][order][np.searchsorted(totals, shares * totals[-1])]
     edges = np.append(inner[inner > 0], end)
     # The loss sees float32, in which the edges must still differ.
     return edges[np.append(np.diff(edges.astype("float32")) > 0, True)]
@@ -74,6 +87,15 @@ def check_units(time: Any, event: Any, grid: Array) -> None:
         warnings.warn(f"Only {inside} of the events fall within the grid. {ranges}", stacklevel=4)
     elif len(grid) > 1 and time.max() <= grid[0]:
         warnings.warn(f"All times fall in the grid's first interval. {ranges}", stacklevel=4)
+
+
+def check_horizon(at: Any, grid: Array) -> float:
+    if not isinstance(at, numbers.Real) or not 0 < float(at) <= grid[-1] * (1 + 1e-6):
+        raise ValueError(
+            f"`at` must be a time above zero, and no later than the grid's end, {grid[-1]:g}. "
+            f"Received: at={at!r}"
+        )
+    return min(float(at), float(grid[-1]))
 
 
 def edge_labels(grid: Array) -> list[str]:

@@ -52,8 +52,7 @@ def confirm_weights(
         weight, from `lower` to `upper`. A small `p_varies` shows that the true weight is higher
         where the model says so. Where a figure is NaN, `note` says why.
     """
-    if not 0 < _checks.non_negative("level", level) < 1:
-        raise ValueError(f"`level` must lie between 0 and 1, such as 0.95. Received: {level=}")
+    level = _checks.level(level)
     subject = read(model, inputs, layer, (attribute_names, None), verbose)
     data = alignment.observe(subject, y, groups)
     count = _checks.integer("max_attributes", max_attributes)

@@ -12,6 +12,7 @@ from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._parts import Parts
 from cen.explanations._pooled_parts import PooledParts, WordParts
+from cen.explanations._view import required_output
 
 
 def plot_dictionary(
@@ -47,7 +48,7 @@ def plot_dictionary(
             names=parts.names._replace(outputs=("an event in an interval",)),
             family=type(parts.family)(parts.family.time_grid),
         )
-    chosen = drawing.required_output(parts, output, versus)
+    chosen = required_output(parts, output, versus)
     weights = parts.dictionary() @ chosen.signs  # (atoms, attributes)
 
     atoms = np.argsort(-shares, kind="stable")[: _checks.integer("max_atoms", max_atoms)]

@@ -10,13 +10,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cen import _checks
 from cen._types import Array
 from cen.analysis._plots import fonts
 from cen.explanations._display import describe_shares
 from cen.explanations._explanation import parts_of
 from cen.explanations._parts import Parts
-from cen.explanations._view import Output, choose_output
 
 DIVERGING = "RdBu_r"
 RAISES, LOWERS, NEUTRAL = "#b2182b", "#2166ac", "#777777"
@@ -42,17 +40,6 @@ def require_finite(parts: Parts) -> None:
             "The explanation holds NaN or infinity, so a plot would mislead. Impute the missing "
             "inputs, or select the rows whose `scores` are finite."
         )
-
-
-def required_output(
-    parts: Parts, output: str | int | None, versus: str | int | None = None
-) -> Output:
-    if output is None and len(parts.names.outputs) > 1:
-        raise ValueError(
-            "Each output has its own weights, so choose one with `output=`: "
-            f"{_checks.listing(parts.names.outputs)}."
-        )
-    return choose_output(parts, 0 if output is None else output, versus)
 
 
 def axes(ax: Axes | None, width: float, height: float) -> Axes:

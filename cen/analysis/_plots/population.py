@@ -12,7 +12,13 @@ from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation, by_attribute, parts_of
 from cen.explanations._export import warn_if_reordered
 from cen.explanations._parts import Parts
-from cen.explanations._view import Output, choose_output, show_value
+from cen.explanations._view import (
+    Output,
+    choose_attribute,
+    choose_output,
+    required_output,
+    show_value,
+)
 
 _MAX_POINTS, _MAX_LINES = 3000, 12
 
@@ -198,14 +204,8 @@ def _weights(
 ) -> tuple[Array, str, str]:
     """One weight for each row or real step, the attribute's name, and an axis label."""
     drawing.require_finite(by_attribute(parts))
-    names = parts.names.attributes
-    position = names.index(attribute) if attribute in names else attribute
-    if not isinstance(position, int | np.integer) or not -len(names) <= position < len(names):
-        raise ValueError(
-            f"`attribute` must be one of {_checks.listing(names)}, or a position. Received:"
-            f" attribute={attribute!r}"
-        )
-    chosen: Output = drawing.required_output(parts, output)
+    names, position = parts.names.attributes, choose_attribute(parts, attribute)
+    chosen: Output = required_output(parts, output)
     chunks = parts.chunks(len(names) * len(chosen.signs))
     weights = [
         chunk.flat(chunk.family.centre(chunk.weights()[..., position, :]) @ chosen.signs)

@@ -16,7 +16,7 @@ from cen.explanations._display import describe_shares
 from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._parts import Parts
 from cen.explanations._pooled_parts import PooledParts, WordParts
-from cen.explanations._view import choose_output, view_row
+from cen.explanations._view import choose_output, required_output, view_row
 
 _FOR, _AGAINST = "214,96,77", "67,147,195"  # light enough for black text
 
@@ -123,7 +123,7 @@ def plot_neighbourhoods(
     parts = parts_of(explanation)
     if not isinstance(parts, WordParts):
         raise ValueError("This plot needs an explanation of ContextualPooling over token ids.")
-    names, chosen = parts.names.attributes, drawing.required_output(parts, output)
+    names, chosen = parts.names.attributes, required_output(parts, output)
     is_word = parts.is_place & (parts.attributes == (names.index(word) if word in names else -1))
     if not is_word.any():
         raise ValueError(f"No text has the word {word!r}. See `importance()` for those that occur.")

@@ -190,7 +190,7 @@ class _Harness:
 
     def flat_parts(self) -> Parts:
         """The compared rows, steps and outputs, as a plain explanation that awaits its atoms."""
-        parts = self.parts.take(self.positions)
+        parts = self.parts.take(self.positions).detached()
         parts = parts.plain() if parts.has_steps else parts
         is_whole = parts.family.activations and len(self.outputs) == len(parts.names.outputs)
         return parts.replace(

@@ -7,10 +7,8 @@ import keras
 import numpy as np
 from keras import layers
 
-from cen._families import Family
 from cen._linear.traits import ATTENTION, FREE, Traits
-from cen._types import Array
-from cen.layers import ContextualDense, ContextualSurvival
+from cen._types import Array, Tensor
 from cen.layers._encoders.base import Exported
 
 _CHUNK = 4096
@@ -86,11 +84,13 @@ class Ensemble:
         """(attributes,): those that the Keras model's context must end with."""
         return np.asarray(self.slopes.any(axis=(0, 2)))
 
-    def to_keras(self, family: Family) -> keras.Model:
-        """One network that gives all members' codes, under one layer that holds all their atoms."""
+    @property
+    def keras_width(self) -> int:
+        return int(self.hidden[0][0].shape[1] + self.has_slope.sum())
+
+    def in_keras(self, context: Tensor) -> tuple[Tensor, Array]:
+        """One network that gives all members' codes, and all their atoms, the constant one last."""
         width, slopes = self.hidden[0][0].shape[1], self.slopes.mean(axis=0)[self.has_slope]
-        context = keras.Input((width + len(slopes),), name="context")
-        attributes = keras.Input((self.atoms.shape[2] - 1,), name="attributes")
         maps = [(*pair, "relu") for pair in self.hidden]
         maps += [(*self.gate, "softmax")] if self.gate else []
         h = layers.RepeatVector(len(self), dtype="float32")(context[:, :width])
@@ -104,17 +104,10 @@ class Ensemble:
             varying, constant = atoms[:, :-1], atoms[:, -1].sum(axis=0, keepdims=True)
         returned = np.pad(-slopes[:, None], ((0, 0), (atoms.shape[2] - 1, 0), (0, 0)))
         atoms = np.concatenate([varying.reshape(-1, *atoms.shape[2:]), returned, constant])
-        options: dict[str, Any] = {"encoder": "deterministic", "name": "explained", **HEAD_OPTIONS}
-        if family.time_grid is None:
-            head: Any = ContextualDense(atoms.shape[-1], family.activations[0], **options)
-        else:
-            head = ContextualSurvival(family.time_grid, time_unit=family.time_unit, **options)
         codes = layers.Flatten(dtype="float32")(h)
         if len(slopes):
             codes = keras.ops.concatenate([codes, context[:, width:]], axis=1)
-        output = head(attributes, context=codes)
-        set_atoms(head, atoms)
-        return keras.Model([context, attributes], output)
+        return codes, atoms
 
 
 def member_dense(members: int, width: int, activation: str, depth: int) -> layers.Layer:

@@ -37,14 +37,16 @@ class Shrinkage(keras.regularizers.Regularizer):
     """Penalises how much each attribute's weights vary across the batch's rows.
 
     The penalty is the standard deviation, not the variance, so that it favours a few varying
-    weights over many that vary a little. Their mean keeps the global model's ridge penalty,
-    and each row's weights its penalty on steps between neighbouring outputs.
+    weights over many that vary a little. Their mean is held near the global model, `start`, and so
+    are their steps between neighbouring outputs.
     """
 
-    def __init__(self, strength: float, ridge: float, smoothness: float) -> None:
+    def __init__(self, start: Array, strength: float, ridge: float, smoothness: float) -> None:
+        self.start = start
         self.strength, self.ridge, self.smoothness = map(float, (strength, ridge, smoothness))
 
     def __call__(self, weights: Tensor) -> Tensor:
+        weights = weights - ops.convert_to_tensor(self.start, weights.dtype)
         variance = ops.sum(ops.var(weights, axis=0), axis=-1)
         rows = ops.cast(ops.shape(weights)[0], weights.dtype)  # the layer divides by this
         spread = self.strength * ops.sum(ops.sqrt(variance + 1e-4))
@@ -55,7 +57,7 @@ class Shrinkage(keras.regularizers.Regularizer):
 
 
 class Network:
-    """Starts each member at its global linear model, (attributes + 1, outputs) in `starts`.
+    """Starts each member at its linear model, (attributes + 1, outputs) in `starts`.
 
     Whatever owns a variable has a fixed name. TensorFlow keeps a kernel for each variable name it
     has seen, so Keras's numbered names would cost memory with every fit.
@@ -74,7 +76,7 @@ class Network:
     ) -> None:
         members, width, outputs = starts.shape
         context, attributes = keras.Input((context_width,)), keras.Input((width - 1,))
-        traits = traits_of(encoder)
+        offset, traits = keras.Input((outputs,)), traits_of(encoder)
         self.hidden = [
             ensemble.member_dense(members, size, "relu", depth)
             for depth, size in enumerate(hidden_units)
@@ -102,7 +104,9 @@ class Network:
             count = head.kernel.shape[1] // outputs
             ensemble.set_atoms(head, ensemble.constant_atoms(start, count, traits))
             self.heads.append(head)
-        self.model = keras.Model([context, attributes], ops.stack(results, axis=1))
+        self.model = keras.Model(
+            [context, attributes, offset], ops.stack(results, axis=1) + offset[:, None]
+        )
         self.loss = _MemberLoss(family)
 
     def snapshot(self) -> Ensemble:

@@ -1,4 +1,4 @@
-"""Fits an ensemble: a global linear model first, then whatever the context can add to it."""
+"""Trains an ensemble of networks from a fitted start, and keeps what held-out rows confirm."""
 
 import dataclasses
 import itertools
@@ -9,23 +9,26 @@ import keras
 import numpy as np
 
 from cen import _progress
-from cen._families import Family
-from cen._linear import global_fit
+from cen._additive.likelihood import Sample
 from cen._types import Array
 from cen.constraints import AtomConstraint
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.estimators._fitting.network import Network, Shrinkage, private_seed
 
+EFFECTS = ("none", "bias", "weights")
 _MIN_ROWS = 50  # below this, validation could not show that a context helps
 _MIN_FOLDS, _MAX_VALIDATION_ROWS = 8, 4000
 _SPARSITY = 0.005
+_MATERIAL = 0.0025  # of what the curves explain: a smaller gain is not worth their intervals
 _MIN_STEPS, _PATIENCE, _RATE_CUTS = 40, 3, 2
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     members: int
-    encoder: Any
+    is_additive: bool
+    encoder: Any  # of the network, or None
+    keep_network: bool | None  # None lets held-out rows decide
     hidden_units: tuple[int, ...]
     shrinkage: float
     learning_rate: float
@@ -42,47 +45,57 @@ class Trainer:
 
     context: Array
     attributes: Array  # standardised
-    family: Family
-    targets: Array
-    row_weights: Array
+    sample: Sample
+    offset: Array  # (rows, outputs or 1)
+    start: Array  # (attributes + 1, outputs)
     settings: Settings
     rng: np.random.Generator
 
-    def fit(self) -> tuple[Ensemble, str, int]:
-        """Also returns what the context affects ("weights", "bias" or "none"), and the epochs."""
-        self.held_out = self._split()
-        starts, smoothness = self._fit_global_models()
-        network = self._build(starts, smoothness)
+    def __post_init__(self) -> None:
+        self.family, self.targets = self.sample.family, self.sample.targets
+        self.row_weights = self.sample.mass / self.sample.mass.mean()
+        groups = self.sample.groups
+        self.groups = np.arange(len(self.context)) if groups is None else groups
+
+    def fit(self, is_addition: bool) -> tuple[Ensemble, str, int, list[Any]]:
+        """Also returns what the context affects, the epochs, and the comparisons' results."""
+        network, keep = self._build(), self.settings.keep_network
         plain = network.snapshot()
-        if len(self.context) < _MIN_ROWS:
-            return plain, "none", 0
+        if len(self.context) < _MIN_ROWS and keep:
+            raise ValueError(f"`keep_network=True` needs at least {_MIN_ROWS} rows to train on.")
+        if len(self.context) < _MIN_ROWS or keep is False:
+            return plain, EFFECTS[0], 0, []
+        self.held_out = self._split()
         best, epochs = self._train(network)
-        candidates = {
-            "none": plain,
-            "bias": best.with_shared_weights(self.context),
-            "weights": best,
-        }
+        candidates = dict(
+            zip(EFFECTS, (plain, best.with_shared_weights(self.context), best), strict=True)
+        )
         losses = {name: self._validate(one) for name, one in candidates.items()}
-        chosen = "none"
-        for name in ("bias", "weights"):
-            chosen = name if self._is_clear_gain(losses[chosen] - losses[name]) else chosen
+        needed = 1e-6 + is_addition * _MATERIAL * max(self._explained(losses[EFFECTS[0]]), 0)
+        chosen, gains = EFFECTS[0], {}
+        for name in EFFECTS[1:]:
+            gains[name] = self._least_gain(losses[chosen] - losses[name])
+            chosen = name if keep or gains[name] > needed else chosen
         ensemble = candidates[chosen]
-        if chosen != "none":
+        if chosen != EFFECTS[0]:
             ensemble = ensemble.with_plain_bias(
                 self.context, self.attributes, self.settings.movable
             )
-        return ensemble, chosen, epochs
+        kept = EFFECTS[: EFFECTS.index(chosen) + 1]
+        lines = [(f"network: {name}", gain, needed, name in kept) for name, gain in gains.items()]
+        return ensemble, chosen, epochs, lines
 
     def _split(self) -> list[Array]:
-        rows, members = len(self.context), self.settings.members
-        if rows < _MIN_ROWS:
-            return [np.arange(0)] * members
-        order = self.rng.permutation(rows)
+        """A group's rows stay together."""
+        count, members = self.groups.max() + 1, self.settings.members
+        order = self.rng.permutation(count)
         if self.family.has_distribution:  # so that every fold has its share of each outcome
             strata = self.targets @ np.arange(1, self.targets.shape[1] + 1)
+            strata = np.bincount(self.groups, strata) / np.bincount(self.groups)
             order = order[np.argsort(strata[order], kind="stable")]
-        folds = max(_MIN_FOLDS, members, rows // _MAX_VALIDATION_ROWS)
-        return [order[member::folds] for member in range(members)]
+        folds = min(count, max(_MIN_FOLDS, members, len(self.context) // _MAX_VALIDATION_ROWS))
+        fold = np.argsort(order)[self.groups] % folds
+        return [np.flatnonzero(fold == member % folds) for member in range(members)]
 
     def _training_weights(self) -> Array:
         """(rows, members)"""
@@ -91,55 +104,24 @@ class Trainer:
             weights[rows, member] = 0
         return weights
 
-    def _fit_global_models(self) -> tuple[Array, float]:
-        """Each member's ridge model, at the strength that validates best, and its smoothness."""
-        is_stiff, weights = self.family.scores_accumulate, self._training_weights()
-        ladder = [1e5, 1e4, 1e3, 1e2] if is_stiff else [50, 5, 0.5, 0.005]
-        if len(self.context) < _MIN_ROWS:
-            ladder = ladder[2:3]
-        best, models, smoothness = np.inf, [None] * self.settings.members, 0.0
-        for strength in np.array(ladder) / len(self.context):
-            smooth = 10 * strength if is_stiff else 0.0
-            fitted: list[Any] = []
-            for own, start in zip(weights.T, models, strict=True):
-                start = fitted[0] if start is None and fitted else start
-                options = {"row_weights": own, "signs": self.settings.signs, "start": start}
-                fitted.append(
-                    global_fit.fit(
-                        self.family,
-                        self.targets,
-                        self.attributes,
-                        strength,
-                        smoothness=smooth,
-                        **options,
-                    )
-                )
-            loss = sum(
-                self.row_weights[rows]
-                @ self.family.loss(global_fit.apply(one, self.attributes[rows]), self.targets[rows])
-                for one, rows in zip(fitted, self.held_out, strict=True)
-            )
-            if loss >= best:
-                break
-            best, models, smoothness = float(loss), fitted, smooth
-            self.ridge = strength
-        return np.array(models), smoothness
-
-    def _build(self, starts: Array, smoothness: float) -> Network:
+    def _build(self) -> Network:
         settings = self.settings
         # Noise in a weight falls as 1 / sqrt(rows), and grows with the targets' noise.
         shrinkage = settings.shrinkage / len(self.context) ** 0.5
+        ridge, smoothness = np.array([5, 0]) / len(self.context)
         if self.family.scores_accumulate:
-            shrinkage *= starts.shape[-1] ** 0.5
+            shrinkage *= self.start.shape[-1] ** 0.5
+            ridge, smoothness = np.array([1e3, 1e4]) / len(self.context)
         sparsity = _SPARSITY / len(self.context) ** 0.5
         options: dict[str, Any] = {
-            "explanation_regularizer": Shrinkage(shrinkage, self.ridge, smoothness)
+            "explanation_regularizer": Shrinkage(self.start[:-1], shrinkage, ridge, smoothness)
         }
         if settings.signs is not None:
             signs = {i: row.tolist() for i, row in enumerate(settings.signs) if row.any()}
             options["kernel_constraint"] = AtomConstraint(signs=signs)
         with private_seed(int(self.rng.integers(2**31))):
             shape = self.context.shape[1], settings.hidden_units
+            starts = np.repeat(self.start[None], settings.members, axis=0)
             return Network(
                 self.family, starts, *shape, settings.encoder, sparsity, self.rng, **options
             )
@@ -152,8 +134,9 @@ class Trainer:
         model.compile(
             optimizer, network.loss, loss_weights=float(settings.members), auto_scale_loss=False
         )
-        arrays = self.context, self.attributes, self.targets, self._training_weights()
-        context, attributes, targets, weights = (one.astype("float32") for one in arrays)
+        offsets = self.offset + np.zeros(self.start.shape[-1])
+        arrays = self.context, self.attributes, offsets, self.targets, self._training_weights()
+        context, attributes, offsets, targets, weights = (one.astype("float32") for one in arrays)
         size = min(settings.batch_size, len(context))
         batches, steps = self._batches(size), max(_MIN_STEPS, len(context) // size)
 
@@ -164,7 +147,7 @@ class Trainer:
         ):
             for rows in itertools.islice(batches, steps):
                 loss = model.train_on_batch(
-                    [context[rows], attributes[rows]], targets[rows], weights[rows]
+                    [context[rows], attributes[rows], offsets[rows]], targets[rows], weights[rows]
                 )
             if not np.isfinite(loss):
                 raise ValueError(
@@ -193,7 +176,8 @@ class Trainer:
         return np.concatenate(
             [
                 self.family.loss(
-                    ensemble.member_scores(self.context[rows], self.attributes[rows], member),
+                    ensemble.member_scores(self.context[rows], self.attributes[rows], member)
+                    + self.offset[rows],
                     self.targets[rows],
                 )
                 for member, rows in enumerate(self.held_out)
@@ -203,8 +187,22 @@ class Trainer:
     def _mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.row_weights[np.concatenate(self.held_out)]))
 
-    def _is_clear_gain(self, gains: Array) -> bool:
-        """Whether the mean gain is more than two standard errors."""
-        weights = self.row_weights[np.concatenate(self.held_out)]
-        mean = self._mean(gains)
-        return bool(mean > 1e-6 + 2 * np.linalg.norm(weights * (gains - mean)) / weights.sum())
+    def _explained(self, losses: Array) -> float:
+        """How far these losses are below those of one prediction for all rows."""
+        rows, sample = np.concatenate(self.held_out), self.sample
+        centred = sample.offset - np.average(sample.offset[:, 0], weights=sample.mass)
+        scores = self.family.start(self.targets, sample.mass) + centred[rows]
+        return self._mean(self.family.loss(scores, self.targets[rows]) - losses)
+
+    def _least_gain(self, gains: Array) -> float:
+        """The mean gain that 99% of resamples of the held-out rows or groups exceed.
+
+        With a standard error, a few huge gains would count against the network.
+        """
+        rows, rng = np.concatenate(self.held_out), np.random.default_rng(0)
+        groups, weights = (
+            np.unique(self.groups[rows], return_inverse=True)[1],
+            self.row_weights[rows],
+        )
+        totals = np.bincount(groups, weights * gains) / weights.sum()
+        return float(np.quantile([rng.choice(totals, len(totals)).sum() for _ in range(500)], 0.01))

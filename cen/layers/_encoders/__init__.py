@@ -7,6 +7,7 @@ import numpy as np
 
 from cen import _backend
 from cen._linear.traits import Traits
+from cen.layers._encoders.additive import AdditiveEncoder
 from cen.layers._encoders.base import Encoder, Exported
 from cen.layers._encoders.deterministic import DeterministicEncoder
 from cen.layers._encoders.dictionary import DictionaryEncoder
@@ -14,6 +15,7 @@ from cen.layers._encoders.mixture import MixtureEncoder
 from cen.layers._encoders.variational import VariationalEncoder
 
 _BY_NAME = {
+    "additive": AdditiveEncoder,
     "deterministic": DeterministicEncoder,
     "dictionary": DictionaryEncoder,
     "mixture": MixtureEncoder,
@@ -31,7 +33,7 @@ def get_encoder(identifier: Any) -> Encoder:
         identifier = keras.saving.deserialize_keras_object(identifier)
     if isinstance(identifier, Encoder):
         is_free = not identifier._is_owned
-        encoder = identifier if is_free else identifier.from_config(identifier.get_config())
+        encoder = identifier if is_free else identifier._copy()
     elif isinstance(identifier, str) and identifier in _BY_NAME:
         encoder = _BY_NAME[identifier]()
     else:
@@ -42,6 +44,11 @@ def get_encoder(identifier: Any) -> Encoder:
         )
     encoder._is_owned = True
     return encoder
+
+
+def is_additive(given: Any) -> bool:
+    """Whether a name or an object asks for the additive encoder."""
+    return isinstance(given, AdditiveEncoder) or (isinstance(given, str) and given == "additive")
 
 
 def traits_of(encoder: Encoder) -> Traits:

@@ -50,6 +50,15 @@ class Encoder(keras.layers.Layer):
         """None if the estimators, which predict in NumPy, cannot use this encoder."""
         return None
 
+    def _sources(self) -> tuple[str, ...] | None:
+        """For each code, the one part of the context that it depends on; or None."""
+        return None
+
+    def _copy(self) -> "Encoder":
+        """An untrained one with the same settings."""
+        copy: Encoder = self.from_config(self.get_config())
+        return copy
+
     def call(self, context: Tensor, training: bool = False) -> Tensor:
         """Returns the codes, (..., atoms)."""
         return self._encode(context, None, training).codes

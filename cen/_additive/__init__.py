@@ -1,0 +1,4 @@
+"""Weights that are sums of curves and surfaces over a table's columns, and how they are fitted.
+
+Arrays here have the rows on their last axis, which keeps products of bases fast.
+"""

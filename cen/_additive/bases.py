@@ -1,0 +1,153 @@
+"""The functions of one column that curves and surfaces are built from."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from cen._families.arrays import ops_for
+from cen._types import Array, Tensor
+
+NO_CLAIM, DISCRETE, CONTINUOUS, NAMED, ATTRIBUTE_ONLY = range(5)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Column:
+    """Its encoded values are all zero for the average row."""
+
+    name: str
+    start: int  # among the encoded values of all columns
+    stop: int
+    claim: int  # of a term's columns, those with the highest claim share its contribution
+    is_numeric: bool
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Basis:
+    """Piecewise-linear functions with mean zero, scaled so that their prior variances are equal."""
+
+    column: Column
+    at_average: Array  # (functions,)
+    linear: Array  # (functions, encoded values)
+    knots: Array  # for the first encoded value; empty if the functions are linear
+    bends: Array  # (functions, knots - 1): the slopes between the knots
+    trend: Array  # (functions, encoded values): each function's least-squares slopes
+
+    def __len__(self) -> int:
+        return len(self.linear)
+
+    @property
+    def is_linear(self) -> bool:
+        return not len(self.knots)
+
+    def change(self, values: Tensor) -> Tensor:
+        """(functions, rows): the distance from `at_average`, for all columns' encoded values."""
+        own = values[self.column.start : self.column.stop]
+        change = product(self.linear, own)
+        return change if self.is_linear else change + product(self.bends, ramps(own[0], self.knots))
+
+    def at(self, values: Array) -> Array:
+        return np.asarray(self.change(values) + self.at_average[:, None])
+
+    def secant(self, values: Tensor) -> Tensor:
+        """(functions, rows): the bends' mean slope, from the average to each row's number."""
+        ops, number = ops_for(values), values[self.column.start]
+        number = ops.where(ops.abs(number) < 1e-20, ops.ones_like(number) * 1e-20, number)
+        return product(self.bends, ramps(number, self.knots)) / number
+
+
+def constant(array: Array, like: Tensor) -> Tensor:
+    return ops_for(like).convert_to_tensor(array, dtype=like.dtype)
+
+
+def product(matrix: Array, values: Tensor) -> Tensor:
+    return ops_for(values).matmul(constant(matrix, values), values)
+
+
+def ramps(number: Tensor, knots: Array) -> Tensor:
+    """(knots - 1, rows): how much of the way from zero to each number lies between two knots."""
+    ops, low, high = ops_for(number), knots[:-1, None], knots[1:, None]
+    inside = ops.minimum(ops.maximum(number, constant(low, number)), constant(high, number))
+    return inside - constant(np.clip(0, low, high), number)
+
+
+class Shape(NamedTuple):
+    """A kind of basis."""
+
+    knots: int
+    is_smooth: bool = True  # its prior is on second differences too, and not on steps alone
+    functions: int | None = None  # only so many of the slowest are kept
+
+
+LINE, CURVE, COARSE = Shape(0), Shape(20), Shape(20, functions=7)
+ROUGH, MEDIUM, FINE = Shape(32, False), Shape(32, False, 13), Shape(128, False)
+_STEP_PENALTY, _MAX_POINTS = 0.15, 20_000
+
+
+class Marginal:
+    """One column's distinct encoded values and their shares, from which it makes bases."""
+
+    def __init__(self, values: Array, counts: Array, scales: Array, is_numeric: bool) -> None:
+        if is_numeric:
+            keys = np.where(values[1:].sum(axis=0) > 0, np.inf, values[0])  # missing comes last
+        else:
+            keys = values.argmax(axis=0)
+        distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        totals = np.bincount(inverse, counts)
+        self.points, self.shares, self.scales = values[:, first], totals / totals.sum(), scales
+        self.numbers = distinct[np.isfinite(distinct)] if is_numeric else np.zeros(0)
+        self.is_continuous = len(self.numbers) > 2
+
+    def knots(self, count: int) -> Array:
+        """Quantiles, closer together in the tails, and with tied values counting for less."""
+        if len(self.numbers) <= count:
+            return self.numbers
+        even = np.linspace(0, 1, count)
+        levels = (even + (1 - np.cos(np.pi * even)) / 2) / 2
+        weights = np.sqrt(self.shares[: len(self.numbers)])
+        inner = np.quantile(self.numbers, levels[1:-1], weights=weights, method="inverted_cdf")
+        return np.unique([self.numbers[0], *inner, self.numbers[-1]])
+
+    def corners(self, knots: Array) -> Array:
+        """The points at the knots, the ends and "missing"; or all levels."""
+        if not self.is_continuous:
+            return self.points
+        is_corner = np.isin(self.numbers, [*knots, self.numbers[0], self.numbers[-1]])
+        return self.points[:, np.append(is_corner, [True] * (len(self.points) - 1)).astype(bool)]
+
+    def basis(self, column: Column, shape: Shape, without_trend: bool = False) -> Basis:
+        """Its functions are uncorrelated over the rows, and the slowest come first."""
+        width, knots = len(self.points), self.knots(shape.knots) if shape.knots else np.zeros(0)
+        steps = max(len(knots) - 1, 0)
+        # The moments of the encoded values, and then of the ramps.
+        mean, square = np.zeros(width + steps), np.zeros((width + steps,) * 2)
+        for start in range(0, len(self.shares), _MAX_POINTS):
+            rows = slice(start, start + _MAX_POINTS)
+            raw = np.vstack([self.points[:, rows], ramps(self.points[0, rows], knots)])
+            mean += raw @ self.shares[rows]
+            square += (raw * self.shares[rows]) @ raw.T
+        covariance = square - np.outer(mean, mean)
+        units = np.outer(self.scales, self.scales)
+        slopes = covariance[:, :width] @ (
+            np.linalg.pinv(covariance[:width, :width] / units, 1e-12, hermitian=True) / units
+        )
+        root = _prior_root(knots, width, shape, covariance) if steps else np.diag(1 / self.scales)
+        if without_trend:  # between the outer knots, the ramps add up to the number itself
+            trend = root @ slopes
+            root = root - np.hstack([0 * trend[:, :1], trend[:, 1:], trend[:, [0] * steps]])
+        sizes, turns = np.linalg.eigh(root @ covariance @ root.T)
+        kept = np.flatnonzero(sizes > 1e-12)[::-1][: shape.functions]
+        root = turns[:, kept].T @ root
+        at_average = -root @ mean if steps else np.zeros(len(root))
+        return Basis(column, at_average, root[:, :width], knots, root[:, width:], root @ slopes)
+
+
+def _prior_root(knots: Array, width: int, shape: Shape, covariance: Array) -> Array:
+    """(functions, values and ramps): under independent unit coefficients, a curve of variance 1."""
+    steps = len(knots) - 1
+    turns = np.diff(np.eye(steps), axis=0) * float(shape.is_smooth)
+    penalty = turns.T @ turns + _STEP_PENALTY * np.eye(steps)
+    bends = np.linalg.inv(np.linalg.cholesky(penalty)) / np.diff(knots)
+    bends /= np.trace(bends @ covariance[width:, width:] @ bends.T) ** 0.5
+    missing = np.eye(width + steps)[1:width]
+    return np.vstack([np.pad(bends, ((0, 0), (width, 0))), missing])

@@ -1,0 +1,157 @@
+"""Which terms the search may try."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from cen._additive import bases
+from cen._additive.bases import COARSE, CURVE, FINE, LINE, MEDIUM, ROUGH, Basis, Column, Shape
+from cen._additive.terms import Term
+from cen._families.base import Directions
+from cen._types import Array
+
+MAX_PAIRED = 60  # columns among which interactions are sought
+_MAX_TERM, _MAX_CURVES = 1100, 100  # coefficients
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Role:
+    """What the user said about a column."""
+
+    name: str
+    scales: Array  # of its encoded values
+    is_numeric: bool
+    is_context: bool
+    position: int  # among the attributes, or -1
+    is_treatment: bool = False
+    signs: Array | None = None  # (outputs,)
+
+    @property
+    def is_attribute(self) -> bool:
+        return self.position >= 0
+
+
+class Tier(NamedTuple):
+    """Terms that compete with each other: the more there are, the more evidence each needs."""
+
+    columns: int
+    has_treatment: bool
+    is_timed: bool
+
+
+class Candidates:
+    def __init__(
+        self, roles: Sequence[Role], values: Array, counts: Array, directions: Directions
+    ) -> None:
+        self.roles: dict[Column, Role] = {}
+        self._marginals: dict[Column, bases.Marginal] = {}
+        self._bases: dict[tuple[Column, Shape, bool], Basis] = {}
+        self.directions, start = directions, 0
+        for role in roles:
+            stop = start + len(role.scales)
+            marginal = bases.Marginal(values[start:stop], counts, role.scales, role.is_numeric)
+            column = Column(role.name, start, stop, _claim(role, marginal), role.is_numeric)
+            self.roles[column], self._marginals[column], start = role, marginal, stop
+        varying = [column for column in self.roles if len(self.basis(column, LINE))]
+        self.attributes = [column for column in varying if self.roles[column].is_attribute]
+        self.context = [column for column in varying if self.roles[column].is_context]
+        # If a column with a sign changed other weights, the prediction need not be monotone in it.
+        self.modifiers = [column for column in self.context if self.roles[column].signs is None]
+
+    def basis(self, column: Column, shape: Shape, without_trend: bool = False) -> Basis:
+        marginal = self._marginals[column]
+        key = (column, shape, without_trend) if marginal.is_continuous else (column, LINE, False)
+        if key not in self._bases:
+            self._bases[key] = marginal.basis(*key)
+        return self._bases[key]
+
+    def corners(self, basis: Basis) -> Array:
+        """(encoded values, points): where a function of this basis takes its extremes."""
+        return self._marginals[basis.column].corners(basis.knots)
+
+    def tier(self, term: Term) -> Tier:
+        has_treatment = any(self.roles[column].is_treatment for column in term.columns)
+        return Tier(len(term.bases), has_treatment, term.directions in self.directions.timed)
+
+    def curves(self) -> list[Term]:
+        """Of one column."""
+        lines = [(self.basis(column, LINE),) for column in self.attributes]
+        smooth, fine = ([*self._own_curves(shape)] for shape in (CURVE, FINE))
+        main, timed = self.directions.main, self.directions.timed
+        return _terms(smooth + fine, main) + _terms([*lines, *self._own_curves(COARSE)], timed)
+
+    def _own_curves(self, shape: Shape) -> Iterator[tuple[Basis]]:
+        for column in self.context:
+            if self._marginals[column].is_continuous or not column.claim:
+                yield (self.basis(column, shape, bool(column.claim)),)
+
+    def pairs(self, strongest: Sequence[Column]) -> list[Term]:
+        """A weight's curve over another column, and the bias's surface over two."""
+        found = []
+        for first, second in itertools.permutations(self._paired(strongest), 2):
+            if second not in self.modifiers:
+                continue
+            if self.roles[first].is_attribute:
+                line, curve = self.basis(first, LINE), self.basis(second, CURVE)
+                is_small = len(line) * len(curve) <= _MAX_CURVES
+                found.append((line, curve if is_small else self.basis(second, COARSE)))
+                found.append((line, self.basis(second, LINE)))
+                if len(line) <= 2:
+                    found.append((line, self.basis(second, ROUGH)))
+            if first in self.modifiers:
+                found += [
+                    (self.basis(first, s), self.basis(second, s)) for s in (COARSE, MEDIUM, ROUGH)
+                ]
+        return _terms(found, self.directions.main)
+
+    def _paired(self, strongest: Sequence[Column]) -> list[Column]:
+        count = max(10, int(MAX_PAIRED / sum(map(len, self.directions.main)) ** 0.5))
+        ranked = list(dict.fromkeys([*strongest, *self.attributes, *self.context]))
+        ranked.sort(key=lambda column: not self.roles[column].is_treatment)
+        chosen = [
+            [c for c in ranked if c in side][:count] for side in (self.attributes, self.context)
+        ]
+        return sorted({*chosen[0], *chosen[1]}, key=lambda column: column.start)
+
+    def refinements(self, active: Sequence[Term]) -> list[Term]:
+        """Finer versions of the pairs in use, and surfaces where two columns act on one weight."""
+        result = []
+        for directions in self.directions.main:
+            pairs = [t for t in active if len(t.bases) == 2 and t.directions == directions]
+            found: list[tuple[Basis, ...]] = []
+            acting: dict[Column, list[Column]] = {}
+            for term in pairs:
+                for first, second in itertools.permutations(one.column for one in term.bases):
+                    if second in self.modifiers and self.roles[first].is_attribute:
+                        found.append((self.basis(first, LINE), self.basis(second, ROUGH)))
+                        acting.setdefault(first, []).append(second)
+                    if first in self.modifiers and second in self.modifiers:
+                        found += [
+                            (self.basis(first, s), self.basis(second, s)) for s in (MEDIUM, ROUGH)
+                        ]
+            for column, others in acting.items():
+                for pair in itertools.combinations(dict.fromkeys(others), 2):
+                    surface = (self.basis(column, LINE), *(self.basis(c, COARSE) for c in pair))
+                    size = len(surface[0]) * len(surface[1]) * len(surface[2])
+                    if self.roles[column].signs is None and size <= 2 * _MAX_CURVES:
+                        found.append(surface)
+            result += _terms(found, [directions])
+        return result
+
+
+def _terms(products: Iterable[tuple[Basis, ...]], groups: Sequence[tuple[int, ...]]) -> list[Term]:
+    """Each product once, with its narrowest basis first."""
+    ordered = (tuple(sorted(one, key=lambda b: (len(b), b.column.start))) for one in products)
+    terms = (Term(one, group) for one in dict.fromkeys(ordered) for group in groups)
+    return [term for term in terms if 0 < term.size <= _MAX_TERM]
+
+
+def _claim(role: Role, marginal: bases.Marginal) -> int:
+    if not role.is_attribute:
+        return bases.NO_CLAIM
+    if not role.is_context:
+        return bases.ATTRIBUTE_ONLY
+    if role.is_treatment or role.signs is not None:
+        return bases.NAMED
+    return bases.CONTINUOUS if marginal.is_continuous else bases.DISCRETE

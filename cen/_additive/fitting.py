@@ -1,0 +1,174 @@
+"""Runs the search, and says how sure its result is."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize, stats
+
+from cen._additive import robust
+from cen._additive.bases import Column
+from cen._additive.candidates import Role
+from cen._additive.evidence import Quadratic
+from cen._additive.likelihood import Likelihood, Sample
+from cen._additive.model import Additive
+from cen._additive.search import Search
+from cen._additive.terms import Term
+from cen._types import Array
+
+MAX_SHARED = 4000  # encoded attributes times outputs
+TIME = "time"
+_DOUBTFUL = 250  # coefficients
+
+
+Modifier = tuple[str, str, tuple[int, ...], float, bool]
+
+
+class Findings(NamedTuple):
+    """Plain values, which estimators store."""
+
+    terms: list[tuple[str, float, float, bool]]  # name, evidence, what it needed, whether kept
+    # attribute, modifier, the scores' directions, a p-value that allows for all tests, kept
+    modifiers: list[Modifier]
+
+
+def count_shared(roles: Sequence[Role], sample: Sample) -> int:
+    directions = sample.family.directions(np.zeros(sample.outputs))
+    width = sum(len(role.scales) for role in roles if role.is_attribute)
+    return width * sum(map(len, directions.main))
+
+
+def fit(values: Array, roles: Sequence[Role], sample: Sample) -> tuple[Additive, Findings]:
+    """`values` are the (rows, encoded values) of the columns, in the order of `roles`."""
+    likelihood = Likelihood(values, sample)
+    search = Search(likelihood, roles)
+    search.run()
+    search.finish()
+    wider = search.with_terms(_doubtful(search))
+    coefficients = wider.centre
+    covariance = _covariance(search, wider)
+    freedom = np.inf
+    if sample.groups is not None:
+        freedom = float(sample.groups.max())
+    elif sample.family.has_dispersion:
+        freedom = max(likelihood.size - search.model.freedom.sum() / likelihood.width, 1)
+    attributes = {c: role.position for c, role in search.candidates.roles.items() if c.claim}
+    model = Additive(
+        attributes=tuple(sorted(attributes, key=attributes.__getitem__)),
+        terms=tuple(wider.terms),
+        coefficients=coefficients,
+        directions=likelihood.directions.matrix,
+        start=likelihood.start,
+        covariance=covariance.astype("float32") if len(covariance) > 600 else covariance,
+        freedom=freedom,
+        partners=_partners(likelihood, wider.terms),
+    )
+    return model, Findings(_describe(search), _test_modifiers(search, freedom))
+
+
+def _doubtful(search: Search) -> dict[Term, float]:
+    """The terms that came closest to being kept. The intervals allow for them."""
+    tier, promises = search.candidates.tier, search.promises
+    ranked = sorted(
+        (term for term in promises if term not in search.model.priors),
+        key=lambda t: search.needed(t) - promises[t].evidence - 3 * tier(t).has_treatment,
+    )
+    chosen, places, room = {}, set(), min(_DOUBTFUL, search.likelihood.size)
+    for term in ranked:
+        if term.size <= room and (term.columns, term.directions) not in places:
+            chosen[term], room = max(promises[term].variance, promises[term].unit), room - term.size
+            places.add((term.columns, term.directions))
+    return chosen
+
+
+def _covariance(search: Search, wider: Quadratic) -> Array:
+    likelihood, inverse, scores = search.likelihood, wider.covariance, search.scores
+    if robust.is_certain(likelihood) or (
+        robust.is_needed(likelihood) and robust.is_noise_uneven(likelihood, search.model, scores)
+    ):
+        middle = robust.meat(likelihood, wider, scores) + np.diag(wider.scales / wider.variances)
+        covariance = inverse @ middle @ inverse
+    else:
+        spreads = np.sqrt(wider.noise[wider.direction])
+        covariance = inverse * spreads * spreads[:, None]
+    # The estimates would move if the doubtful terms were kept, or the variances were others.
+    moves = [wider.mean - np.pad(search.model.mean, (0, len(inverse) - len(search.model.mean)))]
+    for term, prior in search.model.priors.items():
+        if prior.is_optional:
+            place = wider.places[term]
+            spread = np.sqrt(2 / max(np.square(wider.freedom[place]).sum(), 0.5))  # of its log
+            moves.append(inverse[:, place] @ wider.mean[place] / prior.variance * spread)
+    return np.asarray(covariance + np.transpose(moves) @ moves)
+
+
+def _partners(likelihood: Likelihood, terms: Sequence[Term]) -> dict[int, list[Array]]:
+    shares, result = likelihood.sample.counts / likelihood.sample.counts.sum(), {}
+    for number, term in enumerate(terms):
+        if len(term.bases) == 3:
+            result[number] = [
+                np.asarray(
+                    sum((at(a) * shares[rows]) @ at(b).T for rows, at in likelihood.chunks())
+                )
+                for a, b in list(itertools.combinations(term.bases, 2))[::-1]
+            ]
+    return result
+
+
+def _describe(search: Search) -> list[tuple[str, float, float, bool]]:
+    """The best term that was tried for each set of columns."""
+    best: dict[str, tuple[bool, float, float]] = {}
+    for term, evidence in search.evidence.items():
+        names = [column.name for column in sorted(term.columns, key=lambda column: column.start)]
+        name = " and ".join(names + [TIME] * search.candidates.tier(term).is_timed)
+        line = (term in search.model.priors, evidence, search.needed(term))
+        best[name] = max(best.get(name, line), line)
+    ranked = sorted(best.items(), key=lambda item: item[1], reverse=True)
+    return [(name, evidence, needed, kept) for name, (kept, evidence, needed) in ranked]
+
+
+def _test_modifiers(search: Search, freedom: float) -> list[Modifier]:
+    """Tests each pair of columns, and each weight against time, with Bonferroni's correction.
+
+    The pairs that hold a treatment have half of the error rate to themselves.
+    """
+    model, candidates = search.model, search.candidates
+    directions = candidates.directions
+    pairs: dict[Any, list[Term]] = {}
+    for term in dict.fromkeys([*model.terms, *search.promises]):
+        columns: list[Column | None] = sorted(term.columns, key=lambda column: column.start)  # type: ignore[union-attr]
+        is_timed = term.directions in directions.timed
+        if len(columns) == 3 and term not in model.priors:
+            continue
+        for pair in itertools.combinations(columns + [None] * is_timed, 2):
+            if any(column is not None and column.claim for column in pair):
+                group = (directions.timed if is_timed else directions.main).index(term.directions)
+                pairs.setdefault((*pair, group), []).append(term)
+    treated = {key for key in pairs if any(c and candidates.roles[c].is_treatment for c in key[:2])}
+    families = bool(treated) + (len(treated) < len(pairs))
+    result = []
+    for key, terms in pairs.items():
+        if kept := [term for term in terms if term in model.priors]:
+            chance = _chance(model.evidence(kept), kept, freedom)
+        else:
+            found = {t: search.evidence.get(t, search.promises[t].evidence) for t in terms}
+            chance = min(_chance(evidence, [t], freedom) for t, evidence in found.items())
+        rivals = len(treated) if key in treated else len(pairs) - len(treated)
+        chance = min(1.0, chance * rivals * families * min(len(terms), 2))
+        for first, second in (key[:2], key[1::-1]):
+            if first is not None and first.claim:
+                other = TIME if second is None else second.name
+                result.append((first.name, other, directions.main[key[2]], chance, bool(kept)))
+    return result
+
+
+def _chance(evidence: float, terms: Sequence[Term], freedom: float) -> float:
+    """The probability of so much evidence for terms that are absent from the truth."""
+    if evidence <= 0:
+        return 1.0
+    freedom = min(freedom, 1e8)
+    if sum(term.size for term in terms) == 1:  # the evidence is a function of the z-score alone
+        square = optimize.brentq(lambda z2: z2 - 1 - np.log(z2) - 2 * evidence, 1, 9 + 4 * evidence)
+        return float(stats.f.sf(square, 1, freedom))
+    # A variance's likelihood-ratio test has its null value on the boundary.
+    return float(stats.f.sf(2 * evidence / len(terms), len(terms), freedom) / 2)

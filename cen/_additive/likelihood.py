@@ -1,0 +1,162 @@
+"""Passes over the training rows, in chunks: scores, gradients and Gram matrices."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cen._additive import terms as algebra
+from cen._additive.bases import Basis
+from cen._additive.terms import Lookup, Term
+from cen._families import Family
+from cen._types import Array
+
+_CACHE_BYTES, _MAX_CHUNK = 2**30, 2048
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Sample:
+    """The training rows."""
+
+    family: Family
+    targets: Array
+    weights: Array  # relative
+    counts: Array  # how many independent people a row stands for
+    groups: Array | None  # numbered from 0
+    offset: Array  # (rows, 1), added to the scores
+
+    def take(self, rows: Array) -> "Sample":
+        arrays: dict[str, Any] = {
+            name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
+        return dataclasses.replace(self, **arrays)
+
+    @property
+    def outputs(self) -> int:
+        return self.family.count_outputs(self.targets)
+
+    @functools.cached_property
+    def is_weighted(self) -> bool:
+        return bool(np.ptp(self.weights) > 1e-9 * self.weights.max())
+
+    @functools.cached_property
+    def worth(self) -> Array:
+        """The weights, scaled to add up to the number of equal rows that would say as much."""
+        return np.asarray(
+            self.weights * (self.counts @ self.weights) / (self.counts @ self.weights**2)
+        )
+
+    @functools.cached_property
+    def mass(self) -> Array:
+        return self.worth * self.counts
+
+
+class Likelihood:
+    """Scores and slopes here are (directions, rows). A group's rows are next to each other."""
+
+    def __init__(self, values: Array, sample: Sample) -> None:
+        if sample.groups is not None:
+            order = np.argsort(sample.groups, kind="stable")
+            values, sample = values[order], sample.take(order)
+        self.values, self.sample, self.family = (
+            np.ascontiguousarray(values.T),
+            sample,
+            sample.family,
+        )
+        self.rows, self.size = len(values), float(sample.mass.sum())
+        self.start = self.family.start(sample.targets, sample.mass) - np.average(
+            sample.offset[:, 0], weights=sample.mass
+        )
+        self.directions = self.family.directions(self.start)
+        self.width = self.directions.matrix.shape[1]
+        self._step = int(np.clip(2**22 / self.width**2, 64, _MAX_CHUNK))
+        self._kept: dict[tuple[Basis, int], Array] = {}
+        self._room = _CACHE_BYTES
+
+    def chunks(self) -> Iterator[tuple[slice, Lookup]]:
+        for start in range(0, self.rows, self._step):
+            rows = slice(start, start + self._step)
+            yield rows, functools.cache(functools.partial(self._at, rows=rows))
+
+    def _at(self, basis: Basis, rows: slice) -> Array:
+        found = self._kept.get((basis, rows.start))
+        if found is None:
+            found = basis.at(self.values[:, rows])
+            if found.nbytes <= self._room:
+                self._kept[basis, rows.start], self._room = found, self._room - found.nbytes
+        return found
+
+    def scores(self, terms: Sequence[Term], coefficients: Array) -> Array:
+        result, pieces = np.zeros((self.width, self.rows)), algebra.split(terms, coefficients)
+        for rows, at in self.chunks():
+            algebra.add_up(terms, pieces, at, result[:, rows])
+        return result
+
+    def _outputs(self, scores: Array, rows: slice = slice(None)) -> tuple[Array, Array]:
+        outputs = scores[:, rows].T @ self.directions.matrix.T + self.start
+        return outputs + self.sample.offset[rows], self.sample.targets[rows]
+
+    def loss(self, scores: Array) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):  # a rash step is then refused
+            return float(self.sample.mass @ self.family.loss(*self._outputs(scores)))
+
+    def slopes(self, scores: Array) -> Array:
+        """Of one person's loss, without weights."""
+        return np.asarray(self.directions.matrix.T @ self.family.gradient(*self._outputs(scores)).T)
+
+    def information(self, scores: Array, rows: slice) -> Array:
+        """(directions, directions, rows), likewise."""
+        found = self.family.information(*self._outputs(scores, rows), self.directions.matrix)
+        return np.ascontiguousarray(np.moveaxis(found, 0, -1))
+
+    def curvatures(self, scores: Array) -> Array:
+        """The information's diagonal."""
+        pieces = (np.diagonal(self.information(scores, rows)).T for rows, _ in self.chunks())
+        return np.maximum(np.hstack(list(pieces)), 1e-300)
+
+    def gradient(self, terms: Sequence[Term], slopes: Array) -> Array:
+        slopes = slopes * self.sample.mass
+        return np.asarray(
+            sum(algebra.pull_back(terms, slopes[:, r], at) for r, at in self.chunks())
+        )
+
+    def features(self, terms: Sequence[Term], rows: slice, at: Lookup) -> Array:
+        """(coefficients, rows)"""
+        ones = np.ones_like(self.values[:1, rows])
+        result, start = np.empty((sum(term.size for term in terms), ones.shape[1])), 0
+        for term in terms:
+            own = result[start : start + term.size].reshape(term.shape[0], -1, ones.shape[1])
+            *first, last = [at(basis) for basis in term.bases] or [ones]
+            first_ones = algebra.outer(first, ones)
+            np.multiply(first_ones[:, None], last, out=own[0].reshape(-1, *last.shape))
+            own[1:], start = own[0], start + term.size
+        return result
+
+    def gram(self, terms: Sequence[Term], scores: Array, known: Array | None = None) -> Array:
+        """The information about the coefficients. `known` is its upper left corner."""
+        direction = algebra.directions_of(terms)
+        size, old = len(direction), 0 if known is None else len(known)
+        result = np.zeros((size, size))
+        # Runs of coefficients that share a direction, and are all known or all new.
+        key = direction + self.width * (np.arange(size) >= old)
+        order = np.argsort(key, kind="stable")
+        keys, starts = np.unique(key[order], return_index=True)
+        runs = list(zip(keys, map(slice, starts, [*starts[1:], size]), strict=True))
+        for rows, at in self.chunks():
+            weights = self.information(scores, rows) * self.sample.mass[rows]
+            features = self.features(terms, rows, at)
+            features = features[order] if self.width > 1 else features
+            for (a, first), (b, second) in itertools.combinations_with_replacement(runs, 2):
+                own = weights[a % self.width, b % self.width]
+                if a == b >= self.width:
+                    scaled = features[first] * np.sqrt(np.maximum(own, 0))
+                    result[first, first] += scaled @ scaled.T / 2
+                elif b >= self.width and own.any():
+                    result[first, second] += features[first] @ (features[second] * own).T
+        back = np.argsort(order)
+        result = (result + result.T)[np.ix_(back, back)]
+        result[:old, :old] = 0 if known is None else known
+        return result

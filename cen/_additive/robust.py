@@ -1,0 +1,85 @@
+"""How noisy the estimates really are, if rows are grouped, weighted or unequally noisy."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cen._additive.evidence import Quadratic
+from cen._additive.likelihood import Likelihood
+from cen._types import Array
+
+_MAX_LEVERAGED = 400  # coefficients, beyond which all rows count as having the mean leverage
+_CLEAR = 4.5  # standard errors
+
+
+def is_needed(likelihood: Likelihood) -> bool:
+    """The variance of a class or an event follows from its probability. A number's does not."""
+    return is_certain(likelihood) or not likelihood.family.has_distribution
+
+
+def is_certain(likelihood: Likelihood) -> bool:
+    return likelihood.sample.groups is not None or likelihood.sample.is_weighted
+
+
+def excess(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
+    """(terms,): the variance of each term's gradient, over what the likelihood says; at least 1."""
+    found = sum(np.square(one).sum(axis=1) for one in pulls(likelihood, model, scores))
+    expected = np.maximum(np.diag(model.gram), 1e-300) * model.noise[model.direction]
+    totals = np.add.reduceat(model.freedom * found / expected, model.starts[:-1])
+    return np.asarray(np.maximum(totals / np.add.reduceat(model.freedom, model.starts[:-1]), 1))
+
+
+def meat(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
+    """The covariance of the loss's gradient."""
+    return np.asarray(sum(one @ one.T for one in pulls(likelihood, model, scores)))
+
+
+def pulls(likelihood: Likelihood, model: Quadratic, scores: Array) -> Iterator[Array]:
+    """(coefficients, n): the gradients of independent rows or groups, as if each were held out."""
+    sample, slopes = likelihood.sample, likelihood.slopes(scores)
+    mean_excess = np.average(model.scales / model.noise[model.direction], weights=model.freedom)
+    leverage = model.freedom.sum() * mean_excess / likelihood.size / len(likelihood.directions.main)
+    slopes = slopes * sample.worth / np.sqrt(1 - min(leverage, 0.75))
+    if sample.groups is not None:
+        yield from _by_group(likelihood, model, slopes * sample.counts)
+        return
+    curvatures = likelihood.curvatures(scores) * sample.worth
+    for rows, at in likelihood.chunks():
+        features, own = likelihood.features(model.terms, rows, at), slopes[:, rows]
+        if len(features) <= _MAX_LEVERAGED and not likelihood.directions.timed:
+            for direction in range(likelihood.width):
+                index = np.flatnonzero(model.direction == direction)
+                reach = model.covariance[np.ix_(index, index)] @ features[index]
+                found = np.sum(reach * features[index], axis=0) * curvatures[direction, rows]
+                own[direction] *= np.sqrt(1 - min(leverage, 0.75)) / (1 - found.clip(0, 0.9))
+        features *= (own * np.sqrt(sample.counts[rows]))[model.direction if len(own) > 1 else 0]
+        yield features
+
+
+def _by_group(likelihood: Likelihood, model: Quadratic, slopes: Array) -> Iterator[Array]:
+    groups = np.asarray(likelihood.sample.groups)
+    slopes = slopes * np.sqrt((groups[-1] + 1) / groups[-1])
+    unfinished = np.zeros(len(model.mean))
+    for rows, at in likelihood.chunks():
+        features = likelihood.features(model.terms, rows, at) * slopes[model.direction, rows]
+        sums = np.add.reduceat(features, np.unique(groups[rows], return_index=True)[1], axis=1)
+        sums[:, 0] += unfinished
+        goes_on = rows.stop < len(groups) and groups[rows.stop] == groups[rows.stop - 1]
+        unfinished = sums[:, -1] if goes_on else 0 * unfinished
+        yield sums[:, :-1] if goes_on else sums
+
+
+def is_noise_uneven(likelihood: Likelihood, model: Quadratic, scores: Array) -> bool:
+    """Whether the squared residuals clearly follow some feature's square (Breusch and Pagan)."""
+    counts, curvatures = likelihood.sample.counts, likelihood.curvatures(scores)
+    surplus = likelihood.slopes(scores) ** 2 / curvatures / model.noise[:, None]
+    # Estimated noise fits the mean by construction. A count's is fixed, and may be too low.
+    surplus -= (surplus @ counts / counts.sum())[:, None] if likelihood.family.has_dispersion else 1
+    spread = np.square(surplus) @ counts / counts.sum()
+    total, variance = np.zeros((2, len(model.mean)))
+    for rows, at in likelihood.chunks():
+        squares = np.square(likelihood.features(model.terms, rows, at))
+        squares *= curvatures[model.direction, rows]
+        total += (squares * surplus[model.direction, rows]) @ counts[rows]
+        variance += np.square(squares) @ counts[rows]
+    return bool((np.abs(total) > _CLEAR * np.sqrt(variance * spread[model.direction])).any())

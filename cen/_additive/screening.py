@@ -1,0 +1,89 @@
+"""A quick estimate of how much evidence each untried term would get."""
+
+import collections
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cen._additive.bases import Basis
+from cen._additive.likelihood import Likelihood
+from cen._additive.terms import Term, outer
+from cen._types import Array
+
+_STRENGTHS = np.logspace(-1, 7, 17)  # prior variance, over that of the best-known feature
+
+
+class Promise(NamedTuple):
+    evidence: float  # a log Bayes factor
+    variance: float  # the prior variance that gives it
+    unit: float  # the prior variance that equals the noise of the best-known feature
+
+
+def screen(
+    likelihood: Likelihood, terms: Sequence[Term], slopes: Array, curvatures: Array, noise: Array
+) -> dict[Term, Promise]:
+    """Treats a term's features as uncorrelated with each other and with the model's."""
+    batches = collections.defaultdict(list)  # of terms that nearly fill a table of two bases
+    for term in terms:
+        is_large = [len(basis) > 8 for basis in term.bases]
+        batches[term.directions, len(term.bases), any(is_large[:-1]), is_large[-1]].append(term)
+    tables = [_Table(batch) for batch in batches.values()]
+    mass = likelihood.sample.mass
+    pulls, weights = (slopes * mass).astype("float32"), (curvatures * mass).astype("float32")
+    for rows, at in likelihood.chunks():
+        ones = np.ones_like(pulls[:1, rows])
+        for table in tables:
+            heads = np.vstack(
+                [outer([at(b) for b in one], ones) for one in table.heads], dtype="f4"
+            )
+            tails = np.vstack([at(basis) for basis in table.tails], dtype="float32")
+            squares = np.square(heads), np.square(tails)
+            for place, direction in enumerate(table.terms[0].directions):
+                table.scores[place] += (heads * pulls[direction, rows]) @ tails.T
+                table.information[place] += (squares[0] * weights[direction, rows]) @ squares[1].T
+    result = {}
+    for table in tables:
+        alike = collections.defaultdict(list)
+        for term in table.terms:
+            alike[term.size].append(term)
+        for batch in alike.values():
+            where = [(..., table.heads[t.bases[:-1]], table.tails[t.bases[-1]]) for t in batch]
+            scores, information = (
+                np.array([sums[one].ravel() for one in where])
+                for sums in (table.scores, table.information)
+            )
+            squares = scores**2 / noise[batch[0].directions[0]]
+            result |= dict(zip(batch, _promises(squares, information), strict=True))
+    return result
+
+
+class _Table:
+    """Sums over the rows, for every pairing of some terms' first bases with their last."""
+
+    def __init__(self, terms: list[Term]) -> None:
+        self.terms = terms
+        self.heads: dict[tuple[Basis, ...], slice] = {}
+        self.tails: dict[Basis, slice] = {}
+        height = width = 0
+        for term in terms:
+            if (head := term.bases[:-1]) not in self.heads:
+                size = math.prod(term.shape[1:-1])
+                self.heads[head], height = slice(height, height + size), height + size
+            if (tail := term.bases[-1]) not in self.tails:
+                self.tails[tail], width = slice(width, width + len(tail)), width + len(tail)
+        self.scores, self.information = np.zeros((2, terms[0].shape[0], height, width))
+
+
+def _promises(squares: Array, information: Array) -> list[Promise]:
+    """From (terms, features) squared scores, and their variances if the terms are absent."""
+    units = 1 / np.maximum(information.max(axis=1, keepdims=True), 1e-30)
+    evidence = []
+    for strength in _STRENGTHS:
+        growth = 1 + strength * units * information
+        evidence.append(np.sum(squares * strength * units / growth - np.log(growth), axis=1) / 2)
+    best = _STRENGTHS[np.argmax(evidence, axis=0)] * units[:, 0]
+    return list(
+        map(Promise, np.max(evidence, axis=0).tolist(), best.tolist(), units[:, 0].tolist())
+    )

@@ -1,0 +1,251 @@
+"""Fits the shared weights, then adds terms in rounds for as long as the evidence supports them."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from cen._additive import monotone, robust
+from cen._additive.bases import LINE, Column
+from cen._additive.candidates import Candidates, Role, Tier
+from cen._additive.evidence import Prior, Quadratic
+from cen._additive.likelihood import Likelihood
+from cen._additive.screening import Promise, screen
+from cen._additive.terms import Term
+from cen._types import Array
+
+_ROUNDS = 8
+_MAX_COEFFICIENTS, _MAX_WORK = 2400, 1e12  # the latter is rows times squared coefficients
+_NEGLIGIBLE = 2e-5  # of a number's variance
+
+
+class Search:
+    """Holds the terms in use with their priors, as `model`, and the rows' current scores."""
+
+    def __init__(self, likelihood: Likelihood, roles: Sequence[Role]) -> None:
+        self.likelihood, counts = likelihood, likelihood.sample.counts
+        self.candidates = Candidates(roles, likelihood.values, counts, likelihood.directions)
+        self.scores = np.zeros((likelihood.width, likelihood.rows))
+        self.promises: dict[Term, Promise] = {}  # of the terms that are not in use
+        self.evidence: dict[Term, float] = {}  # of all that were tried
+        self._tries: collections.Counter[Term] = collections.Counter()
+        self._rivals: collections.Counter[Tier] = collections.Counter()
+        self._anchor = self.scores  # at which the Gram matrix was taken
+        self._anchored = likelihood.curvatures(self.scores)
+        self._information = self._anchored @ likelihood.sample.mass
+        self._total = np.ones(likelihood.width)  # the noise of a model that explains nothing
+        if likelihood.family.has_dispersion:
+            self._total = np.maximum(self._squares(self.scores) / likelihood.size, 1e-30)
+        priors = self._shared_priors()
+        self.coefficients = np.zeros(sum(term.size for term in priors))
+        self._expand(priors, likelihood.gram(list(priors), self.scores), self._total)
+        self._settle()
+
+    def _shared_priors(self) -> dict[Term, Prior]:
+        likelihood, directions = self.likelihood, self.likelihood.directions
+        lines = [self.candidates.basis(column, LINE) for column in self.candidates.attributes]
+        priors = {}
+        for group in directions.main:
+            information = max(self._information[list(group)].mean(), 1e-6)
+            rows = likelihood.size
+            if not likelihood.family.has_dispersion:  # only about the rarer outcome's rows count
+                rows = min(rows, 2 * information)
+            crowding = max(sum(map(len, lines)), 1) / rows
+            # Shrinks a weight by at most 4 * crowding², which is little unless columns are many.
+            floor = 1 / (4 * crowding**2 * information)
+            flat = max(floor, 1e11 / information if likelihood.family.has_dispersion else 1e4)
+            floor = min(floor, 1e11 / information)
+            flat = min(flat, 1e11 / information)
+            # From a weak prior, so as to find effects that only a difference of columns shows.
+            first = flat if crowding < 0.5 and likelihood.family.has_dispersion else floor
+            priors[Term((), group)] = Prior(flat, flat, flat, None)
+            for line in lines:
+                is_free = self.candidates.roles[line.column].is_treatment
+                priors[Term((line,), group)] = (
+                    Prior(flat, flat, flat, None) if is_free else Prior(first, floor, flat, group)
+                )
+        others = set(range(likelihood.width)).difference(*directions.main)
+        if others:  # the baseline's course in time
+            priors[Term((), tuple(sorted(others)))] = Prior(9.0, 9.0, 9.0, None)
+        return priors
+
+    def run(self) -> None:
+        limit = min(_MAX_COEFFICIENTS, (_MAX_WORK / self.likelihood.size) ** 0.5)
+        limit = len(self.coefficients) + min(max(limit, 600), 30 + 1.5 * self.likelihood.size)
+        curves, pairs = self.candidates.curves(), []
+        for number in range(_ROUNDS):
+            if number == 1:
+                pairs = self.candidates.pairs(self._strongest())
+            self._screen([*curves, *pairs, *self.candidates.refinements(self.model.terms)])
+            chosen = self._choose(limit - len(self.coefficients))
+            if chosen:
+                self._try(chosen)
+            if number and not any(term in self.model.priors for term in chosen):
+                break
+
+    def finish(self) -> None:
+        self._settle()
+        self._descend(1e-6, is_final=True)
+        self._expand_here(is_fresh=True)
+
+    def needed(self, term: Term) -> float:
+        """The evidence that a term must have. It falls as more of its rivals turn out real."""
+        tier = self.candidates.tier(term)
+        rivals = max(self._rivals[tier] / (1 + self._found[tier]), 1)
+        total, noise = (one[term.directions[0]] for one in (self._total, self.model.noise))
+        negligible = _NEGLIGIBLE * self.likelihood.size * (total / noise - 1) / 2
+        return float(max(2 + 0.8 * np.log(rivals), negligible))
+
+    def _strongest(self) -> list[Column]:
+        model = self.model
+        signal = model.mean**2 * np.diag(model.gram) / model.scales
+        sizes: collections.Counter[Column] = collections.Counter()
+        for term in model.terms:
+            sizes.update(dict.fromkeys(term.columns, signal[model.places[term]].sum()))
+        return [column for column, _ in sizes.most_common()]
+
+    def _screen(self, terms: list[Term]) -> None:
+        likelihood, tier = self.likelihood, self.candidates.tier
+        self._rivals = collections.Counter(one[0] for one in {(tier(t), _place(t)) for t in terms})
+        used = {(tier(t), _place(t)) for t, prior in self.model.priors.items() if prior.is_optional}
+        self._found = collections.Counter(one[0] for one in used)
+        largest = 5 + likelihood.size / 3
+        untried = [
+            t for t in dict.fromkeys(terms) if t not in self.model.priors and t.size < largest
+        ]
+        derivatives = likelihood.slopes(self.scores), likelihood.curvatures(self.scores)
+        self.promises = screen(likelihood, untried, *derivatives, self.model.noise)
+
+    def _choose(self, room: float) -> list[Term]:
+        """The best term for each set of columns. Large terms wait while small ones promise more."""
+        hopeful = [
+            term
+            for term, (evidence, *_) in self.promises.items()
+            if evidence > 0.6 * self.needed(term) * (1 + self._tries[term])
+            and self._tries[term] < 2
+        ]
+        hopeful.sort(key=lambda term: -self.promises[term].evidence / (50 + term.size) ** 0.5)
+        chosen, places, allowance = [], set(), max(300, 0.6 * len(self.coefficients))
+        for term in hopeful:
+            if _place(term) not in places and term.size <= room and allowance > 0:
+                chosen.append(term)
+                places.add(_place(term))
+                room, allowance = room - term.size, allowance - term.size
+        # A plain product goes in beside any surface, which it may turn out to replace.
+        straight = (t for t in self.promises if all(basis.is_linear for basis in t.bases))
+        products = [t for t in straight if t.shape[1:] == (1, 1) and _place(t) in places]
+        return list(dict.fromkeys(chosen + products))
+
+    def with_terms(self, variances: dict[Term, float]) -> Quadratic:
+        """The model with more terms, whose coefficients start at zero."""
+        priors = {term: dataclasses.replace(prior) for term, prior in self.model.priors.items()}
+        # Until it is measured, a new term's noise counts as that of the intercept.
+        excess = next(iter(priors.values())).excess
+        for term, variance in variances.items():
+            ceiling = 1e9 / max(self._information[term.directions[0]], 1e-6)
+            ceiling = ceiling if self.likelihood.family.has_dispersion else min(ceiling, 400)
+            variance = min(variance / excess, ceiling)
+            priors[term] = Prior(variance, 1e-4 * variance, ceiling, term, True, excess)
+        gram = self.likelihood.gram(list(priors), self._anchor, self.model.gram)
+        centre = np.pad(self.coefficients, (0, len(gram) - len(self.coefficients)))
+        return self._quadratic(priors, gram, centre, self.model.noise)
+
+    def _try(self, terms: list[Term]) -> None:
+        self._tries.update(terms)
+        self.model = self.with_terms({term: self.promises[term].variance for term in terms})
+        self.coefficients = self.model.centre
+        self._settle()
+        self.evidence |= self.model.prune(self.needed)
+        if len(self.model.mean) < len(self.coefficients):
+            self.coefficients = self.model.centre
+            self.scores = self.likelihood.scores(self.model.terms, self.coefficients)
+        self._descend(0.1)
+
+    def _squares(self, scores: Array) -> Array:
+        likelihood = self.likelihood
+        squares = likelihood.slopes(scores) ** 2 / likelihood.curvatures(scores)
+        return np.asarray(squares @ likelihood.sample.mass)
+
+    def _quadratic(
+        self, priors: dict[Term, Prior], gram: Array, centre: Array, noise: Array
+    ) -> Quadratic:
+        likelihood = self.likelihood
+        has_dispersion = likelihood.family.has_dispersion
+        return Quadratic(
+            priors=priors,
+            gram=gram,
+            centre=centre,
+            gradient=likelihood.gradient(list(priors), likelihood.slopes(self.scores)),
+            noise=noise,
+            residuals=(self._squares(self.scores), likelihood.size) if has_dispersion else None,
+            least_noise=1e-12 * self._total,
+        )
+
+    def _expand(self, priors: dict[Term, Prior], gram: Array, noise: Array) -> None:
+        self.model = self._quadratic(priors, gram, self.coefficients, noise)
+
+    def _expand_here(self, is_fresh: bool) -> None:
+        """Expands the loss around the current scores. An old Gram matrix is often good enough."""
+        likelihood, gram = self.likelihood, self.model.gram
+        now, mass = likelihood.curvatures(self.scores), likelihood.sample.mass
+        drift = (np.abs(now - self._anchored) @ mass / (now @ mass)).max()
+        if drift > (1e-3 if is_fresh else 0.15):
+            self._anchor, self._anchored = self.scores, now
+            gram = likelihood.gram(self.model.terms, self.scores)
+        if not likelihood.family.is_identity:  # whose loss is quadratic everywhere
+            self._expand(self.model.priors, gram, self.model.noise)
+
+    def _settle(self) -> None:
+        """Sets the coefficients and the priors in turns, until neither moves the other much."""
+        is_quadratic = self.likelihood.family.is_identity
+        for number in range(8):
+            self._descend(0.5)
+            if number < 2:
+                self._measure_excess()
+            # Far from its centre the quadratic model is wrong, and would inflate the variances.
+            self.model.tune(np.inf if is_quadratic else 10)
+            if number and (is_quadratic or self._promised(self.model.mean) < 1):
+                break
+
+    def _promised(self, target: Array) -> float:
+        """How far the objective should fall on the way to the posterior's mean, in nats."""
+        model, step = self.model, target - self.coefficients
+        return float(step @ (model.gram @ step + step / model.variances) / 2 / model.noise.min())
+
+    def _measure_excess(self) -> None:
+        if robust.is_needed(self.likelihood):
+            found = robust.excess(self.likelihood, self.model, self.scores)
+            for prior, excess in zip(self.model.priors.values(), found, strict=True):
+                prior.excess = float(excess)
+
+    def _descend(self, tolerance: float, is_final: bool = False) -> None:
+        """Newton's method, with halved steps where a whole one would raise the objective."""
+        for number in range(40):
+            model = self.model
+            target = monotone.project(model, self.candidates) if is_final else model.mean
+            promised, step = self._promised(target), target - self.coefficients
+            # The step that brings the signs in must be whole.
+            is_forced = not number and target is not model.mean
+            if promised < tolerance and not is_forced and (number or not is_final):
+                break
+            moved = self.likelihood.scores(model.terms, step)
+            before, share = self._objective(0 * step, 0 * moved), 1.0
+            while not (fall := before - self._objective(share * step, share * moved)) >= 0:
+                if is_forced or share < 1e-9:
+                    break
+                share /= 2
+            self.coefficients = self.coefficients + share * step
+            self.scores = self.scores + share * moved
+            is_surprise = promised > 0.01 and not 0.5 < fall / model.noise.min() / promised < 1.5
+            self._expand_here(is_surprise or (is_final and not number))
+            if share < 1e-9:
+                break
+
+    def _objective(self, step: Array, moved: Array) -> float:
+        penalty = np.sum((self.coefficients + step) ** 2 / self.model.variances) / 2
+        return self.likelihood.loss(self.scores + moved) + float(penalty)
+
+
+def _place(term: Term) -> tuple[frozenset[Column], tuple[int, ...]]:
+    return term.columns, term.directions

@@ -1,0 +1,99 @@
+"""Fits a table: the additive or the global model first, and then any network."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from cen._additive import fitting
+from cen._additive.candidates import Role
+from cen._additive.fitting import MAX_SHARED, Findings
+from cen._additive.likelihood import Sample
+from cen._additive.model import Additive
+from cen._additive.sharing import Layout
+from cen._table.columns import Encoded
+from cen._types import Array
+from cen.estimators._fitting import repeats, wide
+from cen.estimators._fitting.ensemble import Ensemble
+from cen.estimators._fitting.trainer import EFFECTS, Settings, Trainer
+
+_MIN_ROWS_TO_ADD = 500  # below this, a network does not find what the curves missed
+
+
+class Result(NamedTuple):
+    """The ensemble is for standardised attributes."""
+
+    additive: Additive | None
+    ensemble: Ensemble | None
+    effect: str
+    epochs: int
+    findings: Findings
+
+
+def fit(
+    encoded: Encoded,
+    roles: list[Role],
+    sample: Sample,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Result:
+    scales, count = encoded.columns.scales, fitting.count_shared(roles, sample)
+    is_additive = settings.is_additive or not encoded.columns.context
+    if count > MAX_SHARED and is_additive and not (settings.encoder and encoded.columns.context):
+        raise ValueError(
+            f"The additive fit takes at most {MAX_SHARED:,} shared weights, and this table needs "
+            f"{count:,}: one for each number or level among the attributes, times the outputs. "
+            'Choose fewer `attributes`, or use `encoder="deterministic"` with a context.'
+        )
+    model, findings = None, Findings([], [])
+    if count <= MAX_SHARED:
+        if not is_additive:
+            roles = [dataclasses.replace(role, is_context=False) for role in roles]
+        model, findings = fitting.fit(encoded.everything, roles, sample)
+        scores = model.scores(encoded.everything)
+        repeats.warn(encoded, sample, scores + sample.offset)
+    offset, start = sample.offset, np.zeros((len(scales) + 1, sample.outputs))
+    if model is None:
+        start = wide.fit(encoded.attributes / scales, sample, settings.signs)
+    elif not is_additive:
+        start, model = Layout(model).atoms[-1] * np.append(scales, 1)[:, None], None
+    elif _skips_network(encoded, settings):
+        return Result(model, None, _effect(model), 0, findings)
+    else:
+        offset = offset + scores
+    attributes = encoded.attributes / scales
+    trainer = Trainer(encoded.context, attributes, sample, offset, start, settings, rng)
+    ensemble, effect, epochs, lines = trainer.fit(is_addition=model is not None)
+    findings = findings._replace(terms=findings.terms + lines)
+    if model is None:
+        return Result(None, ensemble, effect, epochs, findings)
+    both = max(effect, _effect(model), key=EFFECTS.index)
+    return Result(model, None if effect == EFFECTS[0] else ensemble, both, epochs, findings)
+
+
+def _skips_network(encoded: Encoded, settings: Settings) -> bool:
+    if settings.encoder is None or not encoded.columns.context:
+        if settings.keep_network:
+            raise ValueError('`keep_network=True` needs a context, and `encoder="auto"`.')
+        return True
+    if settings.keep_network is None:
+        return len(encoded.index) < _MIN_ROWS_TO_ADD
+    return not settings.keep_network
+
+
+def _effect(model: Additive) -> str:
+    layout = Layout(model)
+    return "weights" if layout.shares else "bias" if layout.used else "none"
+
+
+def in_raw_units(result: Result, scales: Array, mean: Array, scale: Array) -> Result:
+    """Undoes the scaling of the attributes, and the given one of a regression's targets."""
+    additive, ensemble = result.additive, result.ensemble
+    if additive is not None:
+        additive, mean = additive.transformed(np.diag(scale + 0 * additive.start), mean), 0 * mean
+    if ensemble is not None:
+        atoms = ensemble.atoms / np.append(scales, 1)[:, None] * scale
+        atoms[:, :, -1] += ensemble.traits.constant(atoms.shape[1])[:, None] * mean
+        slopes = ensemble.slopes / scales[:, None] * scale
+        ensemble = dataclasses.replace(ensemble, atoms=atoms, slopes=slopes)
+    return result._replace(additive=additive, ensemble=ensemble)

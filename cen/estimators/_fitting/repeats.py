@@ -1,0 +1,52 @@
+"""Notices rows that are copies of each other, which a fit would count as separate evidence."""
+
+import warnings
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from cen._additive.likelihood import Sample
+from cen._table.columns import Encoded
+from cen._types import Array
+
+_MIN_ROWS, _QUERIES, _MAX_COLUMNS = 60, 400, 50
+
+
+def warn(encoded: Encoded, sample: Sample, scores: Array) -> None:
+    """Twins are rows far closer than any would be if the columns were unrelated.
+
+    They are copies if they are common, and the model's errors on them agree too.
+    """
+    rows, rng = len(scores), np.random.default_rng(0)
+    if sample.groups is not None or rows < _MIN_ROWS:
+        return
+    values = encoded.everything[:, :_MAX_COLUMNS]
+    values = (values / np.maximum(values.std(axis=0), 1e-300)).astype("float32")
+    asked = rng.choice(rows, min(rows, _QUERIES), replace=False)
+    distances, twins = _nearest(values, asked)
+    by_chance = _nearest(rng.permuted(values, axis=0), asked)[0]
+    limit = 0.25 * np.median(by_chance)
+    is_twin = distances < limit
+    if limit < 1e-3 or is_twin.mean() < 0.2 + 1.5 * np.mean(by_chance < limit):
+        return
+    family = sample.family
+    errors = family.gradient(scores, sample.targets)
+    plain = family.gradient(0 * scores + scores.mean(axis=0), sample.targets)
+    own, other = errors[asked[is_twin]], errors[twins[is_twin]]
+    is_noisy = np.mean(own**2) > 0.001 * np.mean(plain**2)
+    if is_noisy and np.sum((own - other) ** 2) < 0.4 * np.sum(own**2 + other**2):
+        warnings.warn(
+            f"About {is_twin.mean():.0%} of the rows have a near copy with much the same outcome, "
+            "as when a person has several rows or a class was oversampled. Copies count as "
+            "separate evidence, so the fit may invent effects, and its intervals are too narrow. "
+            "Pass `groups=` with a label for each person or original row. In place of "
+            "oversampling, use `class_weight`.",
+            stacklevel=4,
+        )
+
+
+def _nearest(values: Array, asked: Array) -> tuple[Array, Array]:
+    distances, found = (
+        NearestNeighbors(n_neighbors=2, algorithm="brute").fit(values).kneighbors(values[asked])
+    )
+    return distances[:, 1], np.where(found[:, 0] == asked, found[:, 1], found[:, 0])
