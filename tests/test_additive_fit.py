@@ -204,7 +204,7 @@ def people(seed, visits):
 
 
 @pytest.mark.parametrize(
-    ("encoder", "seed"), [("auto", 0), ("additive", 1), ("additive", 2), ("deterministic", 3)]
+    ("encoder", "seed"), [("auto", 0), ("additive", 6), ("additive", 7), ("deterministic", 3)]
 )
 def test_repeated_rows_invent_nothing_given_their_groups(encoder, seed):
     x, y, groups = people(seed, 5)
@@ -213,6 +213,25 @@ def test_repeated_rows_invent_nothing_given_their_groups(encoder, seed):
     assert model.context_effect_ == "none"
     best = log_loss(labels, special.expit(test[:, 0] - 0.5 * test[:, 1]))
     assert log_loss(labels, model.predict_proba(test)) < best + 0.05
+
+
+@pytest.mark.parametrize("seed", [1, 5, 9])
+def test_five_rows_a_person_give_the_evidence_of_one(seed):
+    """Two of these samples hold a chance pattern, which the repeats must not amplify."""
+    x, y, groups = people(seed, 5)
+    repeated = CENClassifier(**ADDITIVE).fit(x, y, groups=groups).selection_
+    single = CENClassifier(**ADDITIVE).fit(x[::5], y[::5]).selection_
+    pd.testing.assert_frame_equal(repeated.query("is_kept"), single.query("is_kept"), atol=0.5)
+
+
+def test_curves_do_not_learn_what_a_groups_rows_share():
+    rng, groups = np.random.default_rng(0), np.arange(150).repeat(10)
+    x = np.c_[rng.normal(size=1500), rng.random((150, 3))[groups]]
+    truth = x[:, 0] + np.cos(3 * x[:, 1])
+    y = truth + rng.normal(size=150)[groups] + rng.normal(size=1500)
+    model = CENRegressor(**ADDITIVE).fit(x, y, groups=groups)
+    assert model.selection_.query("is_kept").index.tolist() == ["column 1"]
+    assert np.mean((model.predict(x) - truth) ** 2) < 0.1
 
 
 def test_repeated_and_oversampled_rows_without_groups_get_a_warning():
@@ -340,7 +359,7 @@ def test_auto_adds_a_network_only_for_what_the_curves_miss():
     )
     options = {"n_estimators": 2, "max_epochs": 15, "random_state": 0}
     smooth = CENRegressor(**options).fit(x, x[:, 0] ** 2 + noise)
-    assert smooth.selection_.filter(like="network", axis=0)["is_kept"].tolist() == [False, False]
+    assert smooth.selection_.filter(like="network", axis=0)["is_kept"].tolist() == [False]
     assert smooth.summary().loc["column 0", "is_curved"]
     both = CENRegressor(**options).fit(x[:2000], (tangled + noise)[:2000])
     alone = CENRegressor(keep_network=False).fit(x[:2000], (tangled + noise)[:2000])

@@ -18,7 +18,7 @@ FLOORS = {
         [
             "_backend _checks _config _memory _progress _types",
             "_chain _table survival constraints",
-            "_families _linear",
+            "_families _linear _additive",
             "explanations",
             "layers losses metrics regularizers",
             "_explain",

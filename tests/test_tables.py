@@ -13,7 +13,7 @@ from cen._table import wild
 from cen.estimators import CENRegressor
 
 pytestmark = pytest.mark.table
-TRAINED = SMALL | {"max_epochs": 4}
+TRAINED = SMALL | {"max_epochs": 4, "keep_network": True}
 
 
 @pytest.fixture(scope="module")
@@ -89,9 +89,8 @@ def test_long_tables_get_a_piecewise_context():
     table = pd.DataFrame({"hour": rng.integers(24, size=5000), "x": rng.normal(size=5000)})
     slope = 2.0 * (table["hour"] % 2) - 1  # too jagged for a small network on the raw number
     y = slope * table["x"] + rng.normal(0, 0.1, 5000)
-    model = CENRegressor(context="hour", attributes="x", **TRAINED | {"max_epochs": 8}).fit(
-        table, y
-    )
+    options = TRAINED | {"max_epochs": 8, "encoder": "deterministic"}
+    model = CENRegressor(context="hour", attributes="x", **options).fit(table, y)
     np.testing.assert_allclose(model.explain(table).weights[:, 0, 0], slope, atol=0.3)
     context = model.model_inputs(pd.DataFrame({"hour": [-1, 2.25, 30], "x": 0}))[0]
     expected = [[0] * 23, [1, 1, 0.25] + [0] * 20, [1] * 23]

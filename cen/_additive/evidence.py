@@ -77,11 +77,10 @@ class Quadratic:
     def covariance(self) -> Array:
         """In units of the noise."""
         if self._covariance is None:
-            lower, spreads = (
-                linalg.lapack.dlauum(self._root, lower=True)[0],
-                np.sqrt(self.variances),
-            )
-            self._covariance = (lower + np.tril(lower, -1).T) * spreads * spreads[:, None]
+            scaled = self._root * np.sqrt(self.variances)
+            lower = linalg.lapack.dlauum(scaled, lower=True, overwrite_c=True)[0]
+            self._covariance = np.ascontiguousarray(lower.T + lower)
+            self._covariance.flat[:: len(lower) + 1] /= 2
         return self._covariance
 
     def tune(self, growth: float) -> None:
@@ -94,7 +93,7 @@ class Quadratic:
         numbers: dict[Any, int] = {}
         pools = np.array([numbers.setdefault(prior.pool, len(numbers)) for prior in priors])
         pool_of = self.each(pools)
-        for _ in range(int(np.clip(3e9 / len(self.mean) ** 3, 2, 100))):
+        for _ in range(int(np.clip(3e9 / len(self.mean) ** 3, 3, 100))):
             change = self._tune_noise()
             freedom = np.bincount(pool_of, self.freedom)
             wanted = np.bincount(pool_of, self.mean**2 / self.scales) / freedom

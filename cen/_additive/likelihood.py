@@ -29,8 +29,9 @@ class Sample:
     offset: Array  # (rows, 1), added to the scores
 
     def take(self, rows: Array) -> "Sample":
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         arrays: dict[str, Any] = {
-            name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)
+            n: v[rows] for n, v in fields.items() if isinstance(v, np.ndarray)
         }
         return dataclasses.replace(self, **arrays)
 

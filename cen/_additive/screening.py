@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,11 @@ class Promise(NamedTuple):
 
 
 def screen(
-    likelihood: Likelihood, terms: Sequence[Term], slopes: Array, curvatures: Array, noise: Array
+    likelihood: Likelihood,
+    terms: Sequence[Term],
+    slopes: Array,
+    curvatures: Array,
+    noise_of: Callable[[Term], float],
 ) -> dict[Term, Promise]:
     """Treats a term's features as uncorrelated with each other and with the model's."""
     batches = collections.defaultdict(list)  # of terms that nearly fill a table of two bases
@@ -43,7 +47,7 @@ def screen(
             for place, direction in enumerate(table.terms[0].directions):
                 table.scores[place] += (heads * pulls[direction, rows]) @ tails.T
                 table.information[place] += (squares[0] * weights[direction, rows]) @ squares[1].T
-    result = {}
+    result: dict[Term, Promise] = {}
     for table in tables:
         alike = collections.defaultdict(list)
         for term in table.terms:
@@ -54,7 +58,7 @@ def screen(
                 np.array([sums[one].ravel() for one in where])
                 for sums in (table.scores, table.information)
             )
-            squares = scores**2 / noise[batch[0].directions[0]]
+            squares = scores**2 / np.array([noise_of(term) for term in batch])[:, None]
             result |= dict(zip(batch, _promises(squares, information), strict=True))
     return result
 

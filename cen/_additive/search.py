@@ -10,6 +10,7 @@ from cen._additive import monotone, robust
 from cen._additive.bases import LINE, Column
 from cen._additive.candidates import Candidates, Role, Tier
 from cen._additive.evidence import Prior, Quadratic
+from cen._additive.grouping import Grouping
 from cen._additive.likelihood import Likelihood
 from cen._additive.screening import Promise, screen
 from cen._additive.terms import Term
@@ -17,7 +18,8 @@ from cen._types import Array
 
 _ROUNDS = 8
 _MAX_COEFFICIENTS, _MAX_WORK = 2400, 1e12  # the latter is rows times squared coefficients
-_NEGLIGIBLE = 2e-5  # of a number's variance
+# Shares of all the evidence so far: what a term needs for each coefficient, and a round in all.
+_NEGLIGIBLE, _LAST_ROUND = 2e-5, 0.005
 
 
 class Search:
@@ -26,6 +28,7 @@ class Search:
     def __init__(self, likelihood: Likelihood, roles: Sequence[Role]) -> None:
         self.likelihood, counts = likelihood, likelihood.sample.counts
         self.candidates = Candidates(roles, likelihood.values, counts, likelihood.directions)
+        self._grouping = Grouping(likelihood, self.candidates.roles)
         self.scores = np.zeros((likelihood.width, likelihood.rows))
         self.promises: dict[Term, Promise] = {}  # of the terms that are not in use
         self.evidence: dict[Term, float] = {}  # of all that were tried
@@ -37,6 +40,7 @@ class Search:
         self._total = np.ones(likelihood.width)  # the noise of a model that explains nothing
         if likelihood.family.has_dispersion:
             self._total = np.maximum(self._squares(self.scores) / likelihood.size, 1e-30)
+        self._first_loss = likelihood.loss(self.scores)
         priors = self._shared_priors()
         self.coefficients = np.zeros(sum(term.size for term in priors))
         self._expand(priors, likelihood.gram(list(priors), self.scores), self._total)
@@ -79,12 +83,20 @@ class Search:
                 pairs = self.candidates.pairs(self._strongest())
             self._screen([*curves, *pairs, *self.candidates.refinements(self.model.terms)])
             chosen = self._choose(limit - len(self.coefficients))
+            before = self._gain()
             if chosen:
                 self._try(chosen)
-            if number and not any(term in self.model.priors for term in chosen):
+            if number and self._gain() - before <= max(_LAST_ROUND * before, 1):
                 break
 
+    def _gain(self) -> float:
+        """The log-likelihood that the model has gained on its start."""
+        if self.likelihood.family.has_dispersion:
+            return float(self.likelihood.size * np.log(self._total / self.model.noise).sum() / 2)
+        return self._first_loss - self.likelihood.loss(self.scores)
+
     def finish(self) -> None:
+        self._grouping.measure(self.scores)
         self._settle()
         self._descend(1e-6, is_final=True)
         self._expand_here(is_fresh=True)
@@ -93,9 +105,9 @@ class Search:
         """The evidence that a term must have. It falls as more of its rivals turn out real."""
         tier = self.candidates.tier(term)
         rivals = max(self._rivals[tier] / (1 + self._found[tier]), 1)
-        total, noise = (one[term.directions[0]] for one in (self._total, self.model.noise))
-        negligible = _NEGLIGIBLE * self.likelihood.size * (total / noise - 1) / 2
-        return float(max(2 + 0.8 * np.log(rivals), negligible))
+        return float(
+            max(2 + 0.8 * np.log(rivals), self._negligible * term.size * (not tier.has_treatment))
+        )
 
     def _strongest(self) -> list[Column]:
         model = self.model
@@ -107,7 +119,9 @@ class Search:
 
     def _screen(self, terms: list[Term]) -> None:
         likelihood, tier = self.likelihood, self.candidates.tier
+        self._grouping.measure(self.scores)
         self._rivals = collections.Counter(one[0] for one in {(tier(t), _place(t)) for t in terms})
+        self._negligible = _NEGLIGIBLE * self._gain()
         used = {(tier(t), _place(t)) for t, prior in self.model.priors.items() if prior.is_optional}
         self._found = collections.Counter(one[0] for one in used)
         largest = 5 + likelihood.size / 3
@@ -115,7 +129,10 @@ class Search:
             t for t in dict.fromkeys(terms) if t not in self.model.priors and t.size < largest
         ]
         derivatives = likelihood.slopes(self.scores), likelihood.curvatures(self.scores)
-        self.promises = screen(likelihood, untried, *derivatives, self.model.noise)
+        self.promises = screen(likelihood, untried, *derivatives, self._noise_of)
+
+    def _noise_of(self, term: Term) -> float:
+        return float(self.model.noise[term.directions[0]] * self._grouping.excess(term))
 
     def _choose(self, room: float) -> list[Term]:
         """The best term for each set of columns. Large terms wait while small ones promise more."""
@@ -140,12 +157,14 @@ class Search:
     def with_terms(self, variances: dict[Term, float]) -> Quadratic:
         """The model with more terms, whose coefficients start at zero."""
         priors = {term: dataclasses.replace(prior) for term, prior in self.model.priors.items()}
-        # Until it is measured, a new term's noise counts as that of the intercept.
-        excess = next(iter(priors.values())).excess
         for term, variance in variances.items():
+            # Until it is measured, a new term's noise follows that of the intercept.
+            excess = expected = self._grouping.excess(term)
+            if self.likelihood.sample.groups is None:
+                excess = next(iter(priors.values())).excess
             ceiling = 1e9 / max(self._information[term.directions[0]], 1e-6)
             ceiling = ceiling if self.likelihood.family.has_dispersion else min(ceiling, 400)
-            variance = min(variance / excess, ceiling)
+            variance = min(variance * expected / excess, ceiling)
             priors[term] = Prior(variance, 1e-4 * variance, ceiling, term, True, excess)
         gram = self.likelihood.gram(list(priors), self._anchor, self.model.gram)
         centre = np.pad(self.coefficients, (0, len(gram) - len(self.coefficients)))
@@ -205,7 +224,9 @@ class Search:
                 self._measure_excess()
             # Far from its centre the quadratic model is wrong, and would inflate the variances.
             self.model.tune(np.inf if is_quadratic else 10)
-            if number and (is_quadratic or self._promised(self.model.mean) < 1):
+            if (number or (is_quadratic and len(self.coefficients) > 600)) and (
+                is_quadratic or self._promised(self.model.mean) < 1
+            ):
                 break
 
     def _promised(self, target: Array) -> float:
@@ -216,8 +237,8 @@ class Search:
     def _measure_excess(self) -> None:
         if robust.is_needed(self.likelihood):
             found = robust.excess(self.likelihood, self.model, self.scores)
-            for prior, excess in zip(self.model.priors.values(), found, strict=True):
-                prior.excess = float(excess)
+            for (term, prior), excess in zip(self.model.priors.items(), found, strict=True):
+                prior.excess = max(float(excess), self._grouping.excess(term))
 
     def _descend(self, tolerance: float, is_final: bool = False) -> None:
         """Newton's method, with halved steps where a whole one would raise the objective."""

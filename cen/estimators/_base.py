@@ -324,8 +324,9 @@ class CENEstimator(BaseEstimator):
         bound on the loss that it saves on a held-out row.
         """
         check_is_fitted(self, "n_features_in_")
-        names = ["term", "evidence", "needed", "is_kept"]
-        return pd.DataFrame(self._findings.terms, columns=names).set_index("term")
+        kinds = {"term": str, "evidence": float, "needed": float, "is_kept": bool}
+        table = pd.DataFrame(self._findings.terms, columns=list(kinds))
+        return table.astype(kinds).set_index("term")
 
     @property
     def model_(self) -> keras.Model:

@@ -13,11 +13,12 @@ from cen._additive.model import Additive
 from cen._additive.sharing import Layout
 from cen._table.columns import Encoded
 from cen._types import Array
-from cen.estimators._fitting import repeats, wide
+from cen.estimators._fitting import probe, repeats, wide
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.estimators._fitting.trainer import EFFECTS, Settings, Trainer
 
 _MIN_ROWS_TO_ADD = 500  # below this, a network does not find what the curves missed
+_MATERIAL = 0.0025  # of what the curves explain: a smaller gain is not worth their intervals
 
 
 class Result(NamedTuple):
@@ -45,13 +46,13 @@ def fit(
             f"{count:,}: one for each number or level among the attributes, times the outputs. "
             'Choose fewer `attributes`, or use `encoder="deterministic"` with a context.'
         )
-    model, findings = None, Findings([], [])
+    model, findings, needed = None, Findings([], []), 1e-6
     if count <= MAX_SHARED:
         if not is_additive:
             roles = [dataclasses.replace(role, is_context=False) for role in roles]
         model, findings = fitting.fit(encoded.everything, roles, sample)
         scores = model.scores(encoded.everything)
-        repeats.warn(encoded, sample, scores + sample.offset)
+        repeats.warn(encoded, sample, scores + sample.offset, _effect(model) != EFFECTS[0])
     offset, start = sample.offset, np.zeros((len(scales) + 1, sample.outputs))
     if model is None:
         start = wide.fit(encoded.attributes / scales, sample, settings.signs)
@@ -61,14 +62,29 @@ def fit(
         return Result(model, None, _effect(model), 0, findings)
     else:
         offset = offset + scores
+        needed = _MATERIAL * _explained(sample, offset)
+        found = np.inf if settings.keep_network else probe.gain(encoded.everything, sample, offset)
+        if found <= needed:
+            line = ("network: trees on the residuals", found, needed, False)
+            return Result(
+                model, None, _effect(model), 0, findings._replace(terms=[*findings.terms, line])
+            )
     attributes = encoded.attributes / scales
     trainer = Trainer(encoded.context, attributes, sample, offset, start, settings, rng)
-    ensemble, effect, epochs, lines = trainer.fit(is_addition=model is not None)
+    ensemble, effect, epochs, lines = trainer.fit(needed)
     findings = findings._replace(terms=findings.terms + lines)
     if model is None:
         return Result(None, ensemble, effect, epochs, findings)
     both = max(effect, _effect(model), key=EFFECTS.index)
     return Result(model, None if effect == EFFECTS[0] else ensemble, both, epochs, findings)
+
+
+def _explained(sample: Sample, scores: Array) -> float:
+    """How far the mean loss is below that of one prediction for all rows."""
+    family, targets = sample.family, sample.targets
+    centred = sample.offset - np.average(sample.offset[:, 0], weights=sample.mass)
+    plain = family.loss(family.start(targets, sample.mass) + centred, targets)
+    return max(1e-3, float(np.average(plain - family.loss(scores, targets), weights=sample.mass)))
 
 
 def _skips_network(encoded: Encoded, settings: Settings) -> bool:

@@ -12,7 +12,7 @@ from cen._types import Array
 _MIN_ROWS, _QUERIES, _MAX_COLUMNS = 60, 400, 50
 
 
-def warn(encoded: Encoded, sample: Sample, scores: Array) -> None:
+def warn(encoded: Encoded, sample: Sample, scores: Array, is_flexible: bool) -> None:
     """Twins are rows far closer than any would be if the columns were unrelated.
 
     They are copies if they are common, and the model's errors on them agree too.
@@ -33,7 +33,8 @@ def warn(encoded: Encoded, sample: Sample, scores: Array) -> None:
     errors = family.gradient(scores, sample.targets)
     plain = family.gradient(0 * scores + scores.mean(axis=0), sample.targets)
     own, other = errors[asked[is_twin]], errors[twins[is_twin]]
-    is_noisy = np.mean(own**2) > 0.001 * np.mean(plain**2)
+    # One linear model that makes no error has invented nothing. Curves may have learnt the copies.
+    is_noisy = is_flexible or np.mean(own**2) > 0.001 * np.mean(plain**2)
     if is_noisy and np.sum((own - other) ** 2) < 0.4 * np.sum(own**2 + other**2):
         warnings.warn(
             f"About {is_twin.mean():.0%} of the rows have a near copy with much the same outcome, "

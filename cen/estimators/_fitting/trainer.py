@@ -19,7 +19,6 @@ EFFECTS = ("none", "bias", "weights")
 _MIN_ROWS = 50  # below this, validation could not show that a context helps
 _MIN_FOLDS, _MAX_VALIDATION_ROWS = 8, 4000
 _SPARSITY = 0.005
-_MATERIAL = 0.0025  # of what the curves explain: a smaller gain is not worth their intervals
 _MIN_STEPS, _PATIENCE, _RATE_CUTS = 40, 3, 2
 
 
@@ -57,7 +56,7 @@ class Trainer:
         groups = self.sample.groups
         self.groups = np.arange(len(self.context)) if groups is None else groups
 
-    def fit(self, is_addition: bool) -> tuple[Ensemble, str, int, list[Any]]:
+    def fit(self, needed: float) -> tuple[Ensemble, str, int, list[Any]]:
         """Also returns what the context affects, the epochs, and the comparisons' results."""
         network, keep = self._build(), self.settings.keep_network
         plain = network.snapshot()
@@ -71,7 +70,6 @@ class Trainer:
             zip(EFFECTS, (plain, best.with_shared_weights(self.context), best), strict=True)
         )
         losses = {name: self._validate(one) for name, one in candidates.items()}
-        needed = 1e-6 + is_addition * _MATERIAL * max(self._explained(losses[EFFECTS[0]]), 0)
         chosen, gains = EFFECTS[0], {}
         for name in EFFECTS[1:]:
             gains[name] = self._least_gain(losses[chosen] - losses[name])
@@ -186,13 +184,6 @@ class Trainer:
 
     def _mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.row_weights[np.concatenate(self.held_out)]))
-
-    def _explained(self, losses: Array) -> float:
-        """How far these losses are below those of one prediction for all rows."""
-        rows, sample = np.concatenate(self.held_out), self.sample
-        centred = sample.offset - np.average(sample.offset[:, 0], weights=sample.mass)
-        scores = self.family.start(self.targets, sample.mass) + centred[rows]
-        return self._mean(self.family.loss(scores, self.targets[rows]) - losses)
 
     def _least_gain(self, gains: Array) -> float:
         """The mean gain that 99% of resamples of the held-out rows or groups exceed.

@@ -1,0 +1,41 @@
+"""A quick look at whether the curves left anything that a network could find."""
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from cen._additive.likelihood import Sample
+from cen._types import Array
+
+_MAX_ROWS, _MAX_DIRECTIONS, _FOLDS, _MIXES = 100_000, 10, 4, 24
+
+
+def gain(values: Array, sample: Sample, scores: Array) -> float:
+    """How much boosted trees lower the loss of a held-out row, to second order.
+
+    This takes a fraction of a second, and training a network that finds nothing takes several.
+    """
+    family = sample.family
+    directions = family.directions(scores.mean(axis=0))
+    matrix = directions.matrix[:, [one for group in directions.main for one in group]]
+    if matrix.shape[1] > _MAX_DIRECTIONS:
+        return np.inf
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(len(values))[:_MAX_ROWS]
+    values, sample, scores = values[rows], sample.take(rows), scores[rows]
+    # Trees cut along columns, and would miss the slanted patterns that a network is best at.
+    mixing = rng.normal(size=(values.shape[1], _MIXES)) / (values.std(axis=0)[:, None] + 1e-30)
+    values = np.hstack([values, values @ mixing])
+    is_held = (np.arange(len(rows)) if sample.groups is None else sample.groups) % _FOLDS == 0
+    slopes, total = family.gradient(scores, sample.targets) @ matrix, 0.0
+    for slope, direction in zip(slopes.T, matrix.T, strict=True):
+        curvature = family.information(scores, sample.targets, direction[:, None])[:, 0, 0] + 1e-12
+        weights = curvature * sample.mass
+        trees = HistGradientBoostingRegressor(
+            max_iter=60, l2_regularization=20 * weights.mean(), early_stopping=False, random_state=0
+        ).fit(values[~is_held], -(slope / curvature)[~is_held], weights[~is_held])
+        changes = (
+            step * (slope[is_held] + curvature[is_held] * step / 2)
+            for step in trees.staged_predict(values[is_held])
+        )
+        total += max(0, *(-np.average(one, weights=sample.mass[is_held]) for one in changes))
+    return total
