@@ -1,6 +1,5 @@
 """Losses for the structured layers."""
 
-import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,13 +7,45 @@ from typing import Any
 import keras
 import numpy as np
 
-from cen import _checks
+from cen import _checks, _fit_call
 from cen._chain.packed import Chains
+from cen._families.hazard import Hazard
 from cen._families.mtlr import Mtlr
 from cen._types import Tensor
-from cen.survival import _data, _tensors
+from cen.survival import _causes, _data, _tensors
 
-__all__ = ["CRFLoss", "SurvivalLoss"]
+__all__ = ["CRFLoss", "HazardLoss", "SurvivalLoss"]
+
+
+@keras.saving.register_keras_serializable(package="cen")
+class HazardLoss(keras.losses.Loss):
+    """The negative log-likelihood of censored times, for `ContextualHazard`.
+
+    It is each hazard times the time at risk, minus the log hazard of the event that was seen. An
+    event past the grid counts as censored at its end. The value may be negative, and moves by a
+    constant with the unit of time.
+
+    Targets come from `cen.survival.make_hazard_targets`. Invalid ones raise an error, or give a NaN
+    loss under XLA and JAX. Weight rows with `sample_weight`: `class_weight` misreads these targets.
+
+    Args:
+        time_grid: The layer's `time_grid`.
+    """
+
+    def __init__(self, time_grid: Any, *, name: str = "hazard_loss", **kwargs: Any) -> None:
+        super().__init__(name=name, **kwargs)
+        self.time_grid = _data.check_grid(time_grid)
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        _warn_of_class_weight("Weight rows with `sample_weight`.")
+        y_pred = y_pred[:, None] if len(y_pred.shape) == 2 else y_pred  # one cause
+        outcomes, poison = _tensors.unpack_causes(y_true, y_pred, self.time_grid)
+        family = Hazard(self.time_grid, None, _causes.cause_names(None, y_pred.shape[1]))
+        logs = keras.ops.reshape(y_pred, (-1, y_pred.shape[1] * y_pred.shape[2]))
+        return poison + family.loss(logs, family.spread(outcomes))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "time_grid": self.time_grid.tolist()}
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -102,13 +133,9 @@ class CRFLoss(keras.losses.Loss):
 
 def _warn_of_class_weight(advice: str) -> None:
     """Keras turns `class_weight` into sample weights before a loss sees it, so ask the caller."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_code.co_name in ("fit", "train_on_batch") and frame.f_locals.get("class_weight"):
-            warnings.warn(
-                "`class_weight` misreads these targets: it takes the position of each row's "
-                f"largest number for its class. Leave it out. {advice}",
-                stacklevel=2,
-            )
-            return
-        frame = frame.f_back
+    if _fit_call.arguments().get("class_weight"):
+        warnings.warn(
+            "`class_weight` misreads these targets: it takes the position of each row's largest "
+            f"number for its class. Leave it out. {advice}",
+            stacklevel=2,
+        )

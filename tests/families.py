@@ -9,6 +9,7 @@ from helpers import ENCODERS, FREE, enumerate_chain, make_encoder, normal, numpy
 from scipy import special
 
 import cen
+from cen.explanations._explanation import parts_of
 
 ROWS, STEPS, WIDTH, FEATURES, OUTPUTS = 6, 4, 5, 2, 3
 
@@ -107,6 +108,23 @@ def outcome_probabilities(explanation):
     return special.softmax(np.pad(explanation.cumulative().scores, ((0, 0), (0, 1))), axis=1)
 
 
+def hazards(**fixed):
+    return Form(
+        lambda encoder, **options: cen.layers.ContextualHazard(
+            GRID, encoder=encoder, **fixed, **options
+        ),
+        lambda: cen.losses.HazardLoss(GRID),
+        cen.survival.make_hazard_targets(
+            time=[0.5, 1, 2, 3, 4, 5],
+            event=np.array([1, 0, 2, 0, 3, 1]).clip(0, fixed["num_causes"]),
+            entry=[0, 0, 1, 0, 0.5, 0],
+        ),
+        lambda explanation: np.exp(parts_of(explanation).family.logs(explanation.scores)),
+        read=lambda output: np.exp(output).reshape(len(output), -1),
+        has_distribution=False,
+    )
+
+
 def crf(encoder, **options):
     return cen.layers.ContextualCRF(OUTPUTS, encoder=encoder, **options)
 
@@ -197,5 +215,7 @@ FORMS = {
     "words": pooled(None, (STEPS,), True, vocabulary_size=WIDTH),
     "pooled_steps": pooled("softmax", (STEPS,), pooling="mean"),
     "patches": pooled(None, (2, 3), pooling="sum", place_bias=True),
+    "hazards": hazards(num_causes=2, time_knots=2),
+    "proportional": hazards(num_causes=3, proportional=True),
 }
 CASES = [(name, encoder) for name, form in FORMS.items() for encoder in form.encoders]

@@ -38,5 +38,5 @@ class Cloglog(Family):
 
 
 class CloglogRegressor(CENRegressor):
-    def _family(self):
+    def _new_family(self):
         return resolve("cloglog")

@@ -227,7 +227,7 @@ def test_five_rows_a_person_give_the_evidence_of_one(seed):
 def test_curves_do_not_learn_what_a_groups_rows_share():
     rng, groups = np.random.default_rng(0), np.arange(150).repeat(10)
     x = np.c_[rng.normal(size=1500), rng.random((150, 3))[groups]]
-    truth = x[:, 0] + np.cos(3 * x[:, 1])
+    truth = x[:, 0] + np.cos(6 * x[:, 1])
     y = truth + rng.normal(size=150)[groups] + rng.normal(size=1500)
     model = CENRegressor(**ADDITIVE).fit(x, y, groups=groups)
     assert model.selection_.query("is_kept").index.tolist() == ["column 1"]

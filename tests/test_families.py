@@ -13,12 +13,15 @@ from tables import SMALL, patients
 
 import cen
 from cen._families import REGISTERED, resolve
+from cen._families.hazard import Hazard
 from cen._families.mtlr import Mtlr
 from cen.layers._penalties import Penalty
 
 SURVIVAL = Mtlr(np.array([1, 2.5, 4]))
 FAMILIES = {name: one for name, one in REGISTERED.items() if one.has_likelihood}
 FAMILIES |= {"survival": SURVIVAL, "cumulative": SURVIVAL.cumulative()}
+FAMILIES["hazard"] = Hazard(SURVIVAL.time_grid)
+FAMILIES["proportional"] = Hazard(np.array([1, 4.0]), None, tuple("abc"), normal(3, 2) - 1.0)
 SCORES = 0.7 * normal(200, 3).astype(float)
 every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 
@@ -26,7 +29,7 @@ every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES
 def targets_for(family):
     rng = np.random.default_rng(0)
     if family.time_grid is not None:
-        y = np.c_[rng.uniform(0, 5, 200), rng.integers(2, size=200)]
+        y = np.c_[rng.uniform(0, 5, 200), rng.integers(1 + max(1, len(family.pools())), size=200)]
     else:
         y = (
             rng.integers(3, size=(200, 1))

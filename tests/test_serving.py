@@ -66,7 +66,18 @@ def check(outputs, form, model):
 @pytest.mark.tensor
 @pytest.mark.parametrize(
     "name",
-    ["multiclass", "steps", "survival", "survival_each", "chain", "chain_each", "words", "patches"],
+    [
+        "multiclass",
+        "steps",
+        "survival",
+        "survival_each",
+        "chain",
+        "chain_each",
+        "words",
+        "patches",
+        "hazards",
+        "proportional",
+    ],
 )
 def test_outputs_equal_the_explanation(name):
     form = FORMS[name]
@@ -79,7 +90,13 @@ def test_outputs_equal_the_explanation(name):
 def test_exports_run_without_cen(kind, tmp_path):
     if BACKEND != "tensorflow":
         pytest.skip("These exports are from TensorFlow.")
-    names = ["multiclass", "survival", "survival_each", *["chain"] * (kind == "tf_saved_model")]
+    names = [
+        "multiclass",
+        "survival",
+        "survival_each",
+        "hazards",
+        *["chain"] * (kind == "tf_saved_model"),
+    ]
     names += [] if kind == "litert" else ["words", "patches"]
     suffix = {"onnx": ".onnx", "litert": ".tflite"}.get(kind, "")
     models, paths = (

@@ -26,7 +26,7 @@ class Sample:
     weights: Array  # relative
     counts: Array  # how many independent people a row stands for
     groups: Array | None  # numbered from 0
-    offset: Array  # (rows, 1), added to the scores
+    offset: Array  # (rows, 1 or outputs), added to the scores
 
     def take(self, rows: Array) -> "Sample":
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -34,6 +34,11 @@ class Sample:
             n: v[rows] for n, v in fields.items() if isinstance(v, np.ndarray)
         }
         return dataclasses.replace(self, **arrays)
+
+    def tied(self, offset: Array) -> "Sample":
+        """For a network's outputs, which add to this offset in place of the sample's own."""
+        family, targets, offset = self.family.tied(self.targets, offset)
+        return dataclasses.replace(self, family=family, targets=targets, offset=offset)
 
     @property
     def outputs(self) -> int:
@@ -68,9 +73,7 @@ class Likelihood:
             sample.family,
         )
         self.rows, self.size = len(values), float(sample.mass.sum())
-        self.start = self.family.start(sample.targets, sample.mass) - np.average(
-            sample.offset[:, 0], weights=sample.mass
-        )
+        self.start = self.family.start_beside(sample.targets, sample.mass, sample.offset)
         self.directions = self.family.directions(self.start)
         self.width = self.directions.matrix.shape[1]
         self._step = int(np.clip(2**22 / self.width**2, 64, _MAX_CHUNK))

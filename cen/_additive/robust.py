@@ -14,7 +14,7 @@ _CLEAR = 4.5  # standard errors
 
 def is_needed(likelihood: Likelihood) -> bool:
     """The variance of a class or an event follows from its probability. A number's does not."""
-    return is_certain(likelihood) or not likelihood.family.has_distribution
+    return is_certain(likelihood) or not likelihood.family.has_events
 
 
 def is_certain(likelihood: Likelihood) -> bool:
@@ -46,7 +46,7 @@ def pulls(likelihood: Likelihood, model: Quadratic, scores: Array) -> Iterator[A
     curvatures = likelihood.curvatures(scores) * sample.worth
     for rows, at in likelihood.chunks():
         features, own = likelihood.features(model.terms, rows, at), slopes[:, rows]
-        if len(features) <= _MAX_LEVERAGED and not likelihood.directions.timed:
+        if len(features) <= _MAX_LEVERAGED and likelihood.family.time_grid is None:
             for direction in range(likelihood.width):
                 index = np.flatnonzero(model.direction == direction)
                 reach = model.covariance[np.ix_(index, index)] @ features[index]

@@ -69,6 +69,10 @@ class Search:
                 priors[Term((line,), group)] = (
                     Prior(flat, flat, flat, None) if is_free else Prior(first, floor, flat, group)
                 )
+        for group in directions.timed if directions.is_always_timed else ():
+            floor = 1 / max(self._information[group[0]], 1e-6)
+            for term in (Term((line,), group) for line in lines):
+                priors[term] = Prior(floor, floor, max(floor, 4.0), term)
         others = set(range(likelihood.width)).difference(*directions.main)
         if others:  # the baseline's course in time
             priors[Term((), tuple(sorted(others)))] = Prior(9.0, 9.0, 9.0, None)

@@ -1,5 +1,6 @@
 """A Keras model with some rows, as the analyses see it."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -118,9 +119,13 @@ class KerasSubject(Subject):
     @functools.cached_property
     def _run(self) -> Callable[[Any], Any]:
         def run(inputs: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+            offset, attributes, *others = inputs
             with recording() as calls:
-                self.layer(inputs[0], **dict(zip(("context", "mask"), inputs[1:], strict=False)))
-            return calls[0][1].scores, calls[0][1].predict(calls[0][1].scores)
+                self.layer(attributes, **dict(zip(("context", "mask"), others, strict=False)))
+            forward = calls[0][1]
+            if self.parts.offset is not None:
+                forward = dataclasses.replace(forward, offset=offset)
+            return forward.scores, forward.predict(forward.scores)
 
         return _backend.compile_inference(run, self.layer.variables, jit_compile=False)
 
@@ -139,12 +144,14 @@ class KerasSubject(Subject):
             if noise:
                 noisy = arrays[1][not pieces :]  # the first sample is the row itself
                 noisy += noise * self._context_spread * rng.standard_normal(noisy.shape)
-            pieces.append([one if step is None else one[:, step] for one in self._call(arrays)])
+            pieces.append(
+                [one if step is None else one[:, step] for one in self._call(row, arrays)]
+            )
         return self._joined(pieces)
 
     def vary_places(self, row: int, kept: Array) -> tuple[Array, Array]:
         copies = self._copies(row, kept, None)
-        return self._joined([self._call([*arrays, batch]) for batch, arrays in copies])
+        return self._joined([self._call(row, [*arrays, batch]) for batch, arrays in copies])
 
     def _copies(self, row: int, samples: Array, mask: Any) -> Iterator[tuple[Array, list[Array]]]:
         """Batches of the samples, each with as many copies of what the layer got for the row."""
@@ -157,8 +164,10 @@ class KerasSubject(Subject):
             batch = samples[start : start + size]
             yield batch, [np.repeat(one[row][None], len(batch), axis=0) for one in given]
 
-    def _call(self, arrays: list[Array]) -> list[Array]:
-        return [_backend.to_host(one) for one in self._run(tuple(map(_backend.from_host, arrays)))]
+    def _call(self, row: int, arrays: list[Array]) -> list[Array]:
+        offset = np.zeros(1, "float32") if self.parts.offset is None else self.parts.offset[[row]]
+        tensors = tuple(map(_backend.from_host, [offset, *arrays]))
+        return [_backend.to_host(one) for one in self._run(tensors)]
 
     def _joined(self, pieces: list[list[Array]]) -> tuple[Array, Array]:
         scores, predicted = (np.concatenate(one).astype(float) for one in zip(*pieces, strict=True))

@@ -22,6 +22,7 @@ class Directions(NamedTuple):
     matrix: Array  # (outputs, directions)
     main: list[tuple[int, ...]]  # every attribute has a weight along these
     timed: list[tuple[int, ...]]  # for each main group, its slow changes in time; or none
+    is_always_timed: bool = False  # every weight changes in time, whatever the evidence
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,6 +41,7 @@ class Family:
     has_likelihood: ClassVar[bool] = True
     has_distribution: ClassVar[bool] = False  # predictions are probabilities
     has_dispersion: ClassVar[bool] = False  # the loss lacks a factor, which the residuals give
+    has_exposure: ClassVar[bool] = False  # an offset is the logarithm of a row's size
     has_classes: ClassVar[bool] = False
     is_identity: ClassVar[bool] = False  # scores are predictions
     is_relative: ClassVar[bool] = False  # a shift of all scores changes nothing
@@ -51,12 +53,18 @@ class Family:
     time_unit: str | None = None
 
     def __init_subclass__(cls) -> None:
-        REGISTERED.setdefault(cls.name, cls())
+        if "name" in vars(cls):
+            REGISTERED.setdefault(cls.name, cls())
 
     @property
     def units(self) -> str:
         """Of a score, for displays."""
         return ""
+
+    @property
+    def has_events(self) -> bool:
+        """Whether an outcome happens or does not, so that its chance settles its variance."""
+        return self.has_distribution or self.time_grid is not None
 
     def predict(self, scores: Tensor) -> Tensor:
         raise NotImplementedError
@@ -93,6 +101,46 @@ class Family:
     def start(self, targets: Array, weights: Array | None = None) -> Array:
         """(outputs,): scores that fit all rows about as well as any one set can."""
         return np.asarray(self.to_scores(np.average(targets, 0, weights, keepdims=True))[0])
+
+    def start_beside(self, targets: Array, weights: Array, offset: Array) -> Array:
+        """Likewise, for scores that a (rows, 1) offset is added to."""
+        return np.asarray(self.start(targets, weights) - np.average(offset, 0, weights))
+
+    def plainest(self, targets: Array) -> "Family":
+        """The same outcome with the fewest scores, for a reference model of these targets."""
+        return self
+
+    def tie(self, outputs: int) -> Array:
+        """(n, outputs), of ones and zeros: which scores each of a network's n outputs moves."""
+        return np.eye(outputs)
+
+    def tied(self, targets: Array, offset: Array) -> tuple["Family", Array, Array]:
+        """The family, targets and offset that give the same loss for those n outputs."""
+        return self, targets, offset
+
+    def pools(self) -> dict[str, Array]:
+        """Named means of outputs, (outputs,) each, which users may ask for like an output."""
+        return {}
+
+    def leading_pool(self, scores: Array) -> str | None:
+        """Of one row: the output or pool to show first, if that is not the highest score's."""
+        return None
+
+    def risk(self, scores: Array, at: float | None) -> Array:
+        """(rows, n): probabilities, for survival of an event by the time `at`."""
+        return np.asarray(self.predict(scores))
+
+    def name_risks(self, outputs: tuple[str, ...], at: Any) -> tuple[str, ...]:
+        """Also checks that `risk` exists, and takes `at`."""
+        if not self.has_distribution:
+            raise ValueError("Only classifiers and survival models predict a risk.")
+        if at is not None:
+            raise ValueError(f"`at` is a time, for survival models. Received: at={at!r}")
+        return tuple(f"probability of {name}" for name in outputs)
+
+    def count_events(self, targets: Array) -> float:
+        """How many rows bear on the least known output, where most say only "nothing yet"."""
+        return len(targets)
 
     def mix(self, outputs: Tensor, gate: Tensor, log_gate: Tensor = None) -> Tensor:
         """Averages (..., experts, n). With `log_gate`, they are what the layer returns."""
@@ -147,6 +195,10 @@ class Family:
         """(rows,), for comparing models. Unlike the loss, a few rash rows cannot dominate it."""
         return np.asarray(np.square(predicted - targets).sum(axis=1))
 
+    def distance(self, predicted: Array, others: Array) -> Array:
+        """(rows,): how far two predictions are apart, up to a constant."""
+        return self.error(predicted, others)
+
     def mistakes(self, predicted: Array, targets: Array) -> Array:
         """(rows,): for classes, the share of a row's labels that is wrong; else the error."""
         return self.error(predicted, targets)
@@ -171,3 +223,10 @@ def waves(intervals: int) -> tuple[Array, int]:
     slow, order = min(4, intervals - 1), np.arange(intervals)
     cosines = np.cos(np.pi * np.outer(order + 0.5, order) / intervals)
     return cosines / order.clip(1, max(slow, 1)), slow
+
+
+def weighted_products(weights: Array, directions: Array) -> Array:
+    """`directions.T @ diagonal(weights) @ directions`, in one matrix product."""
+    count = directions.shape[1]
+    pairs = (directions[:, :, None] * directions[:, None]).reshape(len(directions), -1)
+    return np.asarray(weights @ pairs).reshape(len(weights), count, count)

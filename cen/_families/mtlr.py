@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cen import _checks
+from cen._families import timed
 from cen._families.arrays import ops_for
 from cen._families.base import Directions, waves
 from cen._families.categorical import Categorical
@@ -64,8 +65,7 @@ class Mtlr(Categorical):
         passed = np.cumsum(totals[:, None] * changes, axis=0)
         logs = (totals / -np.expm1(-totals))[:, None] * changes - passed
         matrix = -np.diff(np.vstack([logs, -passed[-1]]), axis=0)
-        timed = [tuple(range(1, slow + 1))] if slow else []
-        return Directions(self.view(matrix.T).T, [(0,)], timed)
+        return Directions(self.view(matrix.T).T, [(0,)], [tuple(range(1, slow + 1))] * bool(slow))
 
     def start(self, targets: Array, weights: Array | None = None) -> Array:
         """The life-table estimate, smoothed so that no score is infinite."""
@@ -76,9 +76,7 @@ class Mtlr(Categorical):
         return self.view(-np.diff(logs))
 
     def edges(self, time: Tensor) -> tuple[Tensor, Tensor]:
-        """The intervals' left and right edges, in the type of `time`."""
-        convert, grid = ops_for(time).convert_to_tensor, np.asarray(self.time_grid)
-        return convert(np.append(0, grid[:-1]), dtype=time.dtype), convert(grid, dtype=time.dtype)
+        return timed.edges(self.time_grid, time)
 
     def shares_after(self, time: Tensor) -> Tensor:
         """(rows, m + 1): how much of each outcome lies after each time."""
@@ -97,10 +95,7 @@ class Mtlr(Categorical):
         return int(targets.shape[-1]) - 1
 
     def name_outputs(self, count: int, given: Any) -> tuple[tuple[str, ...], str | None]:
-        if given is None:
-            edges = _data.edge_labels(np.asarray(self.time_grid))
-            unit = f" {self.time_unit}" if self.time_unit else ""
-            given = [f"{'(' if i else '['}{edges[i]}, {edges[i + 1]}]{unit}" for i in range(count)]
+        given = timed.name_intervals(self.time_grid, self.time_unit) if given is None else given
         return _checks.names("output_names", given, count, "outputs"), None
 
     def as_array(self, y: Any) -> Array:
@@ -120,12 +115,13 @@ class Mtlr(Categorical):
         return -float(self.error(predicted, targets).mean())
 
     def known_outcomes(self, y: Array, targets: Array) -> list[tuple[Array, Array]]:
-        time, event = y[:, 0], y[:, 1] > 0
-        result = [(np.ones(len(y), bool), event[:, None].astype(float))]
-        for moment in np.quantile(time[event], (0.25, 0.5, 0.75)) if event.any() else ():
-            known = event | (time > moment)
-            result.append((known, (time[known, None] <= moment).astype(float)))
-        return result
+        return timed.known_outcomes(y[:, 0], y[:, 1] > 0)
+
+    def risk(self, scores: Array, at: float | None) -> Array:
+        return np.asarray(1 - self.predict(scores) @ self.shares_after(np.array([at], float)).T)
+
+    def name_risks(self, outputs: tuple[str, ...], at: Any) -> tuple[str, ...]:
+        return (f"risk by {timed.name_time(at, self.time_grid, self.time_unit)}",)
 
 
 def _sum_to_end(values: Tensor) -> Tensor:

@@ -158,6 +158,12 @@ class Encoded:
         return np.hstack([coders[c].attributes(self.values[c]) for c in self.columns.attributes])
 
     @property
+    def offset(self) -> Array:
+        """(rows, 1): the logarithm of any exposure."""
+        exposure = self.values.get(self.columns.exposure, np.ones(len(self.index)))
+        return np.asarray(np.log(exposure)[:, None])
+
+    @property
     def raw_values(self) -> Array:
         return np.stack([self.values[label] for label in self.columns.attributes], axis=1)
 
@@ -177,10 +183,19 @@ class Columns:
     coders: dict[Any, Numeric | Categorical]
     context: list[Any]
     attributes: list[Any]
+    exposure: Any = None  # it has a coder only if the user lists it among the others too
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, context: Any, attributes: Any, counts: Array) -> "Columns":
+    def fit(
+        cls, table: pd.DataFrame, context: Any, attributes: Any, counts: Array, exposure: Any = None
+    ) -> "Columns":
         labels = list(table.columns)
+        if exposure is not None:
+            if np.ndim(exposure):
+                raise ValueError("`exposure` must name one column of X. Put its values there.")
+            (exposure,) = select("exposure", [exposure], labels)
+        others = None if exposure is None else [label for label in labels if label != exposure]
+        context, attributes = (others if one is None else one for one in (context, attributes))
         context, attributes = (
             [] if np.shape(context) == (0,) else select("context", context, labels),
             select("attributes", attributes, labels),
@@ -196,7 +211,11 @@ class Columns:
                 coders[label] = Categorical.fit(
                     name, reading.read_levels(table[label], name), counts
                 )
-        return cls(labels, coders, context, attributes)
+        return cls(labels, coders, context, attributes, exposure)
+
+    @property
+    def needed(self) -> list[Any]:
+        return [*self.coders, *[self.exposure] * (self.exposure not in (None, *self.coders))]
 
     @property
     def described(self) -> list[Numeric | Categorical]:
@@ -225,6 +244,8 @@ class Columns:
                 stacklevel=4,
             )
         self.warn_of_wild(values)
+        if self.exposure is not None:
+            values[self.exposure] = _read_exposure(table[self.exposure], str(self.exposure))
         return values
 
     def warn_of_wild(self, values: dict[Any, Array]) -> None:
@@ -238,6 +259,16 @@ class Columns:
 
     def encode(self, table: pd.DataFrame) -> Encoded:
         return Encoded(self, self.read(table), table.index)
+
+
+def _read_exposure(column: pd.Series, name: str) -> Array:
+    values = reading.read_numbers(column, name)
+    if len(bad := np.flatnonzero(~(values > 0))):
+        raise ValueError(
+            f"The exposure {name!r} must be above zero, and is not, or is missing, at positions "
+            f"{_checks.listing(bad)}. Drop those rows. Give the exposure itself, and not its log."
+        )
+    return values
 
 
 def select(argument: str, chosen: Any, labels: list[Any]) -> list[Any]:

@@ -17,7 +17,12 @@ from cen.analysis._plots.population import (
     plot_weight_distribution,
 )
 from cen.analysis._plots.rows import plot_contributions, plot_weight_image
-from cen.analysis._plots.survival import plot_calibration, plot_survival_curves, plot_time_heatmap
+from cen.analysis._plots.survival import (
+    plot_calibration,
+    plot_cumulative_incidence,
+    plot_survival_curves,
+    plot_time_heatmap,
+)
 from cen.analysis._plots.text import highlight, plot_neighbourhoods
 from cen.analysis._posthoc.consistency import consistency
 from cen.analysis._posthoc.faithfulness import faithfulness
@@ -41,6 +46,7 @@ __all__ = [
     "plot_calibration",
     "plot_consistency",
     "plot_contributions",
+    "plot_cumulative_incidence",
     "plot_dictionary",
     "plot_effect",
     "plot_faithfulness",

@@ -2,7 +2,8 @@
 
 from cen.estimators import _subject  # noqa: F401  (it registers itself)
 from cen.estimators._classifier import CENClassifier
+from cen.estimators._hazard import CENHazard
 from cen.estimators._regressor import CENRegressor
 from cen.estimators._survival import CENSurvival
 
-__all__ = ["CENClassifier", "CENRegressor", "CENSurvival"]
+__all__ = ["CENClassifier", "CENHazard", "CENRegressor", "CENSurvival"]

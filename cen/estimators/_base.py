@@ -1,4 +1,4 @@
-"""What the three estimators share: scikit-learn's protocol, fitting and explaining."""
+"""What the estimators share: scikit-learn's protocol, fitting and explaining."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -98,9 +98,16 @@ class CENEstimator(BaseEstimator):
         """Targets as `model_` would take them."""
         raise NotImplementedError
 
+    def _shown(self) -> tuple[Fitted, Family]:
+        """The fitted model in the outputs that explanations and `model_` have."""
+        return self._fitted, self._family()
+
     def _head(self, outputs: int, **options: Any) -> Any:
         """The layer that ends `model_`."""
         return ContextualDense(outputs, self._family().activations[0], **options)
+
+    def _finish_head(self, head: Any) -> None:
+        """Sets any weights that the built layer has beside its atoms."""
 
     def _measure(self, scale: str, at: Any) -> Measure:
         """What `effect` takes differences of."""
@@ -149,7 +156,7 @@ class CENEstimator(BaseEstimator):
         )
         kept = targets.row_weights > 0
         table = table[kept]
-        columns = Columns.fit(table, self.context, self.attributes, counts[kept])
+        columns = Columns.fit(table, self.context, self.attributes, counts[kept], targets.exposure)
         encoded, rng = columns.encode(table), _options.generator(self.random_state)
         sample = Sample(
             family=targets.family,
@@ -157,7 +164,7 @@ class CENEstimator(BaseEstimator):
             weights=targets.row_weights[kept] / targets.row_weights.max(),
             counts=counts[kept],
             groups=_options.row_groups(groups, kept),
-            offset=np.zeros((len(table), 1)),
+            offset=encoded.offset,
         )
         settings = self._settings(columns, sample)
         roles = _options.roles(columns, self.unpenalized, settings.signs)
@@ -184,7 +191,7 @@ class CENEstimator(BaseEstimator):
             members=_checks.integer("n_estimators", self.n_estimators),
             is_additive=is_additive,
             encoder=encoder,
-            keep_network=_options.keep_network(self.keep_network),
+            keep_network=_options.switch("keep_network", self.keep_network),
             hidden_units=_options.widths(self.hidden_units),
             shrinkage=_checks.non_negative("shrinkage", self.shrinkage),
             learning_rate=_checks.non_negative("learning_rate", self.learning_rate),
@@ -206,7 +213,7 @@ class CENEstimator(BaseEstimator):
         if list(range(len(labels))) != labels and (
             hasattr(X, "columns") or hasattr(X, "to_pandas")
         ):
-            missing = [label for label in self._columns.coders if label not in table.columns]
+            missing = [label for label in self._columns.needed if label not in table.columns]
             if missing:
                 raise ValueError(
                     f"The table lacks the columns {_checks.listing(missing)}, which the model was "
@@ -235,11 +242,12 @@ class CENEstimator(BaseEstimator):
         return from_parts(self._parts(self._encode(X)))
 
     def _parts(self, encoded: Encoded) -> TableParts:
-        described, fields = self._columns.described, self._fitted.fields(encoded)
+        fitted, family = self._shown()
+        described, fields = self._columns.described, fitted.fields(encoded)
         is_shared = self.context_effect_ != "weights"
         return (TableParts if self._fitted.additive is None else AdditiveParts)(
             **fields,
-            family=self._family(),
+            family=family,
             attributes=encoded.attributes,
             sources=(SHARED,) * len(fields["atoms"])
             if is_shared and self._fitted.additive is None
@@ -336,22 +344,29 @@ class CENEstimator(BaseEstimator):
         """
         check_is_fitted(self, "n_features_in_")
         if "_model" not in vars(self):
+            fitted, columns = self._shown()[0], self._columns
+            everything = sum(len(coder.names) for coder in columns.coders.values())
             with private_seed(0):
-                head = self._head(
-                    self._fitted.outputs, encoder="deterministic", name="explained", **HEAD_OPTIONS
-                )
-                everything = sum(len(coder.names) for coder in self._columns.coders.values())
-                inputs, codes = self._fitted.to_keras(head, (len(self._columns.scales), everything))
-                self._model = keras.Model(inputs, head(inputs[1], context=codes))
+                options = {"encoder": "deterministic", "name": "explained", **HEAD_OPTIONS}
+                head = self._head(fitted.outputs, **options)
+                inputs, codes = fitted.to_keras(head, (len(columns.scales), everything))
+                self._finish_head(head)
+                offset = None if columns.exposure is None else keras.Input((1,), name="offset")
+                output = head(inputs[1], context=codes, offset=offset)
+                self._model = keras.Model(inputs + [offset] * (offset is not None), output)
         return self._model
 
     def model_inputs(self, X: Any) -> list[Array]:
-        """Encodes a table as the `[context, attributes]` that `model_` takes."""
+        """Encodes a table as the `[context, attributes]` that `model_` takes.
+
+        With an `exposure`, its logarithm comes third.
+        """
         return self._model_inputs(self._encode(X))
 
     def _model_inputs(self, encoded: Encoded) -> list[Array]:
-        context = self._fitted.keras_context(encoded)
-        return [context.astype("float32"), encoded.attributes.astype("float32")]
+        arrays = [self._fitted.keras_context(encoded), encoded.attributes]
+        arrays += [encoded.offset] * (self._columns.exposure is not None)
+        return [one.astype("float32") for one in arrays]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -374,3 +389,4 @@ class Targets:
     fitted: dict[str, Any]  # the estimator's new attributes
     mean: Any = 0.0  # what was removed from a regression's targets
     scale: Any = 1.0
+    exposure: Any = None  # a column of X

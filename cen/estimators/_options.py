@@ -91,11 +91,12 @@ def warn_of_counts(weights: Array, table: pd.DataFrame) -> None:
         )
 
 
-def keep_network(given: Any) -> bool | None:
+def switch(name: str, given: Any) -> bool | None:
+    """None stands for "auto"."""
     if isinstance(given, bool | np.bool_):
         return bool(given)
     if not (isinstance(given, str) and given == "auto"):
-        raise ValueError(f'`keep_network` must be "auto", True or False. Received: {given!r}')
+        raise ValueError(f'`{name}` must be "auto", True or False. Received: {given!r}')
     return None
 
 
@@ -163,7 +164,8 @@ def sign_table(signs: Any, columns: Columns, family: Family, outputs: int) -> Ar
     """(attributes, outputs), or None without signs."""
     if signs is not None and not isinstance(signs, Mapping):
         raise ValueError(f'`signs` must be a dict, such as {{"age": 1}}. Received: signs={signs!r}')
-    table = np.zeros((len(columns.scales), outputs), int)
+    tie = family.tie(outputs)
+    table, outputs = np.zeros((len(columns.scales), len(tie))), len(tie)
     for key, sign in (signs or {}).items():
         label = select("signs", [key], columns.labels)[0]
         if label not in columns.attributes or not isinstance(columns.coders[label], Numeric):
@@ -176,4 +178,4 @@ def sign_table(signs: Any, columns: Columns, family: Family, outputs: int) -> Ar
                 f"matter. Received {sign!r} for {key!r}"
             )
         table[np.searchsorted(columns.column_of, columns.attributes.index(label))] = sign
-    return table if table.any() else None
+    return (table @ tie).astype(int) if table.any() else None

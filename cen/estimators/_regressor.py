@@ -1,38 +1,80 @@
 """Regression on a table's rows."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
+from sklearn.metrics import d2_tweedie_score
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import check_is_fitted
 
+from cen import _checks
 from cen._families import Family, resolve
+from cen._families.tweedie import LogMean, Tweedie
 from cen._table import reading, wild
 from cen._types import Array
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
+from cen.layers import ContextualDense
+
+_FAMILIES = {"gaussian": "linear", "poisson": "poisson", "gamma": "gamma", "tweedie": "tweedie"}
 
 
-class CENRegressor(RegressorMixin, CENEstimator):
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class _OwnParameters:
+    family: str = "gaussian"
+    exposure: Any = None
+    power: float = 1.5
+
+
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
     __doc__ = f"""A regressor whose every prediction comes from a linear model made for that row.
 
-    The target may have several columns. Explanations are in its own units.
+    The target may have several columns. Explanations are in its own units, or with another
+    `family` in those of its logarithm.
     {ARGUMENTS}
+        family: `"gaussian"`; `"poisson"` for counts; `"gamma"` for amounts above zero; or
+            `"tweedie"` for amounts that may be zero.
+        exposure: For those three, a column of X to which the target's mean is proportional, such as
+            the years observed. It is no context or attribute, unless you list it there.
+        power: For `"tweedie"`, the power of the mean that the variance follows, between 1 and 2.
     """
     __module__ = "cen.estimators"  # pickles name this path
 
-    _output_names: tuple[str, ...]
-    _is_flat: bool
+    _output_names: tuple[str, ...] = dataclasses.field(init=False)
+    _is_flat: bool = dataclasses.field(init=False)
+
+    def _new_family(self) -> Family:
+        family = resolve(_FAMILIES[_checks.choice("family", self.family, _FAMILIES)])
+        if self.exposure is not None and not family.has_exposure:
+            raise ValueError('`exposure` needs `family="poisson"`, `"gamma"` or `"tweedie"`.')
+        if not isinstance(family, Tweedie):
+            return family
+        if not 1 < _checks.non_negative("power", self.power) < 2:
+            raise ValueError(
+                '`power` must lie between 1 and 2. For those ends, use `family="poisson"` or '
+                f'`"gamma"`. Received: power={self.power!r}'
+            )
+        return Tweedie(power=float(self.power))
 
     def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
         values = _numbers(y)
         seen = values[weights > 0].T
         wild.warn([wild.describe("The target y", one, wild.usual_range(one)) for one in seen])
-        family, mean, scale = self._family(), 0.0, 1.0
+        family, (mean, scale) = self._new_family(), np.array([[0.0], [1.0]])
+        values = family.check_targets(values, values.shape[1])
         if family.is_identity:
             scaler = StandardScaler().fit(seen.T, sample_weight=counts[weights > 0])
             mean, scale = scaler.mean_, scaler.scale_
+            values = (values - mean) / scale
+        elif not seen.any(axis=1).all():
+            raise ValueError("The target y is zero in every row, so there is no rate to learn.")
+        elif family.has_dispersion:  # so that no unit of money changes a network's penalties
+            size = np.average(values, 0, weights * counts)
+            values, mean = values / size, np.log(size)
         names = (
             [f"output {i}" for i in range(values.shape[1])]
             if values.shape[1] > 1
@@ -42,11 +84,19 @@ class CENRegressor(RegressorMixin, CENEstimator):
             names = [str(name) for name in pd.DataFrame(y).columns]
         return Targets(
             family=family,
-            values=family.check_targets((values - mean) / scale, values.shape[1]),
+            values=values,
             row_weights=weights,
-            fitted={"_output_names": tuple(names), "_is_flat": np.asarray(y).ndim == 1},
+            fitted={
+                "_output_names": tuple(names),
+                "_is_flat": np.asarray(y).ndim == 1,
+                "_outcome": (
+                    family.name,
+                    {"power": family.power} if isinstance(family, Tweedie) else {},
+                ),
+            },
             mean=mean,
             scale=scale,
+            exposure=self.exposure,
         )
 
     def _layer_targets(self, y: Any) -> Array:
@@ -55,24 +105,38 @@ class CENRegressor(RegressorMixin, CENEstimator):
         return _numbers(y)
 
     def _family(self) -> Family:
-        return resolve("linear")
+        name, fields = vars(self).get("_outcome", ("linear", {}))  # which old pickles lack
+        return dataclasses.replace(resolve(name), **fields)
+
+    def _head(self, outputs: int, **options: Any) -> Any:
+        if self._family().has_exposure:
+            return ContextualDense(outputs, "exponential", **options)
+        return super()._head(outputs, **options)
 
     def _names(self) -> tuple[str, ...]:
         return self._output_names
 
     def predict(self, X: Any) -> Array:
         """Returns predictions, shaped like the training target."""
-        predicted: Array = self._family().predict(self._scores(X))
+        scores = self._scores(X)
+        predicted: Array = self._family().predict(scores)
         return predicted[:, 0] if self._is_flat else predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Returns R²."""
+        """Returns R², or with another `family` D²: the share of the deviance that is explained."""
         _options.check_order(X, y=y, sample_weight=sample_weight)
-        return float(super().score(X, self._layer_targets(y), sample_weight))
+        check_is_fitted(self, "n_features_in_")
+        family, targets = self._family(), self._layer_targets(y)
+        if not isinstance(family, LogMean):
+            return float(super().score(X, targets, sample_weight))
+        pairs = zip(targets.T, family.predict(self._scores(X)).T, strict=True)
+        options = {"sample_weight": sample_weight, "power": family.power}
+        return float(np.mean([d2_tweedie_score(*pair, **options) for pair in pairs]))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.family != "gaussian"
         return tags
 
 

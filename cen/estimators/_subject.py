@@ -24,12 +24,14 @@ class EstimatorSubject(Subject):
         self.estimator, self.table, self._names = estimator, table, names
         aligned = estimator._align(table)
         values, self._index = estimator._columns.read(aligned), aligned.index
-        self._values = {label: values[label] for label in aligned.columns if label in values}
+        self._encoded, coders = (
+            Encoded(estimator._columns, values, self._index),
+            estimator._columns.coders,
+        )
+        # A mere exposure is no part to take out, and changes no difference of scores.
+        self._values = {label: values[label] for label in aligned.columns if label in coders}
+        self._fitted = estimator._shown()[0]
         self.has_shared_weights = estimator.context_effect_ != "weights"
-
-    @functools.cached_property
-    def _encoded(self) -> Encoded:
-        return Encoded(self.estimator._columns, self._values, self._index)
 
     @functools.cached_property
     def parts(self) -> Parts:
@@ -64,7 +66,7 @@ class EstimatorSubject(Subject):
         return self.estimator._parts(self._encode(arrays)).named(*self._names)
 
     def scores(self, arrays: list[Array]) -> Array:
-        return self.estimator._fitted.scores(self._encode(arrays))
+        return self._fitted.scores(self._encode(arrays))
 
     def in_keras(self, arrays: list[Array]) -> tuple[KerasSubject, list[Array]]:
         return self._in_keras, self.estimator._model_inputs(self._encode(arrays))

@@ -61,7 +61,10 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
             "slope from the average to this row's value, and one more unit may do the opposite: "
             "see `plot_effect`."
         )
-    if parts.family.time_grid is not None:
+    if pools := parts.family.pools():
+        mean = " Below is their mean over the intervals." * (len(pools) < parts.num_outputs)
+        lines.append(f"Weights are log hazard ratios.{mean} See `.risk(at)` for risks.")
+    elif parts.family.time_grid is not None:
         lines.append(f"Each score is for an event in one interval, as {parts.family.units}.")
     if len(parts) == 0 or (parts.mask is not None and not parts.mask[0].any()):
         return lines, None
@@ -87,12 +90,13 @@ def _table(view: RowView) -> list[tuple[str, ...]]:
     columns = {view.noun: [view.names[i] for i in shown]}
     if view.values is not None:
         columns["value" if is_attribute else "place"] = [show_value(view.values[i]) for i in shown]
+    if view.weights is not None:
         columns["weight"] = [f"{view.weights[i]:+.4g}" for i in shown]
     totals = [f"{view.contributions[i]:+.4g}" for i in shown]
     columns["contribution" if is_attribute else "evidence"] = totals
     closing = [
         (f"({name})", *[""] * (len(columns) - 2), f"{total:+.4g}")
-        for name, total in ((others, rest), ("offset", view.offset), ("bias", view.bias))
+        for name, total in ((others, rest), ("offset", view.offset), (view.bias_name, view.bias))
         if name and total is not None
     ]
     return [tuple(columns), *zip(*columns.values(), strict=True), *closing]

@@ -9,7 +9,7 @@ import numpy as np
 
 from cen import _checks
 from cen._types import Array
-from cen.explanations import _display, _export, _place_tables, _stored, _summaries
+from cen.explanations import _display, _export, _place_tables, _risk_parts, _stored, _summaries
 from cen.explanations._chain_parts import ChainParts
 from cen.explanations._parts import Parts
 from cen.explanations._pooled_parts import PooledParts
@@ -185,7 +185,7 @@ class Explanation:
 
     @property
     def time_grid(self) -> Array | None:
-        """For survival, the right edges of the intervals that are the outputs. Otherwise None."""
+        """For survival, the right edges of the intervals. Otherwise None."""
         grid = self._parts.family.time_grid
         return None if grid is None else _read_only(grid)
 
@@ -195,9 +195,33 @@ class Explanation:
         Its contributions and bias add up to log(P(event in this interval) / P(beyond the grid)).
         Each weight is the sum of the plain ones from that interval to the end.
         """
-        if self._parts.family.time_grid is None:
-            raise ValueError("Only an explanation of ContextualSurvival has a cumulative view.")
+        if not self._parts.family.scores_accumulate:
+            raise ValueError(
+                "Only an explanation of ContextualSurvival has a cumulative view. For hazards, see "
+                "`risk`."
+            )
         return from_parts(self._parts.replace(family=self._parts.family.cumulative()), self._single)
+
+    def risk(
+        self, at: float | None = None, *, reference: "Explanation | None" = None
+    ) -> "Explanation":
+        """The view in percentage points: of a class's probability, or of an event by time `at`.
+
+        Its `scores` are each row's risks in percent, and its `bias` the reference's. The
+        `contributions` add up to the difference. To share it out, all of a row's contributions
+        move together in a straight line from the reference's to the row's own, and each gets the
+        risk that it adds on the way (Aumann and Shapley). So with one score, the shares are in
+        proportion to the plain contributions. The view has no weights: `weights` repeats
+        `contributions`.
+
+        Args:
+            at: For survival, a time within the grid. There is an output for each cause.
+            reference: One row of an explanation from the same model. A last entry, "(context)",
+                then holds what the two rows' biases add. By default, each row is set against itself
+                with every attribute at zero, or for an estimator at its training average.
+        """
+        other = None if reference is None else parts_of(reference)
+        return from_parts(_risk_parts.view(by_attribute(self._parts), at, other), self._single)
 
     def importance(self) -> "pd.DataFrame":
         """Each attribute's mean absolute contribution: attributes by outputs, largest first.

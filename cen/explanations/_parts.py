@@ -46,6 +46,9 @@ class Parts:
         *("codes", "log_codes", "spread"),
     )
 
+    bias_name: ClassVar[str] = "bias"  # for displays, like the next
+    score_text: ClassVar[str] = "score {:.4g}"
+
     family: Family
     traits: Traits
     atoms: Array  # (atoms, d, outputs)

@@ -13,10 +13,12 @@ from cen.explanations._additive_parts import AdditiveParts
 from cen.explanations._chain_parts import ChainParts
 from cen.explanations._parts import Labels, Names, Parts
 from cen.explanations._pooled_parts import PooledParts, WordParts
+from cen.explanations._risk_parts import RiskParts
 from cen.explanations._table_parts import TableParts
 
-FORMAT = 3  # format 1 has no offset and no pooling, and format 2 no additive model
+FORMAT = 3  # format 1 has no offset and no pooling, and format 2 lacks what `version` tests for
 _MARKS = {
+    "points": RiskParts,
     "model": AdditiveParts,
     "column_of": TableParts,
     "known_ids": WordParts,
@@ -24,7 +26,8 @@ _MARKS = {
 }
 _ENCODINGS = {"free": FREE, "attention": ATTENTION, "mixture": MIXTURE}
 _NAMES, _LABELS = ("attribute_names", "output_names", "negative_name"), ("labels", "label_names")
-_OF_FAMILY = ("time_grid", "time_unit", "is_cumulative")
+_OF_FAMILY = ("time_grid", "time_unit", "is_cumulative", "cause_names", "baseline", "power")
+_OLD_LINKS = ("linear", "sigmoid", "softmax", "log_softmax", "survival", "chain", "other")
 
 
 def dump(parts: Parts) -> dict[str, Any]:
@@ -46,7 +49,7 @@ def dump(parts: Parts) -> dict[str, Any]:
 
 def version(fields: dict[str, Any]) -> int:
     """The oldest format that holds these fields, so that older releases open what they can."""
-    if "model" in fields:
+    if "model" in fields or fields["link"] not in _OLD_LINKS:
         return 3
     return 2 if fields.keys() & {"offset", "is_place"} else 1
 

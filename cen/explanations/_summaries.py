@@ -44,6 +44,8 @@ def top_attributes(
     )
     count = min(_checks.integer("count", count), width)
     chosen = None if output is None else choose_output(parts, output)
+    if chosen is None and parts.family.pools():
+        chosen = required_output(parts, None)
     if chosen is None and not parts.family.has_distribution and len(parts.names.outputs) > 1:
         raise ValueError(
             "These outputs have their own units, so choose one with `output=`: "

@@ -33,6 +33,8 @@ class RowView:
     bias: float  # without the offset
     offset: float | None
     probability: float | None
+    bias_name: str
+    score_text: str
 
     @property
     def score(self) -> float:
@@ -40,7 +42,7 @@ class RowView:
 
     @property
     def headline(self) -> str:
-        text = f"{self.subject}, {self.output}: score {self.score:.4g}"
+        text = f"{self.subject}, {self.output}: {self.score_text.format(self.score)}"
         if self.probability is None:
             return text
         rounded = f"{self.probability:.3f}"
@@ -58,7 +60,7 @@ class RowView:
         return order[:count], f"{len(others)} other {plural(self.noun)}", total
 
     def label(self, position: int) -> str:
-        if self.values is None:
+        if self.values is None or not show_value(self.values[position]):
             return self.names[position]
         link = "=" if self.noun == "attribute" else "at"
         return f"{self.names[position]} {link} {show_value(self.values[position])}"
@@ -85,8 +87,10 @@ def choose_output(parts: Parts, output: str | int, versus: str | int | None = No
         return Output(output, -np.ones(1))
     if isinstance(output, str) and output in names:
         output = names.index(output)
+    if isinstance(output, str) and output in (pools := parts.family.pools()):
+        return Output(output, pools[output])
     if isinstance(output, bool) or not _is_position(output, len(names)):
-        known = output_choices(parts)
+        known = dict.fromkeys([*parts.family.pools(), *output_choices(parts)])
         raise ValueError(
             f"`output` must be one of {_checks.listing(known)}, or a position below {len(names)}. "
             f"Received: output={output!r}"
@@ -97,12 +101,13 @@ def choose_output(parts: Parts, output: str | int, versus: str | int | None = No
 def required_output(
     parts: Parts, output: str | int | None, versus: str | int | None = None
 ) -> Output:
-    if output is None and len(parts.names.outputs) > 1:
+    choices = list(parts.family.pools() or parts.names.outputs)
+    if output is None and len(choices) > 1:
         raise ValueError(
             "Each output has its own weights, so choose one with `output=`: "
-            f"{_checks.listing(parts.names.outputs)}."
+            f"{_checks.listing(choices)}."
         )
-    return choose_output(parts, 0 if output is None else output, versus)
+    return choose_output(parts, choices[0] if output is None else output, versus)
 
 
 def choose_attribute(parts: Parts, attribute: str | int) -> int:
@@ -141,6 +146,8 @@ def view_row(
     at = locate(parts, step)
     with np.errstate(invalid="ignore"):  # a row with NaN is shown as NaN
         if output is None:
+            output = parts.family.leading_pool(parts.scores()[at].astype(float))
+        if output is None:
             output = output_choices(parts)[max(0, parts.predicted_outputs()[at])]
         chosen, probability = choose_output(parts, output, versus), None
         if parts.family.has_distribution and versus is None:
@@ -161,6 +168,8 @@ def view_row(
         bias=float(np.where(chosen.signs, parts.bias()[at], 0) @ chosen.signs) - (offset or 0),
         offset=offset,
         probability=probability,
+        bias_name=parts.bias_name,
+        score_text=parts.score_text,
     )
 
 

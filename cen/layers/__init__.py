@@ -11,6 +11,7 @@ from cen.layers._encoders import (
     MixtureEncoder,
     VariationalEncoder,
 )
+from cen.layers._hazard import ContextualHazard
 from cen.layers._pooling import ContextualPooling
 from cen.layers._removal_training import RemovalConsistency
 from cen.layers._survival import ContextualSurvival
@@ -21,6 +22,7 @@ __all__ = [
     "CRFDecoder",
     "ContextualCRF",
     "ContextualDense",
+    "ContextualHazard",
     "ContextualPooling",
     "ContextualSurvival",
     "DeterministicEncoder",

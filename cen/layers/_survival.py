@@ -1,7 +1,9 @@
 """Survival analysis with weights for each row and each time interval."""
 
+import contextlib
 import dataclasses
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +11,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from cen import _backend, _checks
+from cen import _backend, _checks, _fit_call
 from cen._families.mtlr import Mtlr
 from cen._linear import products
 from cen._types import Shape, Tensor
@@ -98,6 +100,9 @@ class ContextualSurvival(ContextualLayer):
         super().__init__(Mtlr(grid, unit), encoder=encoder, **kwargs)
         self.time_grid, self.time_unit = grid.copy(), unit
         self.smoothness = _checks.non_negative("smoothness", smoothness)
+        self._is_cold = self.use_bias and isinstance(
+            self.bias_initializer, keras.initializers.Zeros
+        )
 
     def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
         intervals = len(self.time_grid)
@@ -143,11 +148,40 @@ class ContextualSurvival(ContextualLayer):
             )
         _data.check_units(time, event, self.time_grid)
         targets = self._family.possible_outcomes(*_data.check_outcomes(time, event))
-        scores = self._family.start(targets)
+        scores, self._is_cold = self._family.start(targets), False
         if self.interval_bias is not None:
             self.interval_bias.assign(scores[:, None])
             scores = np.zeros(1)
         self.bias.assign(np.kron(self.encoder._traits.constant(self.encoder._num_codes), scores))
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(store)
+        self._is_cold = False
+
+    def _encode(self, attributes: Tensor, context: Tensor, mask: Tensor, training: bool) -> Forward:
+        if training and self._is_cold:
+            self._is_cold = False
+            if self.trainable and self._is_far_from(_fit_call.arguments()):
+                warnings.warn(
+                    "ContextualSurvival starts with all intervals equally likely. Learning the "
+                    "population's curve from there takes many epochs, and distorts the weights. "
+                    "Call the layer's `start_from_baseline(time=..., event=...)` before `fit`, or "
+                    "use ContextualHazard, which needs no such step.",
+                    stacklevel=2,
+                )
+        return super()._encode(attributes, context, mask, training)
+
+    def _is_far_from(self, call: dict[str, Any]) -> bool:
+        """Whether the targets' curve is clearly another. A dataset's may be, for all we can see."""
+        if "epochs" not in call:
+            return False
+        with contextlib.suppress(ValueError, TypeError):  # targets of several outputs, or none
+            outcomes = _data.check_outcomes(*np.asarray(call["y"]).T)
+            targets = self._family.possible_outcomes(*outcomes)
+            start = self._family.start(targets)[None]
+            gaps = self._family.loss(0 * start, targets) - self._family.loss(start, targets)
+            return bool(gaps.mean() > 0.1 and gaps.sum() > 100)
+        return True
 
     def compute_output_shape(
         self, attributes_shape: Shape, context_shape: Shape | None = None

@@ -1,14 +1,18 @@
-"""Time grids, targets, curves and scores for right-censored survival data.
+"""Time grids, targets, curves and scores for censored times to an event.
 
-A time grid lists increasing right edges. Its intervals are [0, t1], (t1, t2], ..., and one more
-outcome stands for "beyond the grid". *Predictions* are (rows, intervals + 1) log-probabilities of
-these outcomes, as `ContextualSurvival` returns them. Probability is uniform inside an interval.
+A time grid lists increasing right edges. Its intervals are [0, t1], (t1, t2], and so on.
+*Predictions* have one of two forms. `ContextualHazard` gives (rows, causes, intervals) log hazards,
+each constant inside its interval. `ContextualSurvival` gives (rows, intervals + 1)
+log-probabilities, the last for "beyond the grid", each spread evenly over its interval.
 """
 
 from cen.survival._baselines import baseline_predictions
+from cen.survival._causes import make_hazard_targets
 from cen.survival._curves import (
+    cumulative_incidence,
     median_time,
     predictions_from_curves,
+    predictions_from_incidence,
     restricted_mean_time,
     survival_function,
 )
@@ -18,6 +22,7 @@ from cen.survival._scores import (
     brier_score,
     calibration,
     concordance_index,
+    incidence_concordance,
     integrated_brier_score,
     score_table,
     time_dependent_concordance,
@@ -29,11 +34,15 @@ __all__ = [
     "brier_score",
     "calibration",
     "concordance_index",
+    "cumulative_incidence",
+    "incidence_concordance",
     "integrated_brier_score",
+    "make_hazard_targets",
     "make_targets",
     "make_time_grid",
     "median_time",
     "predictions_from_curves",
+    "predictions_from_incidence",
     "restricted_mean_time",
     "score_table",
     "survival_function",

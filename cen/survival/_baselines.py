@@ -9,7 +9,7 @@ from cen import _checks
 from cen._types import Array
 from cen.survival._curves import predictions_from_curves
 from cen.survival._data import check_grid, check_outcomes
-from cen.survival._scores import lifelines
+from cen.survival._observed import lifelines
 
 _PENALIZERS = {"cox": 0.01, "aalen": 10.0, "kaplan-meier": 0.0}
 

@@ -13,28 +13,60 @@ _NO_PAIRS = "No row has an event before another row's time, so concordance is un
 _SPANS, _MAX_COMPARED = 256, 2048
 
 
-def harrell(time: Array, event: Array, risk: Array, weights: Array) -> float:
+def harrell(
+    time: Array, event: Array, risk: Array, weights: Array, entry: Array | None = None
+) -> float:
+    """A row is compared only with the events that it was under observation for."""
     order, outliving = _in_time_order(time, event)
-    rank, weights = np.unique(risk[order], return_inverse=True)[1], weights[order]
-    cases = np.flatnonzero(event[order])
+    weights = weights / weights.max()
+    rank, cases = np.unique(risk, return_inverse=True)[1], order[event[order]]
+    counts = _count_lower(rank[order], weights[order], rank[cases], outliving[event[order]])
+    if entry is not None:
+        order = np.argsort(entry)
+        waiting = np.searchsorted(entry[order], time[cases])
+        counts -= _count_lower(rank[order], weights[order], rank[cases], waiting)
+    return _share(counts @ weights[cases])
 
-    def later_with_key(keys: Array, wanted: Array) -> Array:
-        """For each case, the weight of the rows that outlive it and have the wanted key."""
+
+def wolbers(
+    time: Array, codes: Array, is_case: Array, is_rival: Array, risk: Array, weights: Array
+) -> float:
+    """A case is also compared with the rows that a rival cause took first.
+
+    `weights` are (2, rows): one over the chance of being uncensored just before the row's time,
+    and at it.
+    """
+    order, outliving = _in_time_order(time, codes > 0)
+    rank, cases = np.unique(risk, return_inverse=True)[1], order[is_case[order]]
+    later = _count_lower(rank[order], np.ones(len(time)), rank[cases], outliving[is_case[order]])
+    order = order[::-1]
+    starts = np.searchsorted(-time[order], -time[cases])
+    earlier = _count_lower(rank[order], (weights[0] * is_rival)[order], rank[cases], starts)
+    return _share((later * weights[1, cases] + earlier) @ weights[0, cases])
+
+
+def _share(counts: Array) -> float:
+    if not counts[1] > 0:
+        raise ValueError(_NO_PAIRS)
+    return float(counts[0] / counts[1])
+
+
+def _count_lower(rank: Array, weights: Array, own_ranks: Array, starts: Array) -> Array:
+    """(2, cases): from each start on, the weight of lower ranks (ties count half), and of all."""
+
+    def with_key(keys: Array, wanted: Array) -> Array:
         codes = keys * (len(keys) + 1) + np.arange(len(keys))
         by_code = np.argsort(codes)
         totals, first = np.append(0, weights[by_code].cumsum()), wanted * (len(keys) + 1)
-        start, stop = np.searchsorted(codes[by_code], [first + outliving[cases], first + len(keys)])
+        start, stop = np.searchsorted(codes[by_code], [first + starts, first + len(keys)])
         return np.asarray(totals[stop] - totals[start])
 
-    agreeing = later_with_key(rank, rank[cases]) / 2
+    lower = with_key(rank, own_ranks) / 2
     # A lower rank shares the case's leading bits, and then has a 0 where the case has a 1.
     for bit in range(int(rank.max()).bit_length()):
-        own = rank[cases] >> bit
-        agreeing += (own & 1) * later_with_key(rank >> bit, own ^ 1)
-    pairs = weights[cases] @ later_with_key(0 * rank, 0 * cases)
-    if not pairs > 0:
-        raise ValueError(_NO_PAIRS)
-    return float(weights[cases] @ agreeing / pairs)
+        own = own_ranks >> bit
+        lower += (own & 1) * with_key(rank >> bit, own ^ 1)
+    return np.array([lower, with_key(0 * rank, 0 * starts)])
 
 
 def antolini(knots: Array, curves: Array, time: Array, event: Array) -> float:

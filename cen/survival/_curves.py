@@ -7,37 +7,88 @@ import numpy as np
 from cen import _backend, _checks
 from cen._types import Array
 from cen.survival._data import as_numbers, check_grid
+from cen.survival._hazard_curves import HazardCurves
+
+
+class LinearCurves:
+    """The paper's curves, which are straight inside each interval. `HazardCurves` is its like."""
+
+    num_causes = 1
+
+    def __init__(self, logs: Array, grid: Array) -> None:
+        curves = np.cumsum(np.exp(np.minimum(logs, 1))[:, ::-1], axis=1)[:, ::-1]
+        if not np.allclose(curves[:, 0], 1, atol=1e-3):
+            raise ValueError(
+                "`predictions` must be log-probabilities whose exponentials sum to one in each "
+                "row. Pass `np.log(probabilities)`, or convert curves with "
+                "`predictions_from_curves`."
+            )
+        self.edges, self._curves = np.append(0, grid), curves / curves[:, :1]
+
+    def __len__(self) -> int:
+        return len(self._curves)
+
+    def survival(self, times: Array) -> Array:
+        return interpolate(self.edges, self._curves, times)
+
+    def incidence(self, times: Array) -> Array:
+        return 1 - self.survival(times)[:, None]
+
+    def restricted_mean(self, end: float) -> Array:
+        times = np.append(self.edges[self.edges < end], end)
+        return np.asarray(np.trapezoid(self.survival(times), times, axis=1))
+
+    def median(self) -> Array:
+        knots, curves = self.as_lines()
+        median = np.full(len(curves), np.inf)
+        rows = np.flatnonzero(curves[:, -1] <= 0.5)
+        after = (curves[rows] <= 0.5).argmax(axis=1)
+        high, low = curves[rows, after - 1], curves[rows, after]
+        median[rows] = knots[after - 1] + np.diff(knots)[after - 1] * (high - 0.5) / (high - low)
+        return median
+
+    def as_lines(self) -> tuple[Array, Array]:
+        return self.edges, self._curves
+
+
+Curves = LinearCurves | HazardCurves
 
 
 def survival_function(predictions: Any, time_grid: Any, times: Any) -> Array:
-    """Returns (rows, times): the probability that the event has not happened by each time.
+    """Returns (rows, times): the probability that no event has happened by each time.
 
-    Curves are linear inside an interval. The model says nothing about what happens past the grid,
-    so there a curve keeps its last value, which is an upper bound.
+    The model says nothing about what happens past the grid, so there a curve keeps its last value,
+    which is an upper bound.
 
     Args:
-        predictions: (rows, intervals + 1) log-probabilities, as `model.predict` returns them.
+        predictions: As `model.predict` returns them: (rows, causes, intervals) log hazards, or
+            (rows, intervals + 1) log-probabilities.
         time_grid: The grid that they refer to.
         times: One time or several, zero or more, in any order.
     """
-    knots, curves = at_knots(predictions, time_grid)
+    return read(predictions, time_grid).survival(_read_times(times))
+
+
+def cumulative_incidence(predictions: Any, time_grid: Any, times: Any) -> Array:
+    """Returns (rows, causes, times): the probability of an event of each cause by each time.
+
+    The causes and `survival_function`, whose arguments it takes, add up to one.
+    """
+    return read(predictions, time_grid).incidence(_read_times(times))
+
+
+def _read_times(times: Any) -> Array:
     if np.asarray(times).dtype == bool:
         raise ValueError("`times` must be numbers, and not True or False.")
-    times = as_numbers("times", times)
-    if not (times >= 0).all():
-        raise ValueError(f"`times` must be zero or more. Received: {_checks.listing(times)}")
-    return interpolate(knots, curves, times)
+    numbers = as_numbers("times", times)
+    if not (numbers >= 0).all():
+        raise ValueError(f"`times` must be zero or more. Received: {_checks.listing(numbers)}")
+    return numbers
 
 
 def median_time(predictions: Any, time_grid: Any) -> Array:
     """Returns (rows,): when each curve falls to one half. Infinity if that is past the grid."""
-    knots, curves = at_knots(predictions, time_grid)
-    median = np.full(len(curves), np.inf)
-    rows = np.flatnonzero(curves[:, -1] <= 0.5)
-    after = (curves[rows] <= 0.5).argmax(axis=1)
-    high, low = curves[rows, after - 1], curves[rows, after]
-    median[rows] = knots[after - 1] + np.diff(knots)[after - 1] * (high - 0.5) / (high - low)
-    return median
+    return read(predictions, time_grid).median()
 
 
 def restricted_mean_time(
@@ -47,10 +98,9 @@ def restricted_mean_time(
 
     It is the expected event-free time within the horizon. Its negative serves as a risk.
     """
-    knots, curves = at_knots(predictions, time_grid)
-    end = knots[-1] if horizon is None else within_grid("horizon", horizon, knots).item()
-    times = np.append(knots[knots < end], end)
-    return np.asarray(np.trapezoid(interpolate(knots, curves, times), times, axis=1))
+    curves = read(predictions, time_grid)
+    end = curves.edges[-1] if horizon is None else within_grid("horizon", horizon, curves.edges)
+    return curves.restricted_mean(end.item())
 
 
 def predictions_from_curves(curves: Any) -> Array:
@@ -69,27 +119,42 @@ def predictions_from_curves(curves: Any) -> Array:
     return np.log(np.maximum(mass, np.finfo("float32").tiny))
 
 
-def at_knots(predictions: Any, time_grid: Any) -> tuple[Array, Array]:
-    """Checks predictions. Returns the times 0, t1, ..., tm and each row's survival at them."""
+def predictions_from_incidence(incidence: Any, time_grid: Any) -> Array:
+    """Turns any model's cumulative incidences into the log hazards that give them.
+
+    Args:
+        incidence: (rows, causes, intervals) probabilities at the right edges of the grid.
+        time_grid: That grid.
+    """
+    grid, values = check_grid(time_grid), np.asarray(incidence, float)
+    is_shaped = values.ndim == 3 and values.shape[2] == len(grid)
+    steps = np.diff(values, prepend=0) if is_shaped else np.array(np.nan)
+    if not (steps >= -1e-6).all() or values.sum(axis=1).max() > 1 + 1e-6:
+        raise ValueError(
+            f"`incidence` must be (rows, causes, {len(grid)}) probabilities that never fall over "
+            f"time, and add up to at most one over the causes. Received shape {values.shape}"
+        )
+    steps = steps.clip(1e-30)
+    passed = -np.log1p(-steps.sum(axis=1).cumsum(axis=1).clip(0, 1 - 1e-12))
+    total = np.diff(passed, prepend=0).clip(1e-30) / np.diff(grid, prepend=0)
+    return np.asarray(np.log(steps / steps.sum(axis=1, keepdims=True) * total[:, None]))
+
+
+def read(predictions: Any, time_grid: Any) -> Curves:
     grid, logs = check_grid(time_grid), _backend.to_host(predictions).astype(float)
-    if logs.ndim != 2 or logs.shape[1] != len(grid) + 1:
+    if (logs.ndim, *logs.shape[-1:]) not in ((2, len(grid) + 1), (3, len(grid))):
         raise ValueError(
             f"A time grid of {len(grid)} intervals needs predictions of shape (rows, "
-            f"{len(grid) + 1}). Received {logs.shape}"
+            f"{len(grid) + 1}), or log hazards of shape (rows, causes, {len(grid)}). "
+            f"Received {logs.shape}"
         )
     if np.isnan(logs).any():
         raise ValueError(
             "The predictions hold NaN in the rows at positions "
-            f"{_checks.listing(np.flatnonzero(np.isnan(logs).any(axis=1)))}. Check those rows' "
+            f"{_checks.listing(np.unique(np.nonzero(np.isnan(logs))[0]))}. Check those rows' "
             "inputs for missing values."
         )
-    curves = np.cumsum(np.exp(np.minimum(logs, 1))[:, ::-1], axis=1)[:, ::-1]
-    if not np.allclose(curves[:, 0], 1, atol=1e-3):
-        raise ValueError(
-            "`predictions` must be log-probabilities whose exponentials sum to one in each row. "
-            "Pass `np.log(probabilities)`, or convert curves with `predictions_from_curves`."
-        )
-    return np.append(0, grid), curves / curves[:, :1]
+    return (LinearCurves if logs.ndim == 2 else HazardCurves)(logs, grid)
 
 
 def interpolate(knots: Array, curves: Array, times: Array) -> Array:
@@ -107,3 +172,12 @@ def within_grid(name: str, times: Any, grid: Array) -> Array:
             f"nothing later. Received: {_checks.listing(times)}"
         )
     return times
+
+
+def cause_position(cause: Any, curves: Curves) -> int:
+    if _checks.integer("cause", cause) > curves.num_causes:
+        raise ValueError(
+            f"`cause` must be an event's code, from 1 to {curves.num_causes}. "
+            f"Received: cause={cause!r}"
+        )
+    return int(cause) - 1

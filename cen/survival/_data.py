@@ -108,28 +108,31 @@ def edge_labels(grid: Array) -> list[str]:
     return labels
 
 
-def split_outcomes(y: Any) -> tuple[Any, Any]:
+def field_names(y: Any) -> list[Any] | None:
+    names = getattr(y, "columns", getattr(getattr(y, "dtype", None), "names", None))
+    return None if names is None else list(names)
+
+
+def split_outcomes(y: Any, max_code: int = 1) -> tuple[Any, Any]:
     """Finds the time and the event in a structured array, a DataFrame or (rows, 2) targets."""
-    names = (
-        list(y.columns)
-        if hasattr(y, "columns")
-        else getattr(getattr(y, "dtype", None), "names", None)
-    )
+    names = field_names(y)
     if names is None and np.ndim(y) == 2 and np.shape(y)[1] == 2:
         return tuple(np.asarray(y).T)
     if names is None or len(names) != 2:
         raise ValueError(
             "A survival target needs two fields, the time and the event. Pass a DataFrame of those "
-            "two columns, or `cen.survival.make_targets(time=..., event=...)`."
+            "two columns, or `cen.survival.make_targets(time=..., event=...)`. For delayed entry, "
+            "use `CENHazard`."
         )
     is_event = [np.asarray(y[name]).dtype.kind == "b" or _kind(y[name]) == "b" for name in names]
     if sum(is_event) != 1:
         counts = [len(np.unique(as_numbers(str(name), y[name]))) for name in names]
-        is_event = [count <= 3 and count < max(counts) for count in counts]  # 0, 1 and NaN
+        is_event = [count <= max_code + 2 and count < max(counts) for count in counts]  # with NaN
     if sum(is_event) != 1:
         raise ValueError(
             f"Cannot tell which of {_checks.listing(names)} is the event: it should hold only 0 and"
-            " 1. Use `cen.survival.make_targets(time=..., event=...)`."
+            " 1. Use `cen.survival.make_targets(time=..., event=...)`. For competing causes, name "
+            "the columns `time` and `event`, and use `CENHazard`."
         )
     time, event = names[is_event.index(False)], names[is_event.index(True)]
     if re.search("(?<!un)censor|alive|survived|survivor", str(event).lower()):
@@ -164,11 +167,16 @@ def check_outcomes(time: Any, event: Any) -> tuple[Array, Array]:
             "`time` and `event` need one entry for each row, and at least one row. "
             f"Received {len(time)} and {len(event)}."
         )
-    _refuse_rows("`time` is negative, infinite or missing", ~(np.isfinite(time) & (time >= 0)))
-    _refuse_rows("`event` is missing", np.isnan(event))
+    refuse_rows("`time` is negative, infinite or missing", ~(np.isfinite(time) & (time >= 0)))
+    refuse_rows("`event` is missing", np.isnan(event))
     if not np.isin(event, (0, 1)).all():
         codes = np.unique(event)
         advice = f"Recode it, as in `event == {codes[-1]:g}` if that code marks the event."
+        if len(codes) > 2:
+            advice += (
+                " If the codes are competing causes, use `CENHazard` or `ContextualHazard`, and "
+                "make their grid from `event > 0`."
+            )
         if np.isin(time, (0, 1)).all():
             advice = "It looks as if `time` and `event` are swapped."
         raise ValueError(
@@ -210,7 +218,7 @@ def _kind(values: Any) -> str:
     return str(getattr(getattr(values, "dtype", None), "kind", "O"))
 
 
-def _refuse_rows(problem: str, bad: Array) -> None:
+def refuse_rows(problem: str, bad: Array) -> None:
     if bad.any():
         raise ValueError(
             f"{problem} in the rows at positions {_checks.listing(np.flatnonzero(bad))}. "

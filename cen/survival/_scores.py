@@ -8,7 +8,9 @@ import numpy as np
 from cen import _checks
 from cen._types import Array
 from cen.survival import _concordance, _curves
+from cen.survival._causes import check_causes
 from cen.survival._data import as_numbers, check_grid, check_outcomes
+from cen.survival._observed import Censoring, aalen_johansen
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,57 +42,83 @@ def time_dependent_concordance(predictions: Any, time_grid: Any, *, time: Any, e
     Events past the grid count as censored, and ties count half. Where more than 2,048 curves run
     close to one row's, an even sample of them stands in. That moves the result by under 0.0001.
     """
-    return _concordance.antolini(*_prepare(predictions, time_grid, time, event))
+    curves, time, codes = _prepare(predictions, time_grid, time, event)
+    return _concordance.antolini(*curves.as_lines(), time, codes > 0)
 
 
-def brier_score(predictions: Any, time_grid: Any, times: Any, *, time: Any, event: Any) -> Array:
-    """Returns (times,): the squared error of the survival probability. Lower is better.
+def incidence_concordance(
+    predictions: Any, time_grid: Any, at: float, *, time: Any, event: Any, cause: int = 1
+) -> float:
+    """Wolbers' C: how well the incidence of one cause by time `at` ranks the rows.
 
-    Rows are weighted by the inverse probability of being uncensored, from a Kaplan-Meier estimate
-    on these same rows. An event at T has weight 1 / G(T-), which stays unbiased when events and
-    censorings share a time. Needs the `survival` extra.
+    A row with that cause by then is compared with those that outlive it, and with those that
+    another cause took first. Pairs are weighted by the inverse probability of being uncensored,
+    and ties count half. Needs the `survival` extra.
     """
-    knots, curves, time, event = _prepare(predictions, time_grid, time, event)
-    times = _curves.within_grid("times", times, knots)
+    curves, time, codes = _prepare(predictions, time_grid, time, event)
+    moment = _curves.within_grid("at", at, curves.edges)
+    risk, is_case = _risk(curves, moment, codes, _checks.integer("cause", cause))
+    censoring = Censoring(time, codes > 0)
+    weights = 1 / np.array([censoring.before(time), censoring.at(time)])
+    is_rival = (codes > 0) & ~is_case
+    return _concordance.wolbers(
+        time, codes, is_case & (time <= moment.item()), is_rival, risk[:, 0], weights
+    )
+
+
+def brier_score(
+    predictions: Any, time_grid: Any, times: Any, *, time: Any, event: Any, cause: int | None = None
+) -> Array:
+    """Returns (times,): the squared error of the risk of any event, or of one `cause`.
+
+    Lower is better. Rows are weighted by the inverse probability of being uncensored, from a
+    Kaplan-Meier estimate on these same rows. An event at T has weight 1 / G(T-), which stays
+    unbiased when events and censorings share a time. Needs the `survival` extra.
+    """
+    curves, time, codes = _prepare(predictions, time_grid, time, event)
+    times, event = _curves.within_grid("times", times, curves.edges), codes > 0
     if (times > time.max()).any():
         raise ValueError(
             f"`times` must not pass the end of follow-up, {time.max():g}. "
             f"Received a time of {times.max():g}"
         )
-    # On this clock each distinct time has two ticks: its events, then its censorings.
-    distinct, rank = np.unique(time, return_inverse=True)
-    fit = lifelines().KaplanMeierFitter().fit(2 * rank + 2 - event, ~event)
-    before_own = fit.survival_function_at_times(2 * rank + 1).to_numpy()
-    # On the last day no row lives longer, so those censored then stand for the survivors.
-    is_last = times == time.max()
-    ticks = 2 * np.searchsorted(distinct, times, "right") - is_last
-    at_times = fit.survival_function_at_times(ticks).to_numpy()
-
-    survival = _curves.interpolate(knots, curves, times)
-    alive = (time[:, None] > times) | (is_last & _outlives(time, event, time.max())[:, None])
+    censoring, (risk, is_case) = Censoring(time, event), _risk(curves, times, codes, cause)
+    is_last = (times == time.max()) & _outlives(time, event, time.max())[:, None]
     errors = np.where(
-        alive, (1 - survival) ** 2 / at_times, survival**2 * (event / before_own)[:, None]
+        (time[:, None] > times) | is_last,
+        risk**2 / censoring.at(times),
+        (is_case[:, None] - risk) ** 2 * (event / censoring.before(time))[:, None],
     )
     return np.asarray(errors.mean(axis=0))
 
 
 def integrated_brier_score(
-    predictions: Any, time_grid: Any, times: Any = None, *, time: Any, event: Any
+    predictions: Any,
+    time_grid: Any,
+    times: Any = None,
+    *,
+    time: Any,
+    event: Any,
+    cause: int | None = None,
 ) -> float:
     """The mean of `brier_score` over a span of time, by the trapezoid rule.
 
     By default `times` are 100 evenly spaced points from zero to the end of the grid, or to the
     95th percentile of the observed times if that comes first: later, few rows carry huge weights.
     """
-    if times is None:
-        observed, _ = check_outcomes(time, event)
-        end = min(check_grid(time_grid)[-1], np.percentile(observed, 95))
-        times = np.linspace(0, min(end, np.nextafter(observed.max(), 0)), 100)
-    times = np.unique(as_numbers("times", times))
-    if len(times) < 2:
-        raise ValueError("`times` needs two or more different times. For one, use `brier_score`.")
-    scores = brier_score(predictions, time_grid, times, time=time, event=event)
+    times = _span(times, _prepare(predictions, time_grid, time, event)[1], check_grid(time_grid))
+    scores = brier_score(predictions, time_grid, times, time=time, event=event, cause=cause)
     return float(np.trapezoid(scores, times) / (times[-1] - times[0]))
+
+
+def _span(times: Any, observed: Array, grid: Array) -> Array:
+    if times is None:
+        end = min(grid[-1], np.percentile(observed, 95))
+        times = np.linspace(0, min(end, np.nextafter(observed.max(), 0)), 100)
+    span = np.unique(as_numbers("times", times))
+    if len(span) < 2:
+        raise ValueError("`times` needs two or more different times. For one, use `brier_score`.")
+    return span
 
 
 def accuracy(predictions: Any, time_grid: Any, at: float, *, time: Any, event: Any) -> float:
@@ -98,22 +126,29 @@ def accuracy(predictions: Any, time_grid: Any, at: float, *, time: Any, event: A
 
     Rows censored before `at` are left out. The paper's Acc@K has `at=np.percentile(time, K)`.
     """
-    knots, curves, time, event = _prepare(predictions, time_grid, time, event)
-    moment = _curves.within_grid("at", at, knots).item()
+    curves, time, codes = _prepare(predictions, time_grid, time, event)
+    moment, event = _curves.within_grid("at", at, curves.edges).item(), codes > 0
     survived = _outlives(time, event, moment)
     known = survived | event
     if not known.any():
         raise ValueError(f"Every row was censored before {moment:g}. Choose an earlier time.")
-    predicted = _curves.interpolate(knots, curves, np.array([moment]))[:, 0] > 0.5
+    predicted = curves.survival(np.array([moment]))[:, 0] > 0.5
     return float(np.mean(predicted[known] == survived[known]))
 
 
 def calibration(
-    predictions: Any, time_grid: Any, at: float, *, time: Any, event: Any, num_groups: int = 10
+    predictions: Any,
+    time_grid: Any,
+    at: float,
+    *,
+    time: Any,
+    event: Any,
+    num_groups: int = 10,
+    cause: int | None = None,
 ) -> "pd.DataFrame":
     """Sets predicted survival at one time beside the Kaplan-Meier estimate, in groups of rows.
 
-    Needs the `survival` extra.
+    With `cause`, it sets that cause's predicted incidence beside the Aalen-Johansen estimate.
 
     Returns:
         One line for each quantile group of the prediction: `rows`, `predicted`, `observed`, its
@@ -122,26 +157,31 @@ def calibration(
     """
     import pandas as pd
 
-    knots, curves, time, event = _prepare(predictions, time_grid, time, event)
-    moment = _curves.within_grid("at", at, knots).item()
-    predicted = _curves.interpolate(knots, curves, np.array([moment]))[:, 0]
+    curves, time, codes = _prepare(predictions, time_grid, time, event)
+    moment, event = _curves.within_grid("at", at, curves.edges).item(), codes > 0
+    risk, is_case = _risk(curves, np.array([moment]), codes, cause)
+    predicted = 1 - risk[:, 0] if cause is None else risk[:, 0]
     count = _checks.integer("num_groups", num_groups)
     groups = np.searchsorted(np.quantile(predicted, np.arange(1, count) / count), predicted)
     lines = []
     for rows in (groups == group for group in np.unique(groups)):
-        fit = lifelines().KaplanMeierFitter().fit(time[rows], event[rows])
-        lower, upper = fit.confidence_interval_.loc[:moment].iloc[-1]
+        observed = np.array(aalen_johansen(time[rows], event[rows], is_case[rows], moment))
+        observed = 1 - observed[[0, 2, 1]] if cause is None else observed
         followed = _outlives(time, event, moment)[rows].sum()
-        lines.append(
-            (rows.sum(), predicted[rows].mean(), fit.predict(moment), lower, upper, followed)
-        )
+        lines.append((rows.sum(), predicted[rows].mean(), *observed, followed))
     return pd.DataFrame(
         lines, columns=["rows", "predicted", "observed", "lower", "upper", "followed"]
     )
 
 
 def score_table(
-    predictions: Mapping[str, Any], time_grid: Any, *, time: Any, event: Any, times: Any = None
+    predictions: Mapping[str, Any],
+    time_grid: Any,
+    *,
+    time: Any,
+    event: Any,
+    times: Any = None,
+    cause: int | None = None,
 ) -> "pd.DataFrame":
     """Scores several models on the same rows, one line each. Needs the `survival` extra.
 
@@ -149,8 +189,10 @@ def score_table(
         predictions: A dict from each model's name to its predictions on `time_grid`.
         time_grid: The grid that they share.
         time: As in `make_targets`.
-        event: As in `make_targets`.
+        event: As in `make_targets`, or for hazards as in `make_hazard_targets`.
         times: For the integrated Brier score, as in `integrated_brier_score`.
+        cause: One of several causes. The table then has only `ibs`, and as `c_index`
+            `incidence_concordance` at the last of the times. By default, any event counts.
 
     Returns:
         `acc@25`, `acc@50` and `acc@75`: `accuracy` at those percentiles of the observed times,
@@ -162,27 +204,44 @@ def score_table(
 
     if not isinstance(predictions, Mapping):
         raise TypeError('`predictions` must be a dict, such as {"CEN": model.predict(inputs)}.')
-    grid, (time, event) = check_grid(time_grid), check_outcomes(time, event)
-    outcomes, capped = {"time": time, "event": event}, np.minimum(time, grid[-1])
     lines = {}
     for name, one in predictions.items():
-        line = {
-            f"acc@{k}": accuracy(one, grid, np.percentile(capped, k), **outcomes)
-            for k in (25, 50, 75)
-        }
-        c_index = concordance_index(time, event, -_curves.restricted_mean_time(one, grid))
-        median = np.minimum(_curves.median_time(one, grid), grid[-1])
-        lines[name] = line | {
-            "rae": np.minimum(np.abs(median - capped) / median, 1)[event].mean(),
-            "c_index": c_index,
-            "c_td": time_dependent_concordance(one, grid, **outcomes),
-            "ibs": integrated_brier_score(one, grid, times, **outcomes),
-        }
+        curves, observed, codes = _prepare(one, time_grid, time, event)
+        grid, outcomes = curves.edges[1:], {"time": observed, "event": codes}
+        span = _span(times, observed, grid)
+        if cause is None:
+            line = _scores_of_any_event(one, curves, observed, codes)
+        else:
+            line = {"c_index": incidence_concordance(one, grid, span[-1], **outcomes, cause=cause)}
+        ibs = integrated_brier_score(one, grid, span, **outcomes, cause=cause)
+        lines[name] = line | {"ibs": ibs}
     return pd.DataFrame.from_dict(lines, orient="index")
 
 
-def lifelines() -> Any:
-    return _checks.optional_import("lifelines", extra="survival")
+def _scores_of_any_event(
+    predictions: Any, curves: _curves.Curves, time: Array, codes: Array
+) -> dict[str, float]:
+    grid, event, outcomes = curves.edges[1:], codes > 0, {"time": time, "event": codes}
+    capped, median = np.minimum(time, grid[-1]), np.minimum(curves.median(), grid[-1])
+    line = {
+        f"acc@{k}": accuracy(predictions, grid, np.percentile(capped, k), **outcomes)
+        for k in (25, 50, 75)
+    }
+    c_index = concordance_index(time, event, -curves.restricted_mean(grid[-1]))
+    return line | {
+        "rae": np.minimum(np.abs(median - capped) / median, 1)[event].mean(),
+        "c_index": c_index,
+        "c_td": _concordance.antolini(*curves.as_lines(), time, event),
+    }
+
+
+def _risk(
+    curves: _curves.Curves, times: Array, codes: Array, cause: int | None
+) -> tuple[Array, Array]:
+    """The (rows, times) risk of a cause or of any, and which rows had it."""
+    if cause is None:
+        return 1 - curves.survival(times), codes > 0
+    return curves.incidence(times)[:, _curves.cause_position(cause, curves)], codes == cause
 
 
 def _outlives(time: Array, event: Array, moment: float) -> Array:
@@ -192,12 +251,18 @@ def _outlives(time: Array, event: Array, moment: float) -> Array:
 
 def _prepare(
     predictions: Any, time_grid: Any, time: Any, event: Any
-) -> tuple[Array, Array, Array, Array]:
-    knots, curves = _curves.at_knots(predictions, time_grid)
-    time, event = check_outcomes(time, event)
+) -> tuple[_curves.Curves, Array, Array]:
+    """With the times and the events' codes."""
+    curves = _curves.read(predictions, time_grid)
+    time, codes = (check_outcomes if curves.num_causes == 1 else check_causes)(time, event)
+    if codes.max() > curves.num_causes:
+        raise ValueError(
+            f"`event` holds the code {codes.max()}, and the predictions have {curves.num_causes} "
+            "causes. Use the codes that the model was trained on."
+        )
     if len(curves) != len(time):
         raise ValueError(
             f"Predictions and outcomes must be of the same rows. Received {len(curves)} "
             f"predictions and {len(time)} outcomes."
         )
-    return knots, curves, time, event
+    return curves, time, codes.astype(int)

@@ -27,7 +27,7 @@ class WeightCheck:
         """If these rows nearly all share one outcome, the sandwich error is far too small."""
         family, targets = self.rows.outcomes.family, self.rows.outcomes.targets[chosen]
         if len(targets) < _MIN_ROWS or not family.has_classes:
-            return len(targets) >= _MIN_ROWS
+            return len(targets) >= _MIN_ROWS and family.count_events(targets) >= _MIN_ROWS / 2
         return bool(len(targets) - family.as_table(targets).sum(axis=0).max() >= _MIN_ROWS / 2)
 
     def _prepare(self, column: int, context: Array | None) -> str:
@@ -38,7 +38,7 @@ class WeightCheck:
             return _TOO_FEW
         if context is None or _explained(own, _leading(context, len(own) // 5)) > _DETERMINED:
             return "the context determines this attribute, so it has no weight to confirm"
-        information = float(len(own))
+        information = min(len(own), 2.0 * outcomes.family.count_events(outcomes.targets))
         if outcomes.family.has_distribution:  # the rows outside the commonest outcome
             information = 2 * min(
                 information / 2,

@@ -28,7 +28,9 @@ def of(data: Observations, clusters: Array) -> LinearRows:
     """The attributes that matter most come first."""
     parts, family = data.parts.layer_view().unconstrained(), data.family
     directions, outputs = np.eye(parts.num_outputs), list(parts.names.outputs)
-    if family.time_grid is not None:  # too few events fall in one interval to confirm its weight
+    if pools := family.pools():  # too few events fall in one interval to confirm its weight
+        directions, outputs = np.sign([*pools.values()]).T, list(pools)
+    elif family.time_grid is not None:
         directions, outputs = np.ones((parts.num_outputs, 1)), ["mean over the intervals"]
     if parts.traits.mixes_predictions or len(outputs) > MAX_OUTPUTS:
         raise ValueError(
@@ -63,7 +65,7 @@ def of(data: Observations, clusters: Array) -> LinearRows:
     scores = parts.flat(parts.scores()).astype(float)
     if isinstance(data.parts, ChainParts):
         scores = _given_neighbours(data.parts, data.targets)
-    bias = family.centre(parts.flat(parts.bias()).astype(float)) @ average
+    bias = family.centre(parts.flat(parts.bias()) - data.log_exposure) @ average
     outcomes = Outcomes(family, scores, data.targets, directions, clusters)
     arrays = positions[order], values[:, order], weights[:, order], bias
     return LinearRows([names[i] for i in order], *arrays, outputs, outcomes)

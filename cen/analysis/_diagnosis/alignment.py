@@ -14,6 +14,11 @@ from cen.explanations._chain_parts import ChainParts
 from cen.explanations._parts import Parts
 from cen.explanations._pooled_parts import AveragedParts, pool_steps
 
+_CHANGED = (
+    "The model changes the contextual layer's output in a way that the explanation does not cover. "
+    "Diagnose `keras.Model(model.input, layer.output)`, with that layer's own targets."
+)
+
 
 def observe(subject: Subject, y: Any, groups: Any) -> Observations:
     subject.check_row_labels(groups, "groups")
@@ -51,6 +56,8 @@ def _as_returned(family: Family, predicted: Array) -> Array:
 
 def _match(subject: Subject, parts: Parts, y: Any) -> tuple[Parts, Any]:
     output = subject.output
+    if parts.family.has_exposure and output is not None:
+        return _match_exposure(parts, output), y
     if (
         not parts.family.is_identity
         or output is None
@@ -76,10 +83,17 @@ def _match(subject: Subject, parts: Parts, y: Any) -> tuple[Parts, Any]:
     if equals(output.mean(axis=0) + slope * centred) and np.size(y) == parts.bias().size:
         targets = np.asarray(y, float).reshape(parts.bias().shape)
         return parts, (targets - output.mean(axis=0)) / slope + scores.mean(axis=0)
-    raise ValueError(
-        "The model changes the contextual layer's output in a way that the explanation does not "
-        "cover. Diagnose `keras.Model(model.input, layer.output)`, with that layer's own targets."
-    )
+    raise ValueError(_CHANGED)
+
+
+def _match_exposure(parts: Parts, output: Array) -> Parts:
+    """A rate that a later layer multiplies by the exposure has that for its offset."""
+    if output.shape != parts.bias().shape or np.allclose(output, parts.predict(), rtol=1e-2):
+        return parts
+    if not (output > 0).all():
+        raise ValueError(_CHANGED)
+    offset = np.log(output / parts.predict())
+    return parts.replace(offset=offset if parts.offset is None else offset + parts.offset)
 
 
 def match_base_rate(data: Observations) -> tuple[Observations, bool]:

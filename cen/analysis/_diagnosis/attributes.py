@@ -100,6 +100,7 @@ def _bias_share(data: Observations) -> float:
     parts = data.parts.unconstrained().replace(family=data.family.cumulative())
     bias = parts.family.centre(data.parts.flat(parts.bias()).astype(float))
     rest = parts.family.centre(data.parts.flat(parts.scores())) - bias
+    bias = bias - data.log_exposure
     total = bias.var(axis=0).sum() + rest.var(axis=0).sum()
     return float(bias.var(axis=0).sum() / total) if total else 0.0
 

@@ -26,9 +26,7 @@ def _find(data: Observations) -> dict[str, tuple[float, bool]]:
     if isinstance(parts, PooledParts):
         names, values, _ = parts.pooled_attributes(300)
         values = (values > 0).astype(float) if isinstance(parts, WordParts) else values
-    if (
-        not data.family.has_distribution
-    ):  # ranks, so that a long tail neither hides nor fakes a leak
+    if not data.family.has_events:  # ranks, so that a long tail neither hides nor fakes a leak
         outcomes = [(known, stats.rankdata(targets, axis=0)) for known, targets in outcomes]
     result, shuffle = {}, np.random.default_rng(0).random(len(values))
     for name, column in _columns(names, values):
@@ -37,15 +35,11 @@ def _find(data: Observations) -> dict[str, tuple[float, bool]]:
         share, is_suspect = 0.0, False
         for known, targets in outcomes:
             explained, is_pure = _explained(groups[known], targets)
-            is_pure &= is_discrete and data.family.has_distribution
+            is_pure &= is_discrete and data.family.has_events
             is_suspect |= explained >= (_WITH_PURE_VALUE if is_pure else _ALONE)
             near = _explained_by_neighbours(codes[known], targets, shuffle[known])
             is_suspect |= near >= _BY_NEIGHBOURS
-            if (
-                not is_discrete
-                and data.family.has_distribution
-                and _sets_apart(column[known], targets)
-            ):
+            if not is_discrete and data.family.has_events and _sets_apart(column[known], targets):
                 is_suspect, near = True, 1.0
             share = max(share, explained, near if is_suspect else 0)
         result[name] = share, is_suspect

@@ -23,8 +23,8 @@ class Observations:
     def of(cls, parts: Parts, y: Any, groups: Any = None) -> "Observations":
         if not parts.family.has_likelihood:
             raise ValueError(
-                "The layer's activation must be none, sigmoid, softmax or log_softmax, so that its "
-                "output can be set against `y`."
+                "The layer's activation must be none, sigmoid, softmax, log_softmax or "
+                "exponential, so that its output can be set against `y`."
             )
         y, axes = (
             parts.family.as_array(y),
@@ -71,6 +71,13 @@ class Observations:
     @property
     def family(self) -> Family:
         return self.parts.family
+
+    @property
+    def log_exposure(self) -> Array:
+        """(observations, 1 or outputs). It is given, so even a model without skill may use it."""
+        if self.parts.offset is None or not self.family.has_exposure:
+            return np.zeros((len(self), 1))
+        return self.parts.flat(self.parts.offset).astype(float)
 
     def predict(self, parts: Parts) -> Array:
         return parts.flat(parts.predict())

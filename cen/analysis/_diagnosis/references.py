@@ -18,15 +18,15 @@ _FOLDS, _MAX_PROBE_FEATURES, _CRF_STEPS = 4, 64, 150
 
 def base_rate(data: Observations, rng: np.random.Generator) -> Array:
     """The best constant, each time from the other nine tenths of the rows."""
-    fold, result = data.folds(10, rng), np.zeros_like(data.targets)
+    fold, offset, result = data.folds(10, rng), data.log_exposure, {}
     for number in np.unique(fold):
-        others = data.targets[fold != number]
-        is_censored = data.family.time_grid is not None  # which biases the mean
-        best = (
-            data.family.predict(data.family.start(others)) if is_censored else others.mean(axis=0)
-        )
-        result[fold == number] = best
-    return result
+        others = fold != number
+        family, targets = data.family.plainest(data.targets[others]), data.targets[others]
+        result[number] = targets.mean(axis=0)
+        if family.time_grid is not None or family.has_exposure:  # either biases the mean
+            start = family.start_beside(targets, np.ones(len(targets)), offset[others])
+            result[number] = family.predict(start)
+    return np.asarray(np.array([result[number] for number in fold]) * np.exp(offset))
 
 
 def discrimination(data: Observations, own: Array, rng: np.random.Generator) -> tuple[float, bool]:
@@ -34,8 +34,9 @@ def discrimination(data: Observations, own: Array, rng: np.random.Generator) -> 
 
     This permutation test is exact for any tails and class sizes.
     """
-    error = data.error(own).mean()
-    swapped = np.array([data.error(rng.permutation(own)).mean() for _ in range(199)])
+    error, exposure = data.error(own).mean(), np.exp(data.log_exposure)
+    rates = own / exposure
+    swapped = np.array([data.error(rng.permutation(rates) * exposure).mean() for _ in range(199)])
     return float(swapped.mean() - error), bool(np.sum(swapped <= error * (1 + 1e-9)) < 5)
 
 
@@ -90,23 +91,27 @@ def global_model(data: Observations, rng: np.random.Generator) -> Array:
 
 def _cross_fit(data: Observations, features: Array, rng: np.random.Generator) -> Array:
     fold = data.folds(_FOLDS, rng)
-    is_stiff = data.family.scores_accumulate
+    family, offset = data.family.plainest(data.targets), data.log_exposure
+    is_stiff, outputs = family.scores_accumulate, family.count_outputs(data.targets)
+    if family.has_exposure:
+        offset = offset + family.start_beside(data.targets, np.ones(len(data)), offset)
     candidates, fitted = [], dict.fromkeys(np.unique(fold))
     for strength in np.array((1e4, 1e2, 1) if is_stiff else (30, 1, 0.03)) / len(data):
-        scores = np.zeros((len(data), data.parts.num_outputs))
+        scores = np.zeros((len(data), outputs))
         for number, start in fitted.items():
             held = fold == number
             smoothness = 10 * strength if is_stiff else 0.0
             weights = fitted[number] = global_fit.fit(
-                data.family,
+                family,
                 data.targets[~held],
                 features[~held],
                 strength,
                 smoothness=smoothness,
                 start=start,
+                offset=offset[~held],
             )
             scores[held] = global_fit.apply(weights, features[held])
-        candidates.append(data.family.predict(scores))
+        candidates.append(family.predict(scores + offset))
     return _best(data, candidates)
 
 

@@ -43,7 +43,7 @@ def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
         return Finding(_REMOVAL, UNEXAMINED, answer, advice, {})
     pairs, example = [], removal.example
     for count, position in enumerate(rng.permutation(removal.count)[:_ROWS]):
-        is_clear = example.family.has_distribution or example.num_outputs == 1
+        is_clear = example.family.has_events or example.num_outputs == 1
         row = RowRemoval(removal, position, None if is_clear else count % example.num_outputs)
         # A column that only the context reads claims nothing, by design.
         named = row.reaches_attributes() | (removal.cut.noun == "word")
@@ -123,18 +123,23 @@ def _pull(
         arrays[position],
         np.zeros(len(whole)),
     )
-    full = family.error(own, np.roll(own, 1, axis=0)).mean() - family.error(own, own).mean()
+    full = family.distance(own, np.roll(own, 1, axis=0)).mean() - family.distance(own, own).mean()
     for shift in (1, 3, 5):
         swapped = np.where(inside, np.roll(array, shift, axis=0), array)
         changed = subject.explain([*arrays[:position], swapped, *arrays[position + 1 :]])
-        if not (full > 0 and np.allclose(changed.attributes, whole.attributes)):
+        is_exposure = family.has_exposure and not np.array_equal(changed.offset, whole.offset)  # type: ignore[arg-type]
+        if is_exposure or not (full > 0 and np.allclose(changed.attributes, whole.attributes)):
             break
         predicted = changed.predict()
         for sign, other in (
             (1, np.roll(own, shift, axis=0)),
             (-1, np.roll(own, shift + 1, axis=0)),
         ):
-            total += sign * (family.error(own, other) - family.error(predicted, other)) / (3 * full)
+            total += (
+                sign
+                * (family.distance(own, other) - family.distance(predicted, other))
+                / (3 * full)
+            )
     return total
 
 

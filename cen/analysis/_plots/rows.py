@@ -38,7 +38,7 @@ def plot_contributions(
     names = [view.label(i) for i in shown]
     sizes = [float(view.contributions[i]) for i in shown]
     colours = [drawing.RAISES if size > 0 else drawing.LOWERS for size in sizes]
-    for name, size in ((others, rest), ("offset", view.offset), ("bias", view.bias)):
+    for name, size in ((others, rest), ("offset", view.offset), (view.bias_name, view.bias)):
         if name and size is not None:
             names.append(name)
             sizes.append(size)
@@ -53,7 +53,8 @@ def plot_contributions(
     ax.yaxis.set_inverted(True)
     drawing.name_ticks(ax.yaxis, names)
     y = "Attribute and its value" if view.noun == "attribute" else "Place"
-    x = drawing.with_units(f"Contribution to the score of {view.output}", view.units)
+    whole = "" if view.weights is None and view.noun == "attribute" else "score of "
+    x = drawing.with_units(f"Contribution to the {whole}{view.output}", view.units)
     return drawing.label(ax, view.headline, x, y, parts)
 
 
@@ -81,7 +82,7 @@ def plot_weight_image(
     """
     parts = by_attribute(drawing.one_row(explanation))
     view = view_row(parts, output, versus, step)
-    _checks.choice("show", show, ("weights", "contributions"))
+    _checks.choice("show", show, ("weights", "contributions")[view.weights is None :])
     if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != len(view.names):
         raise ValueError(
             f"`shape` must be a (height, width) with {len(view.names)} pixels, one for each "

@@ -95,11 +95,8 @@ class _Harness:
             output = count // 2
         if output is not None and output == parts.names.negative:
             output = 0  # the same comparison, with the signs flipped on both sides
-        self.outputs = (
-            list(range(count))
-            if output is None
-            else [int(choose_output(parts, output).signs.argmax())]
-        )
+        chosen = np.ones(count) if output is None else choose_output(parts, output).signs
+        self.outputs = np.flatnonzero(chosen).tolist()
         self.runner = self._runner()
         if options.black_box is None:
             moved = f"perturbed by {options.context_noise:g} standard deviations"

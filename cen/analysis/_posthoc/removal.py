@@ -158,6 +158,8 @@ class RowRemoval:
         parts, family = self.parts, self.parts.family
         if output is None and family.has_classes:
             output = output_choices(parts)[parts.predicted_outputs()[0]]
+        if output is None:
+            output = family.leading_pool(parts.scores()[0].astype(float))
         if output is None and family.time_grid is None and parts.num_outputs > 1:
             raise ValueError(
                 f"Choose one output with `output=`: {_checks.listing(parts.names.outputs)}."

@@ -1,5 +1,7 @@
 """A model's performance in its field's own scores."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,11 +9,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from sklearn import metrics
 
-from cen import survival
 from cen._types import Array
 from cen.analysis._diagnosis.observations import Observations
 from cen.analysis._plots import drawing
-from cen.analysis._plots.survival import plot_calibration
+from cen.analysis._report import time_scores
+from cen.analysis._report.time_scores import plot_totals
 
 
 def table(data: Observations, subgroups: Any) -> pd.DataFrame:
@@ -30,19 +32,11 @@ def table(data: Observations, subgroups: Any) -> pd.DataFrame:
 def _scores(data: Observations, predicted: Array, chosen: Array) -> dict[str, float]:
     family, own, targets = data.family, predicted[chosen], data.targets[chosen]
     if family.time_grid is not None:
-        logs, (time, event) = np.log(own.clip(1e-300)), data.y[chosen].T
-        risk = -survival.restricted_mean_time(logs, family.time_grid)
-        return {
-            "events": event.sum(),
-            "C": _or_nan(survival.concordance_index, time, event, risk),
-            "integrated Brier score": _or_nan(
-                survival.integrated_brier_score, logs, family.time_grid, time=time, event=event
-            ),
-        }
+        return time_scores.scores(family, own, targets, data.y[chosen])
     if not family.has_classes:
         r_squared = family.score(own, targets) if np.ptp(targets, axis=0).any() else np.nan
         return {
-            "R²": r_squared,
+            family.score_name: r_squared,
             "mean absolute error": np.abs(own - targets).mean(),
             "mean error": (own - targets).mean(),
         }
@@ -58,13 +52,6 @@ def _scores(data: Observations, predicted: Array, chosen: Array) -> dict[str, fl
         "Brier score": family.error(own, targets).mean(),
         "calibration error": shares @ np.abs(stated - observed),
     }
-
-
-def _or_nan(score: Any, *arguments: Any, **options: Any) -> float:
-    try:
-        return float(score(*arguments, **options))
-    except (ValueError, ImportError):  # too few events, or no `survival` extra
-        return np.nan
 
 
 def _reliability(
@@ -87,24 +74,20 @@ def _reliability(
     )
 
 
-def plot(data: Observations) -> Axes:
-    """Predictions against outcomes."""
+def plots(data: Observations) -> list[Callable[[], Axes]]:
+    """Of predictions against outcomes."""
     family, predicted = data.family, data.predict(data.parts)
     if family.time_grid is not None:
-        time, event = data.y.T
-        at, logs = min(np.median(time), family.time_grid[-1]), np.log(predicted.clip(1e-300))
-        count = int(np.clip(len(time) // 40, 1, 10))
-        return plot_calibration(
-            logs,
-            family.time_grid,
-            at,
-            time=time,
-            event=event,
-            num_groups=count,
-            time_unit=family.time_unit,
-        )
+        return time_scores.plots(family, predicted, data.targets, data.y)
+    if family.has_exposure:  # most counts are zero, so single rows show nothing
+        rates = predicted / np.exp(data.log_exposure)
+        return [functools.partial(plot_totals, rates, predicted, data.targets, "outcome")]
+    return [functools.partial(_plot, data, predicted)]
+
+
+def _plot(data: Observations, predicted: Array) -> Axes:
     ax = drawing.axes(None, 4.8, 4.2)
-    if family.has_classes:
+    if data.family.has_classes:
         ax.plot(*_reliability(data, predicted, data.targets)[:2], "o-", color=drawing.LOWERS)
         labels = "Calibration, in groups of rows", "Predicted probability", "Share that came true"
     else:

@@ -25,7 +25,7 @@ from cen.analysis._posthoc.removal import Removal
 from cen.analysis._report import performance as scores
 from cen.analysis._report.document import picture
 from cen.explanations._chain_parts import ChainParts
-from cen.explanations._explanation import from_parts
+from cen.explanations._explanation import Explanation, from_parts
 from cen.explanations._pooled_parts import PooledParts, WordParts
 
 _MEANINGS = {
@@ -35,6 +35,8 @@ _MEANINGS = {
     "C": "C is how often the earlier of two events had the higher risk: 0.5 is chance.",
     "integrated Brier score": "The Brier score is the curves' squared error. Lower is better.",
     "R²": "R² is the share of the outcome's variation that the model accounts for.",
+    "D²": "D² is the share of the deviance, a measure of misfit, that the model accounts for.",
+    "expected events": "Expected events are what the model predicts over the same follow-up.",
     "mean error": "A positive mean error means that predictions are too high.",
 }
 
@@ -50,13 +52,14 @@ def _table(table: pd.DataFrame, digits: str = ".3g") -> str:
 
 def performance(data: Observations, subgroups: object) -> str:
     table = scores.table(data, subgroups)
-    meanings = [text for name, text in _MEANINGS.items() if name in table]
+    kinds = {name.split(", ")[0] for name in table}
+    meanings = [text for name, text in _MEANINGS.items() if name in kinds]
     if table.isna().any(axis=None):
         meanings.append("An empty cell needs more rows of each outcome, or the `survival` extra.")
-    counts = {name: int for name in ("rows", "events") if name in table}
+    counts = {name: int for name in table if name.split(", ")[0] in ("rows", "events")}
     html = _table(table.astype(counts), ".3f") + _text(*meanings)
     with contextlib.suppress(ImportError):
-        html += picture(scores.plot, data)
+        html += "".join(picture(plot) for plot in scores.plots(data))
     return html
 
 
@@ -69,7 +72,7 @@ def faithfulness(
             ["lime", "random"] if with_lime else ["random"],
             draw_rows(20, removal.count, seed),
         )
-        is_clear = removal.example.family.has_distribution
+        is_clear = removal.example.family.has_events
         result = measure(removal, rows, against, None if is_clear else 0, 1000, seed, verbose)
     except ValueError as error:
         return _text("This could not be tested by removal.", str(error))
@@ -100,6 +103,8 @@ def _row(subject: Subject, position: int) -> str:
         return row._repr_html_()
     if isinstance(parts, ChainParts):
         return picture(plot_tags, row)
+    if parts.family.pools():
+        return _risks(row) + table
     if parts.family.time_grid is not None:
         return picture(plot_time_heatmap, row.cumulative())
     if isinstance(parts, WordParts):
@@ -108,6 +113,15 @@ def _row(subject: Subject, position: int) -> str:
         return picture(plot_overlay, row, _image(subject, position, parts)) + table
     step = None if parts.mask is None else int(parts.mask[0].argmax())
     return picture(plot_contributions, row, step=step) + table
+
+
+def _risks(row: Explanation) -> str:
+    """By a round time, when about three quarters of the events have happened."""
+    if not row.is_exact:
+        return picture(plot_contributions, row)
+    grid = np.asarray(row.time_grid)
+    view = row.risk(min(float(f"{grid[(len(grid) - 1) * 3 // 4]:.2g}"), grid[-1]))
+    return "".join(picture(plot_contributions, view, output=name) for name in view.output_names)
 
 
 def _image(subject: Subject, position: int, parts: PooledParts) -> Array:
@@ -155,6 +169,8 @@ def _dictionary(subject: Subject) -> str:
     parts, explanation = subject.parts, from_parts(subject.parts)
     if not parts.traits.is_convex or isinstance(parts, PooledParts):
         return ""
+    if pools := parts.family.pools():
+        return "".join(picture(plot_dictionary, explanation, output=name) for name in pools)
     if parts.family.time_grid is not None:
         return picture(
             plot_dictionary, explanation.cumulative(), output=None if parts.per_interval else 0

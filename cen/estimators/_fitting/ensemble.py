@@ -56,6 +56,12 @@ class Ensemble:
             [self.member_scores(context, attributes, m) for m in range(len(self))], axis=0
         )
 
+    def transformed(self, matrix: Array, shift: Array | float = 0.0) -> "Ensemble":
+        """With the scores `scores @ matrix + shift`."""
+        atoms = self.atoms @ matrix
+        atoms[:, :, -1] += self.traits.constant(atoms.shape[1])[:, None] * shift
+        return dataclasses.replace(self, atoms=atoms, slopes=self.slopes @ matrix)
+
     def with_shared_weights(self, context: Array) -> "Ensemble":
         """The same, with each member's mean weights for every row. The bias still varies."""
         atoms = self.atoms.copy()

@@ -34,8 +34,22 @@ class Fitted:
             else self.ensemble.atoms.shape[-1]
         )
 
+    def transformed(self, matrix: Array) -> "Fitted":
+        """With the scores `scores @ matrix`."""
+        additive, ensemble = self.additive, self.ensemble
+        return Fitted(
+            None if additive is None else additive.transformed(matrix),
+            None if ensemble is None else ensemble.transformed(matrix),
+        )
+
+    @property
+    def intercepts(self) -> Array:
+        """(outputs,): the biases, up to whatever the outputs' codes add."""
+        own = 0 if self.additive is None else self._layout.atoms[-1, -1]
+        return np.asarray(own + (0 if self.ensemble is None else self.ensemble.atoms[0, -1, -1]))
+
     def scores(self, encoded: Encoded) -> Array:
-        total: Any = 0.0
+        total = encoded.offset
         if self.additive is not None:
             total = total + self.additive.scores(encoded.everything)
         if self.ensemble is not None:
@@ -58,6 +72,8 @@ class Fitted:
             atoms.insert(0, self._layout.atoms)
             fields |= {"traits": FREE, "model": self.additive, "column_values": values}
             fields["own_codes"] = len(atoms[0])
+        if encoded.columns.exposure is not None:
+            fields["offset"] = encoded.offset
         joined = np.concatenate(atoms)
         return fields | {
             "codes": np.hstack(codes),

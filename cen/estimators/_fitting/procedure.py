@@ -53,15 +53,23 @@ def fit(
         model, findings = fitting.fit(encoded.everything, roles, sample)
         scores = model.scores(encoded.everything)
         repeats.warn(encoded, sample, scores + sample.offset, _effect(model) != EFFECTS[0])
-    offset, start = sample.offset, np.zeros((len(scales) + 1, sample.outputs))
+    tie = sample.family.tie(sample.outputs)
+    average = (tie / tie.sum(axis=1, keepdims=True)).T
+    start, shape = np.zeros((len(scales) + 1, len(tie))), np.zeros(sample.outputs)
+    if settings.signs is not None:
+        settings = dataclasses.replace(settings, signs=settings.signs @ average)
     if model is None:
-        start = wide.fit(encoded.attributes / scales, sample, settings.signs)
+        first = sample.family.start(sample.targets, sample.mass)
+        offset = sample.offset + (shape := first - first @ average @ tie)
+        start = wide.fit(encoded.attributes / scales, sample.tied(offset), settings.signs)
     elif not is_additive:
-        start, model = Layout(model).atoms[-1] * np.append(scales, 1)[:, None], None
+        whole, model = Layout(model).atoms[-1] * np.append(scales, 1)[:, None], None
+        start = whole @ average
+        offset = sample.offset + (shape := whole[-1] - start[-1] @ tie)
     elif _skips_network(encoded, settings):
         return Result(model, None, _effect(model), 0, findings)
     else:
-        offset = offset + scores
+        offset = sample.offset + scores
         needed = _MATERIAL * _explained(sample, offset)
         found = np.inf if settings.keep_network else probe.gain(encoded.everything, sample, offset)
         if found <= needed:
@@ -70,8 +78,9 @@ def fit(
                 model, None, _effect(model), 0, findings._replace(terms=[*findings.terms, line])
             )
     attributes = encoded.attributes / scales
-    trainer = Trainer(encoded.context, attributes, sample, offset, start, settings, rng)
+    trainer = Trainer(encoded.context, attributes, sample.tied(offset), start, settings, rng)
     ensemble, effect, epochs, lines = trainer.fit(needed)
+    ensemble = ensemble.transformed(tie, shape)
     findings = findings._replace(terms=findings.terms + lines)
     if model is None:
         return Result(None, ensemble, effect, epochs, findings)
@@ -82,8 +91,8 @@ def fit(
 def _explained(sample: Sample, scores: Array) -> float:
     """How far the mean loss is below that of one prediction for all rows."""
     family, targets = sample.family, sample.targets
-    centred = sample.offset - np.average(sample.offset[:, 0], weights=sample.mass)
-    plain = family.loss(family.start(targets, sample.mass) + centred, targets)
+    start = family.start_beside(targets, sample.mass, sample.offset)
+    plain = family.loss(start + sample.offset, targets)
     return max(1e-3, float(np.average(plain - family.loss(scores, targets), weights=sample.mass)))
 
 
@@ -108,8 +117,9 @@ def in_raw_units(result: Result, scales: Array, mean: Array, scale: Array) -> Re
     if additive is not None:
         additive, mean = additive.transformed(np.diag(scale + 0 * additive.start), mean), 0 * mean
     if ensemble is not None:
-        atoms = ensemble.atoms / np.append(scales, 1)[:, None] * scale
-        atoms[:, :, -1] += ensemble.traits.constant(atoms.shape[1])[:, None] * mean
-        slopes = ensemble.slopes / scales[:, None] * scale
-        ensemble = dataclasses.replace(ensemble, atoms=atoms, slopes=slopes)
+        ensemble = dataclasses.replace(
+            ensemble,
+            atoms=ensemble.atoms / np.append(scales, 1)[:, None],
+            slopes=ensemble.slopes / scales[:, None],
+        ).transformed(np.diag(scale + np.zeros(ensemble.atoms.shape[-1])), mean)
     return result._replace(additive=additive, ensemble=ensemble)

@@ -45,7 +45,6 @@ class Trainer:
     context: Array
     attributes: Array  # standardised
     sample: Sample
-    offset: Array  # (rows, outputs or 1)
     start: Array  # (attributes + 1, outputs)
     settings: Settings
     rng: np.random.Generator
@@ -115,7 +114,11 @@ class Trainer:
             "explanation_regularizer": Shrinkage(self.start[:-1], shrinkage, ridge, smoothness)
         }
         if settings.signs is not None:
-            signs = {i: row.tolist() for i, row in enumerate(settings.signs) if row.any()}
+            signs = {
+                i: row.round().astype(int).tolist()
+                for i, row in enumerate(settings.signs)
+                if row.any()
+            }
             options["kernel_constraint"] = AtomConstraint(signs=signs)
         with private_seed(int(self.rng.integers(2**31))):
             shape = self.context.shape[1], settings.hidden_units
@@ -132,7 +135,7 @@ class Trainer:
         model.compile(
             optimizer, network.loss, loss_weights=float(settings.members), auto_scale_loss=False
         )
-        offsets = self.offset + np.zeros(self.start.shape[-1])
+        offsets = self.sample.offset + np.zeros(self.start.shape[-1])
         arrays = self.context, self.attributes, offsets, self.targets, self._training_weights()
         context, attributes, offsets, targets, weights = (one.astype("float32") for one in arrays)
         size = min(settings.batch_size, len(context))
@@ -175,7 +178,7 @@ class Trainer:
             [
                 self.family.loss(
                     ensemble.member_scores(self.context[rows], self.attributes[rows], member)
-                    + self.offset[rows],
+                    + self.sample.offset[rows],
                     self.targets[rows],
                 )
                 for member, rows in enumerate(self.held_out)

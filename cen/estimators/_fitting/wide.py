@@ -24,9 +24,8 @@ def fit(attributes: Array, sample: Sample, signs: Array | None) -> Array:
         weights = sample.mass * ~is_held
         model = solve(ridge, smoothness=stiffness * ridge, row_weights=weights, start=model)
         scores = global_fit.apply(model, attributes) + sample.offset
-        if (loss := (sample.mass * is_held) @ family.loss(scores, sample.targets)) > 1.05 * abs(
-            best
-        ):
+        loss = (sample.mass * is_held) @ family.loss(scores, sample.targets)
+        if loss > 1.05 * best:
             break
         best, chosen = min((best, chosen), (float(loss), ridge))
     return solve(chosen, smoothness=stiffness * chosen, row_weights=sample.mass, start=model)

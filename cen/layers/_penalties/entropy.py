@@ -63,6 +63,8 @@ class ConditionalEntropy(Penalty):
     def _check(self, family: Family, traits: Traits) -> None:
         if self.estimator == "atoms":
             self._require_attention(traits)
+        if family.time_grid is not None and not family.has_distribution:
+            raise ValueError("ConditionalEntropy needs a distribution, and hazards are none.")
         if not family.has_distribution:
             raise ValueError(
                 "ConditionalEntropy needs a distribution over classes, so the activation must be "

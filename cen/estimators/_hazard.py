@@ -1,0 +1,129 @@
+"""Hazard ratios and competing risks, for a table's rows."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from cen import _checks, survival
+from cen._families import timed
+from cen._families.hazard import Hazard
+from cen._types import Array
+from cen.estimators import _options
+from cen.estimators._base import ARGUMENTS, Targets
+from cen.estimators._effects import Measure
+from cen.estimators._fitting.fitted import Fitted
+from cen.estimators._timed import TIME_ARGUMENTS, TimedEstimator
+from cen.layers._hazard import ContextualHazard, set_baseline
+from cen.survival import _causes, _data
+
+
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class CENHazard(TimedEstimator):
+    __doc__ = f"""A model of one or several causes' hazards, whose weights are log hazard ratios.
+
+    The target is a DataFrame with `time`, `event` (0 for censoring, else the cause: 1, 2 and so on)
+    and perhaps `entry`, the start of observation; or whatever `CENSurvival` takes. A sign of 1
+    means a higher hazard, and a list gives one sign for each cause.
+    {ARGUMENTS}
+        {TIME_ARGUMENTS}
+        proportional: True keeps every effect the same at all times, and explanations have one
+            output for each cause. Otherwise they have one for each cause and interval: `"auto"`
+            lets an effect change smoothly where the evidence says so, and False lets all do so.
+        cause_names: A name for each cause, in the order of the codes.
+    """
+    __module__ = "cen.estimators"  # pickles name this path
+
+    proportional: Any = "auto"
+    cause_names: Any = None
+    cause_names_: tuple[str, ...] = dataclasses.field(init=False)
+    _is_proportional: bool = dataclasses.field(init=False)
+
+    def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
+        targets, is_fixed = (
+            self._layer_targets(y),
+            _options.switch("proportional", self.proportional),
+        )
+        varies = None if is_fixed is None else not is_fixed
+        if not _options.encoder(self.encoder, bool(self.signs))[0]:
+            if varies:
+                raise ValueError(
+                    "A network's effects are proportional. For effects that change with time, use "
+                    '`encoder="additive"`, or the layer `ContextualHazard`.'
+                )
+            varies = False
+        grid = self._make_grid(targets, counts * (weights > 0))
+        names = _causes.cause_names(self.cause_names, _causes.count_causes(targets[weights > 0, 1]))
+        family = Hazard(grid, None, names, varies_in_time=varies)
+        # A row of weight zero may have any code.
+        targets[:, 1] *= weights > 0
+        return Targets(
+            family=family,
+            values=family.check_targets(targets, len(names) * len(grid)),
+            row_weights=weights,
+            fitted={"time_grid_": grid, "cause_names_": names, "_is_proportional": bool(is_fixed)},
+        )
+
+    def _layer_targets(self, y: Any) -> Array:
+        return _causes.read(y)
+
+    def _family(self) -> Hazard:
+        return Hazard(self.time_grid_, self.time_unit, self.cause_names_)
+
+    def _predictions(self, scores: Array) -> Array:
+        return np.asarray(self._family().by_cause(scores))
+
+    def _shown(self) -> tuple[Fitted, Hazard]:
+        """The fit has a score for each interval, since risks depend on the baseline's error too."""
+        family = self._family()
+        if not self._is_proportional:
+            return self._fitted, family
+        logs = family.by_cause(self._fitted.intercepts)
+        shown = dataclasses.replace(family, baseline=logs - logs.mean(axis=1, keepdims=True))
+        return self._fitted.transformed(np.transpose([*family.pools().values()])), shown
+
+    def _head(self, outputs: int, **options: Any) -> Any:
+        return ContextualHazard(
+            self.time_grid_,
+            num_causes=len(self.cause_names_),
+            proportional=self._is_proportional,
+            time_knots=len(self.time_grid_),
+            smoothness=0.0,
+            cause_names=self.cause_names_,
+            time_unit=self.time_unit,
+            **options,
+        )
+
+    def _finish_head(self, head: Any) -> None:
+        family = self._shown()[1]
+        set_baseline(head, np.zeros(family.shape) if family.baseline is None else family.baseline)
+
+    def _measure(self, scale: str, at: Any) -> Measure:
+        if _checks.choice("scale", scale, ("score", "ratio", "difference", "rmst")) not in (
+            "score",
+            "ratio",
+        ):
+            return self._measure_by(scale, at)
+        grid, family = self.time_grid_, self._family()
+        shares, when = np.full(len(grid), 1 / len(grid)), ""
+        if at is not None:
+            shares = np.eye(len(grid))[np.searchsorted(grid, _data.check_horizon(at, grid))]
+            when = f" at {timed.name_time(at, grid, self.time_unit)}"
+        label = family.ratio_name if scale == "ratio" else f"Difference in {family.units}"
+        return Measure(
+            lambda scores: family.by_cause(scores) @ shares,
+            self.cause_names_,
+            label + when,
+            scale == "ratio",
+        )
+
+    def predict_log_hazard(self, X: Any) -> Array:
+        """Returns (rows, causes, intervals): what `cen.survival` and its plots take."""
+        return self._predictions(self._scores(X))
+
+    def predict_cumulative_incidence(self, X: Any, times: Any) -> Array:
+        """Returns (rows, causes, times): the probability of each cause's event by each time.
+
+        With `predict_survival_function` they add up to one. Past the grid they stay flat.
+        """
+        return survival.cumulative_incidence(self.predict_log_hazard(X), self.time_grid_, times)

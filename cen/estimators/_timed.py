@@ -1,0 +1,117 @@
+"""What the estimators of a time to an event share."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from cen import _checks, survival
+from cen._families import timed
+from cen._types import Array
+from cen.estimators import _options
+from cen.estimators._base import CENEstimator
+from cen.estimators._effects import Measure
+from cen.survival import _concordance, _data
+
+TIME_ARGUMENTS = """time_grid: The intervals' right edges, or how many quantile intervals to make.
+        time_unit: A word such as "days", for the explanations' labels."""
+
+
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class _OwnParameters:  # a base of its own, because then these parameters come first
+    time_grid: Any = 16
+    time_unit: str | None = None
+
+
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class TimedEstimator(CENEstimator, _OwnParameters):
+    time_grid_: Array = dataclasses.field(init=False)
+
+    def _predictions(self, scores: Array) -> Array:
+        """As `cen.survival` takes them."""
+        raise NotImplementedError
+
+    def _names(self) -> None:
+        return None
+
+    def _make_grid(self, targets: Array, counts: Array) -> Array:
+        time, event = targets[:, 0], targets[:, 1] > 0
+        if np.ndim(self.time_grid) == 0:
+            return _data.quantile_grid(
+                time, event, _checks.integer("time_grid", self.time_grid), counts
+            )
+        grid = _data.check_grid(self.time_grid)
+        _data.check_units(time[counts > 0], event[counts > 0], grid)
+        return grid
+
+    def _measure_by(self, scale: str, at: Any) -> Measure:
+        """The risk by a time, or the event-free time up to it."""
+        family, grid = self._family(), self.time_grid_
+        time, at = timed.name_time(at, grid, self.time_unit), _data.check_horizon(at, grid)
+
+        def event_free_time(scores: Array) -> Array:
+            return survival.restricted_mean_time(self._predictions(scores), grid, horizon=at)[
+                :, None
+            ]
+
+        if scale == "rmst":
+            return Measure(event_free_time, ["time"], f"Difference in event-free time up to {time}")
+        names = list(family.pools()) or ["risk"]
+        return Measure(lambda s: family.risk(s, at), names, f"Difference in the risk by {time}")
+
+    def predict(self, X: Any) -> Array:
+        """Returns a risk: minus the expected event-free time within the grid."""
+        return -survival.restricted_mean_time(self._predictions(self._scores(X)), self.time_grid_)
+
+    def predict_survival_function(
+        self, X: Any, times: Any = None, *, return_array: bool = False
+    ) -> Array:
+        """Returns (rows, times): the probability of no event yet. Past the grid it stays flat.
+
+        Without `times` it follows scikit-survival: it returns one function of time for each row,
+        with `x` and `y`, or with `return_array` their values at `unique_times_`.
+        """
+        if isinstance(times, bool | np.bool_):  # scikit-survival has `return_array` in this place
+            times, return_array = None, bool(times)
+        predictions = self._predictions(self._scores(X))
+        if times is None and not return_array:
+            return np.array([_Curve(row, self.time_grid_) for row in predictions])
+        times = self.time_grid_ if times is None else times
+        return survival.survival_function(predictions, self.time_grid_, times)
+
+    @property
+    def unique_times_(self) -> Array:
+        """`time_grid_`, under scikit-survival's name."""
+        return self.time_grid_
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Returns Harrell's concordance index, for any event.
+
+        A pair counts with its two weights' product.
+        """
+        _options.check_order(X, y=y, sample_weight=sample_weight)
+        (time, codes, *entry), risk = self._layer_targets(y).T.astype(float), self.predict(X)
+        _options.check_rows(risk, time)
+        weights = _options.row_weights(sample_weight, len(time))
+        return _concordance.harrell(time, codes > 0, risk, weights, *entry)
+
+
+class _Curve:
+    def __init__(self, prediction: Array, grid: Array) -> None:
+        self._prediction, self._grid = prediction, grid
+
+    @property
+    def x(self) -> Array:
+        return self._grid.copy()
+
+    @property
+    def y(self) -> Array:
+        return np.asarray(self(self._grid))
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        return 0.0, float(self._grid[-1])
+
+    def __call__(self, times: Any) -> Any:
+        values = survival.survival_function(self._prediction[None], self._grid, times)
+        return values.reshape(np.shape(times))[()]

@@ -1,0 +1,113 @@
+"""An explanation in percentage points of risk."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cen._families.points import Points
+from cen._linear.traits import FREE
+from cen._types import Array
+from cen.explanations._parts import Names, Parts, Terms
+
+CONTEXT = "(context)"
+_NODES, _STEP = 12, 1e-5
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class RiskParts(Parts):
+    """It has no linear model, so its atoms are zeros. `row_bias` is the reference's risk."""
+
+    ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "points", "raw_values")
+    bias_name: ClassVar[str] = "reference's risk"
+    score_text: ClassVar[str] = "{:.3g}%"
+
+    points: Array  # (rows, attributes, risks)
+    raw_values: Array
+
+    def values(self) -> Array:
+        return self.raw_values
+
+    def is_categorical(self, position: int) -> bool:
+        return any(isinstance(value, str) for value in self.raw_values[:, position])
+
+    def spreads(self) -> Array:
+        return np.ones(self.points.shape[1])
+
+    def weights(self) -> Array:
+        return self.points
+
+    contributions = weights
+
+    def scores(self) -> Array:
+        return np.asarray(self.points.sum(axis=1) + self.bias())
+
+    def bad_rows(self) -> Array:
+        return np.flatnonzero(~np.isfinite(self.scores()).all(axis=1))
+
+    def terms(self, at: tuple[int, ...]) -> Terms:
+        return super().terms(at)._replace(weights=None)
+
+    def weight_sources(self, position: int) -> dict[str, Array]:
+        raise ValueError("A view of risk has no weights. Ask the explanation that it came from.")
+
+
+def view(parts: Parts, at: Any, reference: Parts | None) -> RiskParts:
+    """Aumann and Shapley's rule: each contribution, times the risk's mean slope on the way."""
+    if parts.has_steps or parts.traits.mixes_predictions or parts.is_approximate:
+        raise ValueError(
+            "A view of risk needs one exact linear model for each row, which sequences, mixtures "
+            "and LIME lack. For a mixture, use one of its `.components`."
+        )
+    risks = parts.family.name_risks(parts.names.outputs, at)
+    if reference is not None and (len(reference), reference.names) != (1, parts.names):
+        raise ValueError(
+            "`reference` must be one row's explanation from the same model, such as "
+            "`explanation[0]`, with the same names."
+        )
+    names, values = parts.names.attributes, parts.values()
+    if reference is not None:
+        names, values = (*names, CONTEXT), np.insert(values.astype(object), len(names), "", axis=1)
+    risk = functools.partial(parts.family.risk, at=at)
+    size = len(names) * parts.num_outputs
+    found = [_share_out(chunk, reference, risk) for chunk in parts.chunks(size)]
+    points, base = (100 * np.concatenate(one) for one in zip(*found, strict=True))
+    whom = "the same row with every attribute at zero"
+    whom = whom if parts.layer_view() is parts else "the same row with average attributes"
+    return RiskParts(
+        family=Points(),
+        traits=FREE,
+        atoms=np.zeros((1, len(names), len(risks))),
+        atom_bias=np.zeros((1, len(risks))),
+        attributes=np.ones(points.shape[:2], "float32"),
+        codes=np.ones((len(parts), 1)),
+        row_bias=base,
+        points=points,
+        raw_values=values,
+        names=Names(names, risks),
+        labels=parts.labels,
+        note=f"Percentage points, against {whom if reference is None else 'the reference row'}",
+    )
+
+
+def _share_out(
+    parts: Parts, reference: Parts | None, risk: Callable[[Array], Array]
+) -> tuple[Array, Array]:
+    """The (rows, attributes, risks) shares, and the reference's (rows, risks) risk."""
+    moves, start = parts.contributions().astype(float), parts.bias().astype(float)
+    if reference is not None:
+        context = (start - reference.bias())[:, None]
+        moves = np.concatenate([moves - reference.contributions(), context], axis=1)
+        start = 0 * start + reference.contributions().sum(axis=1, dtype=float) + reference.bias()
+    way, steps = moves.sum(axis=1), _STEP * np.eye(start.shape[1])
+    slopes: Any = 0.0  # (rows, outputs, risks)
+    for node, weight in zip(*np.polynomial.legendre.leggauss(_NODES), strict=True):
+        scores = start + (node + 1) / 2 * way
+        changes = np.stack([risk(scores + step) - risk(scores - step) for step in steps], axis=1)
+        slopes = slopes + weight / 2 * changes / (2 * _STEP)
+    # The least change of the slopes that makes up for the quadrature's error.
+    missing = risk(start + way) - risk(start) - (way[:, None] @ slopes)[:, 0]
+    length = np.square(way).sum(axis=1, keepdims=True) + 1e-12
+    return moves @ (slopes + (way / length)[..., None] * missing[:, None]), risk(start)

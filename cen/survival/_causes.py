@@ -1,0 +1,97 @@
+"""Outcomes with a cause, and perhaps a late start of follow-up."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from cen import _checks
+from cen._types import Array
+from cen.survival import _data
+
+MAX_CAUSES = 10
+_FIELDS = ("time", "event", "entry")
+
+
+def make_hazard_targets(*, time: Any, event: Any, entry: Any = None) -> Array:
+    """Checks outcomes, and returns the (rows, 2) or (rows, 3) targets for `HazardLoss`.
+
+    Args:
+        time: Each row's time of its event or its censoring.
+        event: 0 if the row was censored, or else the event's cause: 1, 2 and so on.
+        entry: When the row came under observation, on the same clock. By default, zero.
+    """
+    return stack(time, event, entry).astype("float32")
+
+
+def stack(time: Any, event: Any, entry: Any) -> Array:
+    columns = list(check_causes(time, event))
+    if entry is not None:
+        columns.append(_check_entry(entry, columns[0]))
+    return np.stack(columns, axis=1)
+
+
+def check_causes(time: Any, event: Any) -> tuple[Array, Array]:
+    """Returns float times and integer codes."""
+    codes = _data.as_numbers("event", event)
+    if not np.isin(codes[~np.isnan(codes)], range(MAX_CAUSES + 1)).all():
+        raise ValueError(
+            f"`event` must be 0 for censoring, or a cause from 1 to at most {MAX_CAUSES}. Received "
+            f"the codes {_checks.listing(np.unique(codes))}. Recode it, and check that `time` and "
+            "`event` are not swapped."
+        )
+    return _data.check_outcomes(time, codes.clip(0, 1))[0], codes.astype(int)
+
+
+def _check_entry(entry: Any, time: Array) -> Array:
+    values = _data.as_numbers("entry", entry)
+    if len(values) != len(time):
+        raise ValueError(
+            f"`entry` needs one time for each of the {len(time)} rows. Received {len(values)}."
+        )
+    _data.refuse_rows("`entry` is negative or missing", ~(values >= 0))
+    # As the loss sees them.
+    is_late = values.astype("float32") >= time.astype("float32")
+    _data.refuse_rows("`entry` is at or after `time`, which leaves no time at risk,", is_late)
+    return values
+
+
+def read(y: Any) -> Array:
+    """(rows, 2 or 3), from a table with named fields, or from whatever `CENSurvival` takes."""
+    names = _data.field_names(y)
+    if names is None and np.ndim(y) == 2 and np.shape(y)[1] in (2, 3):
+        return stack(*[*np.asarray(y).T, None][:3])
+    fields = {str(name).strip().lower(): name for name in names or ()}
+    if set(fields) in ({*_FIELDS}, {*_FIELDS[:2]}) and len(fields) == len(names or ()):
+        time, event, entry = (y[fields[name]] if name in fields else None for name in _FIELDS)
+        return stack(time, event, entry)
+    if names is None or len(names) != 2:
+        found = f"Received the columns {_checks.listing(names)}." if names else ""
+        raise ValueError(
+            "The target needs the columns `time`, `event` and perhaps `entry`, and no others. "
+            f"Rename them, or use `cen.survival.make_hazard_targets`. {found}".strip()
+        )
+    return stack(*_data.split_outcomes(y, MAX_CAUSES), None)
+
+
+def count_causes(codes: Array) -> int:
+    """Of training rows, which must hold every cause."""
+    seen = np.unique(codes).astype(int)
+    if missing := sorted(set(range(1, max(seen[-1], 1) + 1)) - set(seen)):
+        raise ValueError(
+            f"No row has the event code {_checks.listing(missing)}. Code censoring as 0 and the "
+            f"causes as 1, 2 and so on, with no gap. Received the codes {_checks.listing(seen)}."
+        )
+    if seen[0] == 1 and len(seen) == 2:
+        warnings.warn(
+            "`event` holds 1 and 2 and no 0, so it is read as two causes and no censoring. If 1 "
+            "means censored, as it often does in R, subtract one.",
+            stacklevel=4,
+        )
+    return int(seen[-1])
+
+
+def cause_names(given: Any, count: int) -> tuple[str, ...]:
+    if given is None:
+        return ("event",) if count == 1 else tuple(f"cause {i + 1}" for i in range(count))
+    return _checks.names("cause_names", given, count, "causes")

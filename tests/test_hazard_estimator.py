@@ -1,0 +1,222 @@
+"""CENHazard, against Cox's model and known truths."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from lifelines import CoxPHFitter, CoxTimeVaryingFitter, datasets
+from numpy.testing import assert_allclose
+from sksurv import metrics
+from sksurv.util import Surv
+from tables import SMALL
+
+import cen
+from cen.estimators import CENHazard, CENSurvival
+
+COX = {"context": [], "proportional": True}
+
+
+def trial(rows=1000, seed=0, causes=1, late=False):
+    """The treatment halves the first cause's hazard, where there is a marker."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "age": rng.normal(size=rows),
+            "treated": rng.integers(2, size=rows),
+            "marker": rng.integers(2, size=rows),
+        }
+    )
+    first = 0.15 * np.exp(0.3 * table["age"]) * 0.5 ** (table["treated"] * table["marker"])
+    hazards = np.c_[first, 0.08 * np.exp(-0.5 * table["age"])][:, :causes]
+    times = np.c_[rng.uniform(3, 12, rows), rng.exponential(1 / hazards)]
+    y = pd.DataFrame({"time": times.min(axis=1), "event": times.argmin(axis=1)})
+    if late:  # the old enter late, and those whose time came first are never seen
+        y["entry"] = rng.uniform(0, 1 + 3 * (table["age"] > 0))
+        return table[y["entry"] < y["time"]], y[y["entry"] < y["time"]]
+    return table, y
+
+
+def assert_agrees(summary, cox):
+    errors = cox.standard_errors_[summary.index]
+    assert_allclose((summary["weight"] - cox.params_[summary.index]) / errors, 0, atol=0.2)
+    assert_allclose(summary["std_error"], errors, rtol=0.1)
+
+
+def gbsg2():
+    table = datasets.load_gbsg2().rename(columns={"cens": "event"})
+    return pd.get_dummies(table, drop_first=True, dtype=float)
+
+
+@pytest.mark.filterwarnings("ignore:.*far outside the usual")
+@pytest.mark.parametrize(
+    "load",
+    [
+        lambda: datasets.load_rossi().rename(columns={"week": "time", "arrest": "event"}),
+        gbsg2,
+        lambda: pd.concat(trial(1500, late=True), axis=1),
+    ],
+    ids=["rossi", "gbsg2", "late entry"],
+)
+def test_it_agrees_with_cox(load):
+    table = load()
+    y = table.filter(["time", "event", "entry"])
+    cox = CoxPHFitter().fit(table, "time", "event", entry_col="entry" if "entry" in y else None)
+    assert_agrees(CENHazard(**COX).fit(table.drop(columns=y.columns), y).summary(), cox)
+
+
+def test_each_cause_agrees_with_its_own_cox_model():
+    table, y = trial(causes=2)
+    summary = CENHazard(**COX, cause_names=["a", "b"]).fit(table, y).summary()
+    assert_allclose(summary["ratio"], np.exp(summary["weight"]))
+    for code, name in enumerate("ab", 1):
+        own = table.assign(time=y["time"], event=y["event"] == code)
+        assert_agrees(summary.xs(name, level="output"), CoxPHFitter().fit(own, "time", "event"))
+
+
+def test_start_stop_rows_give_an_attribute_that_changes():
+    rng = np.random.default_rng(0)
+    switch, budget = rng.uniform(0, 6, 800), rng.exponential(size=800)
+    time = np.where(budget < 0.1 * switch, budget / 0.1, switch + (budget - 0.1 * switch) / 0.3)
+    before = {"entry": 0.0, "time": np.minimum(time, switch), "event": time <= switch, "ill": 0}
+    after = {"entry": switch, "time": np.minimum(time, 8), "event": time < 8, "ill": 1}
+    rows = pd.concat([pd.DataFrame(before), pd.DataFrame(after)[time > switch]])
+    rows = rows.reset_index(names="id")
+    summary = CENHazard(**COX).fit(rows[["ill"]], rows[["entry", "time", "event"]]).summary()
+    assert summary.loc["ill", "ratio_lower"] < 3 < summary.loc["ill", "ratio_upper"]
+    assert_agrees(summary, CoxTimeVaryingFitter().fit(rows, "event", "entry", "time", id_col="id"))
+
+
+def test_a_subgroups_benefit_is_found_on_every_scale():
+    table, y = trial(4000)
+    model = CENHazard(encoder="additive", unpenalized=["treated"]).fit(table, y)
+    assert model.summary().loc["treated", "varies_with"] == "marker"
+    rates = 0.15 * np.exp(0.3 * table["age"].to_numpy()) * [[1], [0.5]]
+    truths = {
+        ("ratio", None): [1, 0.5],
+        ("difference", 5): [0, np.diff(np.mean(1 - np.exp(-5 * rates), axis=1)).item()],
+        ("rmst", 5): [0, np.diff(np.mean((1 - np.exp(-5 * rates)) / rates, axis=1)).item()],
+    }
+    for (scale, at), truth in truths.items():
+        found = model.effect(table, "treated", (0, 1), by="marker", scale=scale, at=at, level=0.99)
+        assert ((found["lower"] < truth) & (truth < found["upper"])).all(), scale
+        assert not found["lower"].iloc[1] < truth[0] < found["upper"].iloc[1]
+
+
+@pytest.mark.parametrize("proportional", ["auto", True, False])
+def test_an_effect_changes_with_time_only_if_allowed_and_real(proportional):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"surgery": rng.integers(2, size=3000), "age": rng.normal(size=3000)})
+    shape = np.where(table["surgery"], 0.6, 1)  # harmful at first, and helpful later
+    time = 5 * (rng.exponential(size=3000) * np.exp(-0.4 * table["age"])) ** (1 / shape)
+    y = pd.DataFrame({"time": time.clip(0, 10), "event": time < 10})
+    model = CENHazard(context=[], proportional=proportional).fit(table, y)
+    weights = model.explain(table[:1]).weights[0]
+    assert weights.shape == (2, 1 if proportional is True else 16)
+    assert model.summary()["varies_with"].tolist() == ["" if proportional is True else "time", ""]
+    assert (np.ptp(weights[1]) > 1e-6) == (proportional is False)
+    if proportional is not True:
+        early, late = (
+            model.effect(table, "surgery", (0, 1), scale="ratio", at=t) for t in (0.6, 8)
+        )
+        assert early["effect"].item() == pytest.approx(0.6 * (0.6 / 5) ** -0.4, rel=0.3)
+        assert late["effect"].item() == pytest.approx(0.6 * (8 / 5) ** -0.4, rel=0.3)
+
+
+@pytest.mark.parametrize("rows", [80, 500])
+def test_intervals_cover_and_time_is_not_invented(rows):
+    covered, invented = [], 0
+    for seed in range(30):
+        table, y = trial(rows, seed, causes=2)
+        summary = CENHazard(attributes=["age"], context=[]).fit(table, y).summary(0.9)
+        covered.extend((summary["lower"] < [0.3, -0.5]) & (summary["upper"] > [0.3, -0.5]))
+        invented += (summary["varies_with"] != "").any()
+    assert 0.8 <= np.mean(covered) < 0.99
+    assert invented <= 4
+
+
+@pytest.mark.table
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"proportional": True, "keep_network": True},
+        {"proportional": False, "encoder": "additive"},
+        {"proportional": True, "encoder": "deterministic", "keep_network": True},
+        {"signs": {"age": [1, -1]}, "keep_network": True},
+    ],
+    ids=str,
+)
+def test_explanation_keras_model_and_pickle_all_give_the_predictions(options):
+    table, y = trial(400, causes=2)
+    model = pickle.loads(pickle.dumps(CENHazard(**SMALL, time_grid=5, **options).fit(table, y)))
+    logs, explanation = model.predict_log_hazard(table), model.explain(table)
+    assert_allclose(np.exp(logs).mean(axis=(0, 2)), [0.13, 0.09], atol=0.04)
+    assert_allclose(model.model_.predict_on_batch(model.model_inputs(table)), logs, atol=1e-4)
+    incidence = model.predict_cumulative_incidence(table, [2, 6])
+    assert_allclose(incidence.sum(axis=1) + model.predict_survival_function(table, [2, 6]), 1)
+    copy = pickle.loads(pickle.dumps(explanation))
+    assert_allclose(copy.risk(6).scores, 100 * incidence[..., 1])
+    if "signs" in options:
+        assert (explanation.weights[:, 0] * np.repeat([1, -1], 5) >= 0).all()
+
+
+def test_scikit_survivals_scorers():
+    table, y = trial(300)
+    y, times = Surv.from_arrays(y["event"] > 0, y["time"]), np.linspace(1, 6, 5)
+    scorer = metrics.as_integrated_brier_score_scorer(CENHazard(), times).fit(table, y)
+    model, seen = scorer.estimator_, {"time": y["time"], "event": y["event"]}
+    logs = model.predict_log_hazard(table)
+    own = cen.survival.integrated_brier_score(logs, model.time_grid_, times, **seen)
+    assert scorer.score(table, y) == pytest.approx(-own, abs=1e-6)
+    expected = metrics.concordance_index_censored(y["event"], y["time"], model.predict(table))[0]
+    assert model.score(table, y) == pytest.approx(expected)
+    assert (
+        metrics.as_cumulative_dynamic_auc_scorer(model, times).fit(table, y).score(table, y) > 0.5
+    )
+
+
+@pytest.mark.table
+def test_targets_are_read_by_name_or_refused():
+    table, y = trial(100, causes=2)
+    expected = CENHazard().fit(table, y).predict(table)
+    renamed = y.set_axis(["months", "status"], axis=1).iloc[:, ::-1]
+    for other in (
+        y.iloc[:, ::-1].rename(columns=str.title),
+        renamed,
+        y.to_numpy(),
+        y.to_records(False),
+    ):
+        assert_allclose(CENHazard().fit(table, other).predict(table), expected)
+    for bad, message in [
+        (y.assign(start=0), "`time`, `event` and perhaps `entry`"),
+        (y.assign(entry=y["time"]), "positions 0, 1"),
+        (y.assign(event=2 * (y["event"] > 0)), "No row has the event code 1"),
+        (y.assign(event=0), "No event"),
+        (y.assign(event="dead"), "must hold numbers"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            CENHazard().fit(table, bad)
+    with pytest.warns(UserWarning, match="subtract one"):
+        CENHazard().fit(table, y.assign(event=1 + (y["event"] > 0)))
+    with pytest.raises(ValueError, match="CENHazard"):
+        CENSurvival().fit(table, y)
+    with pytest.raises(ValueError, match="effects are proportional"):
+        CENHazard(encoder="dictionary", proportional=False).fit(table, y)
+
+
+@pytest.mark.parametrize(("proportional", "late"), [("auto", False), (True, True)])
+def test_every_analysis_takes_it(proportional, late, tmp_path):
+    options = {"context": ["marker"], "attributes": ["age", "treated"], "encoder": "additive"}
+    model = CENHazard(**options, proportional=proportional, time_grid=4, cause_names=["a", "b"])
+    model.fit(*trial(2000, 0, 2, late))
+    table, y = trial(1200, 1, 2, late)
+    confirmed = cen.analysis.confirm_weights(model, table, y, level=0.99).loc["age"]
+    ends = confirmed.xs("all", level="group")[["lower", "upper"]].to_numpy()
+    assert ((ends[:, 0] < [0.3, -0.5]) & (ends[:, 1] > [0.3, -0.5])).all()
+    result = cen.analysis.faithfulness(model, table, rows=5, against=["gradient"], output="a")
+    assert result.summary().loc["cen", "correlation"] > 0.5
+    page = cen.analysis.write_report(model, table, y, tmp_path / "r.html", rows=1).read_text()
+    assert "[problem]" not in page
+    assert ("expected events, b" if late else "integrated Brier score, b") in page
+    shuffled = y.sample(frac=1, random_state=0).to_numpy()
+    assert "no skill" in cen.analysis.diagnose(model, table, shuffled).verdict
