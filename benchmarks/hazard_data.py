@@ -46,7 +46,7 @@ def splits(name):
         (X.iloc[a], X.iloc[b], y.iloc[a], y.iloc[b])
         for a, b in KFold(5, shuffle=True, random_state=0).split(X)
     ]
-    return folds[:1] if len(X) > 20_000 else folds
+    return folds[: 1 if len(X) > 20_000 else 3 if len(X) > 5000 else 5]
 
 
 def trial(rng, rows=1000):

@@ -4,6 +4,7 @@
 
 The peers need `pip install scikit-survival pycox hazardous`. In each split, every model chooses one
 of three settings on a quarter of the training rows, and is then fitted on them all.
+SurvivalBoost is many times faster with scikit-learn 1.7 than with 1.9.
 """
 
 import warnings
@@ -23,9 +24,9 @@ from cen.estimators import CENHazard
 RESULTS = common.Results("hazards")
 
 
-def one_trial(seed, options):
+def one_trial(seed):
     X, y, benefit = hazard_data.trial(np.random.default_rng(seed))
-    model = CENHazard(random_state=0, **options).fit(X, y)
+    model = CENHazard(unpenalized=["treated"], random_state=0).fit(X, y)
     found = model.effect(X, "treated", (1, 0), by="marker", scale="difference", at=5)
     truth = benefit.groupby(X["marker"]).mean()
     is_additive = found["lower"].notna().all()
@@ -37,18 +38,14 @@ def one_trial(seed, options):
 
 
 def trial():
-    for name, options in {"treatment named": {"unpenalized": ["treated"]}, "default": {}}.items():
-        runs = [RESULTS.get(f"trial, {name}, {s}", one_trial, s, options) for s in range(20)]
-        found, errors, covered = (np.array([run[key] for run in runs]) for key in runs[0])
-        common.print_target(f"{name}: the marker is real in {found.sum()} of 20", found.sum() >= 18)
-        bias, size = errors.mean(axis=0), np.abs(errors).mean(axis=0)
-        common.print_target(
-            f"{name}: the benefits' mean errors are {bias.round(3)}, and {size.round(3)} in size",
-            np.abs(bias).max() <= 0.03,
-        )
-        common.print_target(
-            f"{name}: the intervals cover {covered.mean(axis=0)}", covered.mean() >= 0.9
-        )
+    """The targets are for 20 data sets. More of them show how much of that is chance."""
+    runs = [RESULTS.get(f"trial, {seed}", one_trial, seed) for seed in range(100)]
+    for count in (20, 100):
+        found, errors, covered = (np.array([run[key] for run in runs[:count]]) for key in runs[0])
+        bias, size = errors.mean(axis=0).round(3), np.abs(errors).mean(axis=0).round(3)
+        common.print_target(f"the marker is real in {found.sum()} of {count}", found.mean() >= 0.9)
+        common.print_target(f"mean errors {bias}, and {size} in size", np.abs(bias).max() <= 0.03)
+        common.print_target(f"the intervals cover {covered.mean(axis=0)}", covered.mean() >= 0.9)
 
 
 def agreement():

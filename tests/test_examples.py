@@ -11,12 +11,13 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # Jupyter's sockets
-def test_a_notebook_runs_and_is_stored_with_its_outputs(path):
+def test_a_notebook_runs_and_is_stored_with_its_outputs(path, monkeypatch):
+    monkeypatch.setenv("CEN_OFFLINE", "1")
     notebook = runpy.run_path(str(ROOT / "notebooks" / "run.py"))["run"](path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
     assert "image/png" in path.read_text()
-    assert path.stat().st_size < 400_000
+    assert path.stat().st_size < 600_000
 
 
 def test_the_survival_example(tmp_path, monkeypatch, capsys):

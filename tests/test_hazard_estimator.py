@@ -74,6 +74,14 @@ def test_each_cause_agrees_with_its_own_cox_model():
         assert_agrees(summary.xs(name, level="output"), CoxPHFitter().fit(own, "time", "event"))
 
 
+def test_a_curve_belongs_to_its_own_cause():
+    table, y = trial(1500, causes=2)
+    rival = np.random.default_rng(1).exponential(10 * np.exp(-np.abs(table["age"])))
+    y = y.assign(time=y["time"].clip(upper=rival), event=y["event"].mask(rival < y["time"], 3))
+    summary = CENHazard(encoder="additive").fit(table, y).summary()
+    assert summary.loc["age", "is_curved"].tolist() == [False, False, True]
+
+
 def test_start_stop_rows_give_an_attribute_that_changes():
     rng = np.random.default_rng(0)
     switch, budget = rng.uniform(0, 6, 800), rng.exponential(size=800)

@@ -37,10 +37,10 @@ class Additive:
     def in_use(self) -> list[Term]:
         return [term for term, own in zip(self.terms, self.pieces, strict=True) if own.any()]
 
-    @functools.cached_property
-    def curved(self) -> list[Column]:
-        """The attributes whose effect is not a straight line."""
-        bent = [(b.column, t) for t in self.in_use for b in t.bases if not b.is_linear]
+    def curved(self, outputs: int | slice = slice(None)) -> list[Column]:
+        """The attributes whose effect on any of these outputs is not a straight line."""
+        terms = (t for t in self.in_use if self.directions[outputs][..., t.directions].any())
+        bent = [(b.column, t) for t in terms for b in t.bases if not b.is_linear]
         own = {c for c, term in bent if c.claim == max(other.claim for other in term.columns)}
         return [column for column in self.attributes if column in own]
 

@@ -109,9 +109,9 @@ class Search:
         """The evidence that a term must have. It falls as more of its rivals turn out real."""
         tier = self.candidates.tier(term)
         rivals = max(self._rivals[tier] / (1 + self._found[tier]), 1)
-        return float(
-            max(2 + 0.8 * np.log(rivals), self._negligible * term.size * (not tier.has_treatment))
-        )
+        # One coefficient's evidence has a lighter tail, so less of it is as rare by chance.
+        needed = (1.2 if term.size == 1 else 2) + 0.8 * np.log(rivals)
+        return float(max(needed, self._negligible * term.size * (not tier.has_treatment)))
 
     def _strongest(self) -> list[Column]:
         model = self.model

@@ -40,6 +40,7 @@ def summary(
     """`measure` must be linear."""
     model = model.transformed(measure.of_scores(np.eye(len(model.start))))
     references, lines = _references(columns, given), {}
+    curved = [model.curved(output) for output in range(len(measure.names))]
     for label, column in zip(columns.attributes, model.attributes, strict=True):
         coder = columns.coders[label]
         contrasts, reference = np.eye(len(coder.names)), ""
@@ -59,7 +60,7 @@ def summary(
             )
             shared = {
                 "reference": reference,
-                "is_curved": column in model.curved,
+                "is_curved": column in curved[output],
                 "varies_with": ", ".join(dict.fromkeys(real)),
                 "p_varies": min(tests)[0] if tests else np.nan,
             }

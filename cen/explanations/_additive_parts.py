@@ -35,7 +35,7 @@ class AdditiveParts(TableParts):
         return self.detached().replace(codes=self.codes[:, rest], **arrays)
 
     def curved_names(self) -> list[str]:
-        return [column.name for column in self.model.curved]
+        return [column.name for column in self.model.curved()]
 
     def _viewed(self) -> Additive:
         return self.model.transformed(self.family.view(np.eye(len(self.model.start))))

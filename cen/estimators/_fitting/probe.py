@@ -6,7 +6,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from cen._additive.likelihood import Sample
 from cen._types import Array
 
-_MAX_ROWS, _MAX_DIRECTIONS, _FOLDS, _MIXES = 100_000, 10, 4, 24
+_MAX_ROWS, _MAX_DIRECTIONS, _FOLDS, _MIXES, _BINS = 100_000, 10, 4, 24, 64
 
 
 def gain(values: Array, sample: Sample, scores: Array) -> float:
@@ -24,7 +24,8 @@ def gain(values: Array, sample: Sample, scores: Array) -> float:
     values, sample, scores = values[rows], sample.take(rows), scores[rows]
     # Trees cut along columns, and would miss the slanted patterns that a network is best at.
     mixing = rng.normal(size=(values.shape[1], _MIXES)) / (values.std(axis=0)[:, None] + 1e-30)
-    values = np.hstack([values, values @ mixing])
+    # scikit-learn is slow to bin weighted rows, unless a column has few values.
+    values = np.transpose([_binned(one) for one in np.hstack([values, values @ mixing]).T])
     is_held = (np.arange(len(rows)) if sample.groups is None else sample.groups) % _FOLDS == 0
     slopes, total = family.gradient(scores, sample.targets) @ matrix, 0.0
     for slope, direction in zip(slopes.T, matrix.T, strict=True):
@@ -39,3 +40,8 @@ def gain(values: Array, sample: Sample, scores: Array) -> float:
         )
         total += max(0, *(-np.average(one, weights=sample.mass[is_held]) for one in changes))
     return total
+
+
+def _binned(column: Array) -> Array:
+    edges = np.quantile(column[:5000], np.linspace(0, 1, _BINS), method="lower")
+    return np.searchsorted(np.unique(edges), column, "right")
