@@ -22,11 +22,22 @@ def is_certain(likelihood: Likelihood) -> bool:
 
 
 def excess(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
-    """(terms,): the variance of each term's gradient, over what the likelihood says; at least 1."""
-    found = sum(np.square(one).sum(axis=1) for one in pulls(likelihood, model, scores))
-    expected = np.maximum(np.diag(model.gram), 1e-300) * model.noise[model.direction]
-    totals = np.add.reduceat(model.freedom * found / expected, model.starts[:-1])
-    return np.asarray(np.maximum(totals / np.add.reduceat(model.freedom, model.starts[:-1]), 1))
+    """(terms,): the variance of each term's gradient, over what the likelihood says; at least 1.
+
+    It is the larger of the mean over the term's features, and that along its fitted shape: a term
+    that noise has made sits where the noise is largest.
+    """
+    starts, noise = model.starts[:-1], model.noise[model.direction]
+    each, along = np.zeros(len(noise)), np.zeros(len(starts))
+    for one in pulls(likelihood, model, scores):
+        each += np.einsum("ij,ij->i", one, one)
+        along += [np.square(model.mean[own] @ one[own]).sum() for own in model.places.values()]
+    each /= np.maximum(np.diag(model.gram), 1e-300) * noise
+    means = np.add.reduceat(model.freedom * each, starts) / np.add.reduceat(model.freedom, starts)
+    expected = [
+        model.mean[own] @ model.gram[own, own] @ model.mean[own] for own in model.places.values()
+    ]
+    return np.asarray(np.maximum(means, along / (expected * noise[starts] + 1e-300)).clip(1))
 
 
 def meat(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:

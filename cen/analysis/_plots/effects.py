@@ -127,7 +127,7 @@ def _name(index: pd.Index, key: Any) -> str:
 
 def _plain_ticks(axis: Any, limits: tuple[float, float]) -> None:
     span = limits[1] / limits[0]
-    steps = (1,) if span > 300 else (1, 2, 5)
+    steps = (1,) if span > 300 else (1, 2, 5) if span > 15 else (1, 1.5, 2, 3, 5, 7)
     axis.set_major_locator(ticker.LogLocator(subs=steps) if span > 6 else ticker.MaxNLocator(6))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(ticker.NullLocator())
