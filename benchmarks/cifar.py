@@ -38,9 +38,14 @@ def read_jpegs(path):
     ]
 
 
-def load():
+def read():
+    """The training and the test (images, labels)."""
     path = next(Path(os.environ.get("CEN_DATA", "data"), "cifar10-jpeg").glob("*.tar*"), None)
-    splits = read_jpegs(path) if path else keras.datasets.cifar10.load_data()
+    return read_jpegs(path) if path else keras.datasets.cifar10.load_data()
+
+
+def load():
+    splits = read()
     described = [oriented_gradients(images.mean(axis=3)) for images, _ in splits]
     mean = described[0][0].mean(axis=0)
     return [

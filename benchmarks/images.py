@@ -96,12 +96,16 @@ def curve():
     experiment.print_runs("one seed", runs)
 
 
-def resnet18():
-    """From a 32 x 32 image between -1 and 1, enlarged four times, to 4 x 4 x 512 features."""
+def resnet_weights():
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
 
-    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    return load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+
+
+def resnet18():
+    """From a 32 x 32 image between -1 and 1, enlarged four times, to 4 x 4 x 512 features."""
+    weights = resnet_weights()
 
     def convolve(h, name, norm, stride=1):
         kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0)

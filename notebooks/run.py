@@ -13,18 +13,23 @@ from nbclient import NotebookClient
 PICTURES = "%matplotlib inline\n%config InlineBackend.rc = {'figure.dpi': 70}\n%matplotlib inline"
 
 
+def is_log(output):
+    return output.get("name") == "stderr" or output.get("text", "").startswith("WARNING:")
+
+
 def run(path):
     notebook = nbformat.read(path, as_version=4)
     notebook.cells.insert(0, nbformat.v4.new_code_cell(PICTURES))
-    NotebookClient(notebook, timeout=300, record_timing=False).execute()
+    folder = {"metadata": {"path": str(Path(__file__).parent)}}
+    NotebookClient(notebook, timeout=600, record_timing=False, resources=folder).execute()
     del notebook.cells[0]
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [one for one in cell.outputs if one.get("name") != "stderr"]
+            cell.outputs = [one for one in cell.outputs if not is_log(one)]
     return notebook
 
 
 if __name__ == "__main__":
-    os.environ.pop("CEN_DATA", None)  # stored outputs must hold no rows of downloaded data
+    os.environ.pop("CEN_OFFLINE", None)  # stored outputs come from the real data
     for path in sys.argv[1:] or sorted(Path(__file__).parent.glob("*.ipynb")):
         nbformat.write(run(path), path)
