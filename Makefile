@@ -26,7 +26,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 docs: $(VENV)/.dev
-	$(BIN)/python docs/build_reference.py
+	$(BIN)/python docs/build_site.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -23,15 +23,18 @@ def hazard(X, y, X_test, times, **options):
     return model.predict_cumulative_incidence(X_test, times)
 
 
-def cox(X, y, X_test, times, **options):
-    """One model for each cause."""
-    train, test = numbers(X, X_test)
-    grid, logs = np.union1d(np.linspace(0, times[0], 6)[1:], times), []
-    grid = grid[grid > 1e-6]
+def cox(X, y, X_test, times, alpha):
+    """One model for each cause, with a ridge penalty."""
+    from sksurv.linear_model import CoxPHSurvivalAnalysis
+    from sksurv.util import Surv
+
+    (train, test), logs = numbers(X, X_test), []
+    grid = np.union1d(np.linspace(0, times[0], 6)[1:], times)
     for cause in range(1, y["event"].max() + 1):
-        outcomes = {"time": y["time"], "event": y["event"] == cause}
-        own = cen.survival.baseline_predictions("cox", train, test, grid, **outcomes, **options)
-        passed = -np.log(cen.survival.survival_function(own, grid, grid))
+        model = CoxPHSurvivalAnalysis(alpha, ties="efron")
+        model.fit(train, Surv.from_arrays(y["event"] == cause, y["time"]))
+        passed = np.pad(model.predict_cumulative_hazard_function(test, True), ((0, 0), (1, 0)))
+        passed = passed[:, np.searchsorted(model.unique_times_, grid, "right")]
         logs.append(np.log(np.diff(passed, prepend=0).clip(1e-30) / np.diff(grid, prepend=0)))
     return cen.survival.cumulative_incidence(np.stack(logs, axis=1), grid, times)
 
@@ -91,7 +94,7 @@ def for_hazardous(y):
 # Each has three settings to choose from.
 MODELS = {
     "CENHazard": (hazard, [{}, {"keep_network": True}, {"proportional": False}]),
-    "Cox": (cox, [{"penalizer": one} for one in (0.001, 0.03, 0.3)]),
+    "Cox": (cox, [{"alpha": one} for one in (1, 15, 200)]),
     "survival forest": (forest, [{"min_samples_leaf": one} for one in (8, 20, 50)]),
     "pycox": (pycox, [{"kind": one} for one in ("MTLR", "LogisticHazard", "CoxPH")]),
     "SurvivalBoost": (

@@ -1,4 +1,4 @@
-"""Handwritten words, with pixels as attributes: CRFsuite, our plain CRF, and a contextual one.
+"""Handwritten words, with pixels as attributes: CRFsuite, a plain, an MLP and a contextual CRF.
 
 python benchmarks/ocr.py [tune]     (needs `pip install python-crfsuite`)
 """
@@ -17,9 +17,9 @@ from keras import layers
 import cen
 
 LENGTHS = (5, 9, 14)
-# Chosen by `tune`, on a fifth of the training words.
-SETTINGS = {"CRFsuite": 0.3, "plain": 1.0, "contextual": 0.1}  # the L2 strength, c2
-SEARCH = {"CRFsuite": (0.1, 0.3, 1.0, 3.0), "plain": (0.3, 1.0, 3.0), "contextual": (0.1,)}
+# The linear models' are chosen by `tune`, on a fifth of the training words.
+SETTINGS = {"CRFsuite": 0.3, "plain": 1.0, "MLP": 0.1, "contextual": 0.1}  # CRFsuite's c2
+SEARCH = {"CRFsuite": (0.1, 0.3, 1.0, 3.0), "plain": (0.3, 1.0, 3.0)}
 
 
 def read(split):
@@ -57,7 +57,7 @@ def ours(kind, train, test, c2, seed):
     keras.utils.set_random_seed(seed)
     images, pixels = keras.Input((None, 128)), keras.Input((None, 128))
     h = images
-    if kind == "contextual":  # Dense layers act on each step, so they see that letter alone
+    if kind != "plain":  # Dense layers act on each step, so they see that letter alone
         h = layers.Dropout(0.1)(h)
         for _ in range(2):
             h = layers.Dropout(0.3)(layers.Dense(256, "relu")(h))
@@ -68,15 +68,17 @@ def ours(kind, train, test, c2, seed):
         kernel_regularizer=penalty,
         transition_regularizer=penalty,
     )
-    model = keras.Model((images, pixels), head(layers.Masking()(pixels), context=h))
-    tagging.fit(
-        model, tagging.Batches(train, 32, LENGTHS), 40, 0.005 if kind == "contextual" else 0.02
-    )
+    if kind == "MLP":  # the same network gives the tags' scores itself
+        chains = head(h, mask=keras.ops.any(pixels > 0, axis=-1))
+    else:
+        chains = head(layers.Masking()(pixels), context=h)
+    model = keras.Model((images, pixels), chains)
+    tagging.fit(model, tagging.Batches(train, 32, LENGTHS), 40, 0.02 if kind == "plain" else 0.005)
     batches = tagging.Batches(test, 256, LENGTHS)
-    return {
-        "error": tagging.error(model, batches),
-        "shuffled": tagging.error(model, batches, tagging.shuffle_attributes),
-    }
+    result = {"error": tagging.error(model, batches)}
+    if kind != "MLP":
+        result["shuffled"] = tagging.error(model, batches, tagging.shuffle_attributes)
+    return result
 
 
 def run(kind, train, test, c2, seed=0):

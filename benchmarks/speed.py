@@ -19,6 +19,7 @@ TARGETS = {
     "explain / predict, 2,048 rows": ("<=", 1.15),
     "explain / predict_on_batch, one row": ("<=", 2),
     "LIME / explain, for each row": (">=", 5000),
+    "LIME / explain, one row alone": None,
     "SHAP gradients / explain, for each row": None,
     "survival: weights first / layer": (">=", 5),
     "perturb: noise for each row / layer": (">=", 5),
@@ -41,10 +42,9 @@ def cell(times):
         return ""
     if len(times) == 1:
         return f"{times[0]:.3f}"
-    ratio = times[0] / times[1]
-    return (
-        f"{ratio:,.{0 if ratio > 100 else 2}f} ({1000 * times[0]:.4g} / {1000 * times[1]:.4g} ms)"
-    )
+    ratio, medians = times[0] / times[1], f"{1000 * times[0]:.4g} / {1000 * times[1]:.4g} ms"
+    interval = " to ".join(f"{end:.3f}" for end in times[2:])
+    return f"{ratio:,.{0 if ratio > 100 else 3}f} ({interval}{'; ' * bool(interval)}{medians})"
 
 
 def main():
@@ -60,7 +60,8 @@ def main():
     for name, target in TARGETS.items():
         for backend in found.keys() - {"torch"} if target else ():
             times = found[backend][name]
-            value = times[0] / times[1] if len(times) == 2 else times[0]
+            value = times[0] / times[1] if len(times) > 1 else times[0]
+            value = times[3] if len(times) > 2 else value  # the interval's worse end decides
             met = value <= target[1] if target[0] == "<=" else value >= target[1]
             common.print_target(f"{name} {target[0]} {target[1]} on {backend}: {value:.3f}", met)
 

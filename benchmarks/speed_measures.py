@@ -23,13 +23,28 @@ def normal(*shape):
 
 
 def alternate(*functions, rounds):
+    return np.median(take_turns(functions, rounds), axis=1).tolist()
+
+
+def with_interval(times):
+    """Of (2, rounds) times: both medians, then a 95% interval for their ratio.
+
+    It resamples runs of 20 rounds, because neighbouring rounds are slow together.
+    """
+    runs = times[:, : times.shape[1] // 20 * 20].reshape(2, -1, 20)
+    draws = RNG.integers(runs.shape[1], size=(1000, runs.shape[1]))
+    ratios = [np.divide(*np.median(runs[:, draw], axis=(1, 2))) for draw in draws]
+    return [*np.median(times, axis=1), *np.quantile(ratios, [0.025, 0.975])]
+
+
+def take_turns(functions, rounds):
     times = [[] for _ in functions]
     for turn in range(rounds + 2):
         for position in np.roll(range(len(functions)), turn):
             start = time.perf_counter()
             functions[position]()
             times[position].append(time.perf_counter() - start)
-    return [float(np.median(one[2:])) for one in times]
+    return np.array(times)[:, 2:]
 
 
 def trainer(model, inputs, targets):
@@ -56,10 +71,9 @@ def cnn():
     plain, model = cnn_model(None), cnn_model({})
     penalised = cnn_model({"entropy_regularizer": cen.regularizers.ConditionalEntropy()})
     batch, row = [images[:128], pixels[:128]], [images[:1], pixels[:1]]
-    steps = alternate(
-        trainer(model, batch, labels),
-        trainer(penalised, batch, labels),
-        trainer(plain, batch[0], labels),
+    sides = (model, batch), (penalised, batch), (plain, batch[0])
+    steps = take_turns(
+        [trainer(*side, labels) for side in sides],
         rounds=1000 if BACKEND == "tensorflow" else 200,  # its steps are short, and vary most
     )
 
@@ -86,16 +100,18 @@ def cnn():
 
     explainer = LimeTabularExplainer(pixels)
     slow, fast = alternate(lime, explain, rounds=3)
+    one_row = alternate(
+        lambda: cen.explain(model, row).weights, lambda: model.predict_on_batch(row), rounds=200
+    )
     result = {
-        "training step, CNN / Dense head": steps[::2],
-        "the same with ConditionalEntropy": steps[1:],
+        "training step, CNN / Dense head": with_interval(steps[::2]),
+        "the same with ConditionalEntropy": with_interval(steps[1:]),
         "explain / predict, 2,048 rows": alternate(
             explain, lambda: predict(images, pixels), rounds=40
         ),
-        "explain / predict_on_batch, one row": alternate(
-            lambda: cen.explain(model, row).weights, lambda: model.predict_on_batch(row), rounds=200
-        ),
+        "explain / predict_on_batch, one row": one_row,
         "LIME / explain, for each row": [slow, fast / len(images)],
+        "LIME / explain, one row alone": [slow, one_row[0]],
     }
     if BACKEND == "tensorflow":  # shap reads Keras models on no other back end
         import shap

@@ -37,7 +37,7 @@ def excess(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
     expected = [
         model.mean[own] @ model.gram[own, own] @ model.mean[own] for own in model.places.values()
     ]
-    return np.asarray(np.maximum(means, along / (expected * noise[starts] + 1e-300)).clip(1))
+    return np.asarray(np.maximum(means, along / (noise[starts] * expected + 1e-300)).clip(1))
 
 
 def meat(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:

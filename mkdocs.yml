@@ -1,0 +1,45 @@
+# `make docs` gathers the pages in output/site-source, and then runs MkDocs.
+site_name: keras-cen
+docs_dir: output/site-source
+site_dir: output/site
+use_directory_urls: false
+theme:
+  name: readthedocs
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - README.md
+  - Guide:
+      - docs/concepts.md
+      - docs/estimators.md
+      - docs/effects.md
+      - docs/survival.md
+      - docs/pooling.md
+      - docs/pretrained.md
+      - docs/dense.md
+      - docs/encoders.md
+      - docs/sequences.md
+      - docs/survival-crf.md
+      - docs/explanations.md
+      - docs/trust.md
+      - docs/faithfulness.md
+      - docs/deployment.md
+      - docs/datasets.md
+  - Notebooks:
+      - notebooks/1-images.md
+      - notebooks/2-text.md
+      - notebooks/3-table.md
+      - notebooks/4-survival.md
+      - notebooks/5-lime.md
+      - notebooks/6-spurious.md
+      - notebooks/7-sequences.md
+  - Benchmarks:
+      - docs/benchmarks.md
+      - docs/benchmarks-tables.md
+      - docs/benchmarks-explanations.md
+      - docs/benchmarks-paper.md
+      - docs/benchmarks-speed.md
+  - API reference: reference/cen.html
+  - docs/contributing.md
