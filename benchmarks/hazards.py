@@ -1,6 +1,6 @@
 """CENHazard on a simulated trial, against Cox's coefficients, and against peers' predictions.
 
-    python benchmarks/hazards.py [trial] [agreement] [one_cause] [competing] [layers]
+    python benchmarks/hazards.py [trial] [agreement] [one_cause] [uncensored] [competing] [layers]
 
 The peers need `pip install scikit-survival pycox hazardous`. In each split, every model chooses one
 of three settings on a quarter of the training rows, and is then fitted on them all.
@@ -139,6 +139,18 @@ def one_cause():
     common.print_target("ahead of all peers on at least one", min(ratios) < 1)
 
 
+def uncensored():
+    """Nobody in SUPPORT2 is censored before day 343, so up to it the score needs no weights."""
+    (X, X_test, y, y_test), times = hazard_data.splits("support2")[0], np.linspace(7, 343, 50)
+
+    def score(method):
+        risks = MODELS[method][0](X, y, X_test, times)[:, 0]
+        return np.mean((risks - (y_test["time"].to_numpy()[:, None] <= times)) ** 2)
+
+    for method in ("CENHazard", "SurvivalBoost"):
+        print(f"{method}: {RESULTS.get(f'uncensored, {method}', score, method):.4f}")
+
+
 def competing():
     compare(["mgus2", "pbc", "deephit-synthetic"], ["CENHazard", "Cox", "SurvivalBoost"], 0.02)
 
@@ -183,5 +195,5 @@ def layers():
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Not seen in training|.*far outside the usual")
-    for part in common.chosen([trial, agreement, one_cause, competing, layers]):
+    for part in common.chosen([trial, agreement, one_cause, uncensored, competing, layers]):
         part()

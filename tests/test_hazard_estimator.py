@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from lifelines import CoxPHFitter, CoxTimeVaryingFitter, datasets
+from lifelines import CoxPHFitter, CoxTimeVaryingFitter, KaplanMeierFitter, datasets
 from numpy.testing import assert_allclose
 from sksurv import metrics
 from sksurv.util import Surv
@@ -166,6 +166,31 @@ def test_explanation_keras_model_and_pickle_all_give_the_predictions(options):
     assert_allclose(copy.risk(6).scores, 100 * incidence[..., 1])
     if "signs" in options:
         assert (explanation.weights[:, 0] * np.repeat([1, -1], 5) >= 0).all()
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_two_people_without_an_event_prove_nothing(is_weighted):
+    table, y = trial(400)
+    table = table.assign(treated=1 * table.index.isin(y.index[y["event"] == 0][:2]))
+    weights = 1 + np.arange(400) % 3 if is_weighted else None
+    model = CENHazard(**COX, unpenalized=["treated"]).fit(table, y, weights)
+    assert model.summary().loc["treated", "p"] > 0.2
+    for scale in ("difference", "rmst"):
+        found = model.effect(table, "treated", (0, 1), scale=scale, at=5).iloc[0]
+        assert found["lower"] < 0 < found["upper"]
+
+
+def test_nothing_happens_before_the_first_entry():
+    table, y = trial(800)
+    entry = np.random.default_rng(1).uniform(40, 45, 800)
+    y = y.assign(entry=entry, time=entry + y["time"])
+    model, times = CENHazard(**COX).fit(table, y), [20, 39.9, 44, 48]
+    expected = KaplanMeierFitter().fit(y["time"], y["event"], entry=entry).predict(times).fillna(1)
+    assert_allclose(model.predict_survival_function(table, times).mean(axis=0), expected, atol=0.05)
+    with pytest.warns(UserWarning, match="No row enters before 40"):
+        CENHazard(**COX, time_grid=[45, 50]).fit(table, y)
+    with pytest.warns(UserWarning, match="'cause 2' happened fewer than 5"):
+        CENHazard(**COX).fit(table, y.assign(event=y["event"].mask(y.index < 2, 2)))
 
 
 def test_scikit_survivals_scorers():

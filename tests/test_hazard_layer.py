@@ -154,5 +154,7 @@ def test_names_and_views():
     assert_allclose(found, explanation.weights[:, 0, 3:].mean(axis=1), atol=1e-5)
     with pytest.raises(ValueError, match="choose one with `output=`: '<b>relapse', 'death'"):
         explanation.top_attributes()
+    reasons = explanation.risk(2).top_attributes(1, output="death")
+    assert set(reasons["output"]) == {"risk of death by 2 years"}
     with pytest.raises(ValueError, match="`risk`"):
         explanation.cumulative()

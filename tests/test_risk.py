@@ -72,8 +72,16 @@ def test_it_works_as_any_explanation():
     assert sum(bar.get_width() for bar in ax.patches) == pytest.approx(view.scores[3, 0])
     assert "percentage points" in ax.get_xlabel().replace("\n", " ")
     assert_allclose(view.to_shap().values, view.contributions[..., 0])
-    with pytest.raises(ValueError, match="no weights"):
-        view.by_context("age")
+    assert "weight" not in view.to_frame()
+    for misuse in (
+        lambda: view.by_context("age"),
+        view.weights_interval,
+        lambda: cen.analysis.plot_weight_against(view, "age", table["age"]),
+        lambda: cen.analysis.plot_weight_distribution(view, "age"),
+        lambda: cen.analysis.stability([view, view]),
+    ):
+        with pytest.raises(ValueError, match="no weights"):
+            misuse()
 
 
 @pytest.mark.parametrize(

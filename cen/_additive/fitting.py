@@ -88,6 +88,8 @@ def _covariance(search: Search, wider: Quadratic) -> Array:
         robust.is_needed(likelihood) and robust.is_noise_uneven(likelihood, search.model, scores)
     ):
         middle = robust.meat(likelihood, wider, scores) + np.diag(wider.scales / wider.variances)
+        if not likelihood.family.has_dispersion:
+            middle = robust.floored(middle, wider)
         covariance = inverse @ middle @ inverse
     else:
         spreads = np.sqrt(wider.noise[wider.direction])

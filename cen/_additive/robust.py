@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import linalg
 
 from cen._additive.evidence import Quadratic
 from cen._additive.likelihood import Likelihood
@@ -10,6 +11,7 @@ from cen._types import Array
 
 _MAX_LEVERAGED = 400  # coefficients, beyond which all rows count as having the mean leverage
 _CLEAR = 4.5  # standard errors
+_LEAST = 0.25  # of a variance
 
 
 def is_needed(likelihood: Likelihood) -> bool:
@@ -43,6 +45,17 @@ def excess(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
 def meat(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
     """The covariance of the loss's gradient."""
     return np.asarray(sum(one @ one.T for one in pulls(likelihood, model, scores)))
+
+
+def floored(middle: Array, model: Quadratic) -> Array:
+    """Keeps every sandwich error above half of the likelihood's own.
+
+    Rows without any event have no residuals to speak of, and would otherwise look certain.
+    """
+    precision = model.gram + np.diag(1 / model.variances)
+    ratios, axes = linalg.eigh(middle, precision, subset_by_value=(-np.inf, _LEAST))
+    lifted = precision @ axes * np.sqrt((_LEAST - ratios).clip(0))
+    return np.asarray(middle + lifted @ lifted.T)
 
 
 def pulls(likelihood: Likelihood, model: Quadratic, scores: Array) -> Iterator[Array]:

@@ -103,7 +103,7 @@ class Search:
         self._grouping.measure(self.scores)
         self._settle()
         self._descend(1e-6, is_final=True)
-        self._expand_here(is_fresh=True)
+        self._expand_here(1e-12)  # a rare level adds nothing to the drift, and has an error too
 
     def needed(self, term: Term) -> float:
         """The evidence that a term must have. It falls as more of its rivals turn out real."""
@@ -208,12 +208,12 @@ class Search:
     def _expand(self, priors: dict[Term, Prior], gram: Array, noise: Array) -> None:
         self.model = self._quadratic(priors, gram, self.coefficients, noise)
 
-    def _expand_here(self, is_fresh: bool) -> None:
+    def _expand_here(self, max_drift: float) -> None:
         """Expands the loss around the current scores. An old Gram matrix is often good enough."""
         likelihood, gram = self.likelihood, self.model.gram
         now, mass = likelihood.curvatures(self.scores), likelihood.sample.mass
         drift = (np.abs(now - self._anchored) @ mass / (now @ mass)).max()
-        if drift > (1e-3 if is_fresh else 0.15):
+        if drift > max_drift:
             self._anchor, self._anchored = self.scores, now
             gram = likelihood.gram(self.model.terms, self.scores)
         if not likelihood.family.is_identity:  # whose loss is quadratic everywhere
@@ -263,7 +263,7 @@ class Search:
             self.coefficients = self.coefficients + share * step
             self.scores = self.scores + share * moved
             is_surprise = promised > 0.01 and not 0.5 < fall / model.noise.min() / promised < 1.5
-            self._expand_here(is_surprise or (is_final and not number))
+            self._expand_here(1e-3 if is_surprise or (is_final and not number) else 0.15)
             if share < 1e-9:
                 break
 

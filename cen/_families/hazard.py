@@ -116,7 +116,9 @@ class Hazard(Family):
         means = events.sum(axis=1).clip(0.5) / np.sum(at_risk * shape, axis=1).clip(1e-30)
         if self.baseline is not None:
             return np.log(means)
-        return np.log((events + 0.25) / (at_risk + 0.25 / means[:, None])).ravel()
+        rates = (events + 0.25) / (at_risk + 0.25 / means[:, None])
+        # Before anyone has entered nothing is known, so curves start from there, as Kaplan-Meier's.
+        return np.log(rates * np.where(at_risk.cumsum() + events.sum(axis=0) > 0, 1, 1e-7)).ravel()
 
     def plainest(self, targets: Array) -> "Hazard":
         free = dataclasses.replace(self, baseline=None)
@@ -182,7 +184,8 @@ class Hazard(Family):
         """The loss, with each interval as the unit of time, so that no unit changes it."""
         hazards, (events, at_risk) = self.by_cause(predicted), self.split(targets)
         chances = hazards * np.diff(np.asarray(self.time_grid), prepend=0)
-        return np.asarray(np.sum(hazards * at_risk - events * np.log(chances.clip(1e-12)), (1, 2)))
+        losses = np.sum(hazards * at_risk - events * np.log(chances.clip(1e-12)), (1, 2))
+        return np.asarray(np.minimum(losses, -np.log(1e-12)))
 
     def distance(self, predicted: Array, others: Array) -> Array:
         return np.asarray(np.square(self.to_scores(predicted) - self.to_scores(others)).mean(1))

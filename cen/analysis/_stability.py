@@ -9,7 +9,7 @@ import pandas as pd
 
 from cen._types import Array
 from cen.analysis._plots import drawing
-from cen.explanations._explanation import Explanation, by_attribute, parts_of
+from cen.explanations._explanation import Explanation, by_attribute, parts_of, with_weights
 from cen.explanations._export import row_index
 from cen.explanations._parts import Parts
 
@@ -49,7 +49,7 @@ def stability(explanations: Sequence[Explanation]) -> Stability:
         raise ValueError(
             "Pass a list of two or more explanations of the same rows, one from each fit."
         )
-    first, *others = all_parts = [by_attribute(parts_of(one)) for one in explanations]
+    first, *others = all_parts = [with_weights(by_attribute(parts_of(one))) for one in explanations]
     for parts in others:
         if (
             parts.names[:2] != first.names[:2]
@@ -58,7 +58,7 @@ def stability(explanations: Sequence[Explanation]) -> Stability:
         ):
             raise ValueError(
                 "The explanations must have the same rows, attributes and outputs, in the same"
-                " order."
+                " order. Survival models need one `time_grid` for that."
             )
     scaled, specific = zip(*(_scaled_weights(parts) for parts in all_parts), strict=True)
     pairs = list(itertools.combinations(range(len(scaled)), 2))

@@ -1,5 +1,6 @@
 """What goes into a paper: a table of weights, and the effects of setting a column."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -149,15 +150,13 @@ def effect(
         before = _mean(fitted, model, own.setting(label, settings[0]), measure)
         for value, setting in zip(values[1:], settings[1:], strict=True):
             after = _mean(fitted, model, own.setting(label, setting), measure)
-            change, slopes = after[0] - before[0], after[1] - before[1]
-            reach = np.full(len(change), np.nan)
+            change = after.value - before.value
+            limits = np.full((2, len(change)), np.nan)
             if model is not None:
-                variances = np.sum(slopes @ model.covariance * slopes, axis=1)
-                reach = model.reach(level) * np.sqrt(variances.clip(0))
-            for name, middle, width in zip(measure.names, change, reach, strict=True):
-                ends = np.array([middle, middle - width, middle + width])
+                limits = _interval(model, before, after, measure, level)
+            for name, *ends in zip(measure.names, change, *limits, strict=True):
                 lines[(*group, value, name)] = (
-                    *(_exp(ends) if measure.is_ratio else ends),
+                    *(_exp(np.array(ends)) if measure.is_ratio else ends),
                     len(rows),
                 )
     names = [*(["group"] if by is None else by.columns), "value", "output"]
@@ -172,21 +171,63 @@ def effect(
     return table
 
 
-def _mean(
-    fitted: Fitted, model: Additive | None, encoded: Encoded, measure: Measure
-) -> tuple[Array, Array]:
-    """The measure's mean over the rows, (names,), and its gradient, (names, coefficients)."""
+class _Mean(NamedTuple):
+    """A measure's mean over some rows."""
+
+    value: Array  # (names,)
+    encoded: Encoded
+    scores: Array
+    slopes: Array  # (names, rows, outputs): of the value, in the scores
+
+
+def _mean(fitted: Fitted, model: Additive | None, encoded: Encoded, measure: Measure) -> _Mean:
     scores = fitted.scores(encoded)
-    mean = measure.of_scores(scores).mean(axis=0)
-    if model is None:
-        return mean, np.zeros(0)
     size = 1e-4 * max(1, np.abs(scores).mean())
     slopes = [
         (measure.of_scores(scores + step) - measure.of_scores(scores - step))
         / (2 * size * len(scores))
         for step in size * np.eye(scores.shape[1])
+        if model is not None
     ]
-    return mean, np.array([model.gradient(encoded.everything, one) for one in np.transpose(slopes)])
+    return _Mean(measure.of_scores(scores).mean(axis=0), encoded, scores, np.transpose(slopes))
+
+
+def _interval(
+    model: Additive, before: _Mean, after: _Mean, measure: Measure, level: float
+) -> Array:
+    """(2, names): the delta method's, widened to what the ends of the scores' own interval give.
+
+    The first alone is far too sure where a risk is estimated at zero, since its slope vanishes.
+    """
+
+    def gradient(first: Array, second: Array) -> Array:
+        return model.gradient(after.encoded.everything, second) - model.gradient(
+            before.encoded.everything, first
+        )
+
+    reach, result = model.reach(level), []
+    for i, change in enumerate(after.value - before.value):
+        slopes = gradient(before.slopes[i], after.slopes[i])
+        width = reach * np.sqrt(max(slopes @ model.covariance @ slopes, 0))
+        ends, even = (
+            [change - width, change + width],
+            (before.slopes[i] + after.slopes[i]).mean(axis=0),
+        )
+        if not np.allclose(
+            after.slopes[i], even / 2, 1e-6, 1e-9 * np.abs(even).max()
+        ):  # not linear
+            slopes = gradient(*[even + 0 * after.scores] * 2)
+            step = model.covariance @ slopes
+            step *= reach / np.sqrt(max(slopes @ step, 1e-300))
+            moved = dataclasses.replace(model, coefficients=step, start=0 * model.start)
+            shifts = [(one.scores, moved.scores(one.encoded.everything)) for one in (before, after)]
+            for sign in (-1, 1):
+                first, second = (
+                    measure.of_scores(s + sign * shift)[:, i].mean() for s, shift in shifts
+                )
+                ends.append(second - first)
+        result.append((min(ends), max(ends)))
+    return np.transpose(result)
 
 
 def read_by(by: Any, table: pd.DataFrame) -> pd.DataFrame | None:

@@ -1,6 +1,7 @@
 """Hazard ratios and competing risks, for a table's rows."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,9 @@ class CENHazard(TimedEstimator):
                 )
             varies = False
         grid = self._make_grid(targets, counts * (weights > 0))
+        grid = self._allow_for_entry(grid, targets[weights > 0, 2:].min(initial=np.inf))
         names = _causes.cause_names(self.cause_names, _causes.count_causes(targets[weights > 0, 1]))
+        _causes.warn_of_rare(names, targets[:, 1], counts * (weights > 0))
         family = Hazard(grid, None, names, varies_in_time=varies)
         # A row of weight zero may have any code.
         targets[:, 1] *= weights > 0
@@ -63,6 +66,23 @@ class CENHazard(TimedEstimator):
             row_weights=weights,
             fitted={"time_grid_": grid, "cause_names_": names, "_is_proportional": bool(is_fixed)},
         )
+
+    def _allow_for_entry(self, grid: Array, first: float) -> Array:
+        """The time before the first entry gets an interval of its own, whose hazard is zero."""
+        edges = np.append(0, grid)
+        if first >= grid[-1]:
+            return grid
+        after = np.searchsorted(edges, first * (1 + 1e-6), "right").clip(max=len(grid))
+        if first - edges[after - 1] < 0.05 * (edges[after] - edges[after - 1]):
+            return grid
+        if np.ndim(self.time_grid) == 0:
+            return np.insert(grid, after - 1, first)
+        warnings.warn(
+            f"No row enters before {first:g}, but predictions apply the hazard of that interval "
+            f"from {edges[after - 1]:g} on. Add {first:g} to `time_grid`, to start them there.",
+            stacklevel=4,
+        )
+        return grid
 
     def _layer_targets(self, y: Any) -> Array:
         return _causes.read(y)

@@ -61,7 +61,7 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
             "slope from the average to this row's value, and one more unit may do the opposite: "
             "see `plot_effect`."
         )
-    if pools := parts.family.pools():
+    if (pools := parts.family.pools()) and parts.has_weights:
         mean = " Below is their mean over the intervals." * (len(pools) < parts.num_outputs)
         lines.append(f"Weights are log hazard ratios.{mean} See `.risk(at)` for risks.")
     elif parts.family.time_grid is not None:

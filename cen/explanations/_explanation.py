@@ -112,7 +112,7 @@ class Explanation:
 
         Only an additive estimator without a network has them. Other models raise an error.
         """
-        margins = self._parts.margins(_checks.level(level))
+        margins = with_weights(self._parts).margins(_checks.level(level))
         if margins is None:
             raise ValueError(NO_INTERVAL)
         return self.weights - self._rows(margins), self.weights + self._rows(margins)
@@ -126,7 +126,7 @@ class Explanation:
         "network" for whatever a network adds. The attribute's own name stands for its own curve.
         Several outputs need `output`.
         """
-        return _summaries.by_context(by_attribute(self._parts), attribute, output)
+        return _summaries.by_context(with_weights(by_attribute(self._parts)), attribute, output)
 
     @property
     def is_exact(self) -> bool:
@@ -332,6 +332,12 @@ def by_attribute(parts: Parts) -> Parts:
             "ContextualPooling has weights for each place, and not for each row. Read `evidence` "
             "or `to_frame()`, or use `highlight`, `plot_neighbourhoods` or `plot_overlay`."
         )
+    return parts
+
+
+def with_weights(parts: Parts) -> Parts:
+    if not parts.has_weights:
+        raise ValueError("A view of risk has no weights. Use the explanation that it came from.")
     return parts
 
 

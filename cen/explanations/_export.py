@@ -47,7 +47,7 @@ def to_frame(parts: Parts) -> "pd.DataFrame":
     parts.require_room(20)  # the columns, and the index
     weights, std = parts.weights(), parts.weights_std()
     values = parts.values()[..., None]
-    columns = {"value": values, "weight": weights}
+    columns = {"value": values, "weight": weights} if parts.has_weights else {"value": values}
     if std is not None:
         columns["weight_std"] = std
     columns["contribution"] = parts.contributions()

@@ -46,6 +46,7 @@ class Parts:
         *("codes", "log_codes", "spread"),
     )
 
+    has_weights: ClassVar[bool] = True
     bias_name: ClassVar[str] = "bias"  # for displays, like the next
     score_text: ClassVar[str] = "score {:.4g}"
 

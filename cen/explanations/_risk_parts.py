@@ -21,6 +21,7 @@ class RiskParts(Parts):
     """It has no linear model, so its atoms are zeros. `row_bias` is the reference's risk."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "points", "raw_values")
+    has_weights: ClassVar[bool] = False
     bias_name: ClassVar[str] = "reference's risk"
     score_text: ClassVar[str] = "{:.3g}%"
 
@@ -29,12 +30,6 @@ class RiskParts(Parts):
 
     def values(self) -> Array:
         return self.raw_values
-
-    def is_categorical(self, position: int) -> bool:
-        return any(isinstance(value, str) for value in self.raw_values[:, position])
-
-    def spreads(self) -> Array:
-        return np.ones(self.points.shape[1])
 
     def weights(self) -> Array:
         return self.points
@@ -49,9 +44,6 @@ class RiskParts(Parts):
 
     def terms(self, at: tuple[int, ...]) -> Terms:
         return super().terms(at)._replace(weights=None)
-
-    def weight_sources(self, position: int) -> dict[str, Array]:
-        raise ValueError("A view of risk has no weights. Ask the explanation that it came from.")
 
 
 def view(parts: Parts, at: Any, reference: Parts | None) -> RiskParts:
@@ -77,7 +69,7 @@ def view(parts: Parts, at: Any, reference: Parts | None) -> RiskParts:
     whom = "the same row with every attribute at zero"
     whom = whom if parts.layer_view() is parts else "the same row with average attributes"
     return RiskParts(
-        family=Points(),
+        family=Points(cause_names=tuple(parts.family.pools())),
         traits=FREE,
         atoms=np.zeros((1, len(names), len(risks))),
         atom_bias=np.zeros((1, len(risks))),

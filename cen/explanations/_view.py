@@ -88,7 +88,8 @@ def choose_output(parts: Parts, output: str | int, versus: str | int | None = No
     if isinstance(output, str) and output in names:
         output = names.index(output)
     if isinstance(output, str) and output in (pools := parts.family.pools()):
-        return Output(output, pools[output])
+        own = np.flatnonzero(pools[output])
+        return Output(names[own[0]] if len(own) == 1 else output, pools[output])
     if isinstance(output, bool) or not _is_position(output, len(names)):
         known = dict.fromkeys([*parts.family.pools(), *output_choices(parts)])
         raise ValueError(

@@ -9,7 +9,7 @@ from cen import _checks
 from cen._types import Array
 from cen.survival import _data
 
-MAX_CAUSES = 10
+MAX_CAUSES, _MIN_EVENTS = 10, 5
 _FIELDS = ("time", "event", "entry")
 
 
@@ -89,6 +89,16 @@ def count_causes(codes: Array) -> int:
             stacklevel=4,
         )
     return int(seen[-1])
+
+
+def warn_of_rare(names: tuple[str, ...], codes: Array, counts: Array) -> None:
+    rare = [name for i, name in enumerate(names, 1) if counts @ (codes == i) < _MIN_EVENTS]
+    if rare and len(names) > 1:
+        warnings.warn(
+            f"{_checks.listing(rare)} happened fewer than {_MIN_EVENTS} times. Its weights are "
+            "shrunk to about zero, and their intervals say nothing. Merge it with another cause.",
+            stacklevel=4,
+        )
 
 
 def cause_names(given: Any, count: int) -> tuple[str, ...]:

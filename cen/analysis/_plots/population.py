@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from cen import _checks
 from cen._types import Array
 from cen.analysis._plots import drawing
-from cen.explanations._explanation import Explanation, by_attribute, parts_of
+from cen.explanations._explanation import Explanation, by_attribute, parts_of, with_weights
 from cen.explanations._export import warn_if_reordered
 from cen.explanations._parts import Parts
 from cen.explanations._view import (
@@ -203,7 +203,7 @@ def _weights(
     parts: Parts, attribute: str | int, output: str | int | None
 ) -> tuple[Array, str, str]:
     """One weight for each row or real step, the attribute's name, and an axis label."""
-    drawing.require_finite(by_attribute(parts))
+    drawing.require_finite(with_weights(by_attribute(parts)))
     names, position = parts.names.attributes, choose_attribute(parts, attribute)
     chosen: Output = required_output(parts, output)
     chunks = parts.chunks(len(names) * len(chosen.signs))
