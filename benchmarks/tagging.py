@@ -29,6 +29,9 @@ class Batches(keras.utils.PyDataset):
                 (steps, members[i : i + self.size]) for i in range(0, len(members), self.size)
             ]
         self.rng.shuffle(self.batches)
+        # Keras takes a length for fixed if the first two batches share it.
+        other = next((i for i, one in enumerate(self.batches) if one[0] != self.batches[0][0]), 0)
+        self.batches.insert(1, self.batches.pop(other))
 
     def __len__(self):
         return len(self.batches)

@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, cross_validate
 from tables import SMALL, outcomes, patients
 
-from cen._additive import fitting, likelihood
+from cen._additive import bases, fitting, likelihood
 from cen.estimators import CENClassifier, CENRegressor, CENSurvival
 
 ADDITIVE = {"encoder": "additive"}
@@ -107,6 +107,16 @@ def test_counts_equal_repeated_rows(kind):
     counted = kind(**ADDITIVE).fit(table, y, counts=counts)
     pd.testing.assert_frame_equal(counted.summary(), repeated.summary(), atol=1e-5, rtol=1e-4)
     assert_allclose(counted.predict(table) * 1, repeated.predict(table) * 1, atol=1e-5)
+
+
+def test_a_looked_up_basis_equals_the_product():
+    rng = np.random.default_rng(0)
+    values = np.array([rng.lognormal(size=500) - 1, rng.random(500) < 0.1])
+    marginal = bases.Marginal(values, np.ones(500), np.ones(2), True)
+    basis = marginal.basis(bases.Column("x", 0, 2, bases.CONTINUOUS, True), bases.FINE, False)
+    values[0, :3] = -50, 500, basis.knots[7]
+    assert len(basis.knots) >= 16
+    assert_allclose(basis.at(values), basis.change(values) + basis.at_average[:, None], atol=1e-8)
 
 
 def test_four_rows_that_stand_for_thousands():

@@ -47,7 +47,23 @@ class Basis:
         return change if self.is_linear else change + product(self.bends, ramps(own[0], self.knots))
 
     def at(self, values: Array) -> Array:
-        return np.asarray(self.change(values) + self.at_average[:, None])
+        if len(self.knots) < 16:
+            return np.asarray(self.change(values) + self.at_average[:, None])
+        # Looking the piece up is far cheaper than a product over all pieces.
+        own, (levels, slopes) = values[self.column.start : self.column.stop], self._pieces
+        piece = np.searchsorted(self.knots, own[0])
+        result = slopes.take(piece, axis=1)
+        result *= own[0]
+        result += levels.take(piece, axis=1)
+        return result if len(own) == 1 else result + self.linear[:, 1:] @ own[1:]
+
+    @property
+    def _pieces(self) -> tuple[Array, Array]:
+        """(functions, knots + 1) twice: each straight piece's value at zero, and its slope."""
+        bends, anchors = np.pad(self.bends, ((0, 0), (1, 1))), np.append(self.knots[0], self.knots)
+        steps = np.pad((self.bends * np.diff(self.knots)).cumsum(axis=1), ((0, 0), (2, 0)))
+        first = self.bends @ ramps(self.knots[:1], self.knots) + self.at_average[:, None]
+        return first + steps - bends * anchors, bends + self.linear[:, :1]
 
     def secant(self, values: Tensor) -> Tensor:
         """(functions, rows): the bends' mean slope, from the average to each row's number."""

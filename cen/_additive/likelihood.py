@@ -14,7 +14,7 @@ from cen._additive.terms import Lookup, Term
 from cen._families import Family
 from cen._types import Array
 
-_CACHE_BYTES, _MAX_CHUNK = 2**30, 2048
+_CACHE_BYTES, _MAX_CHUNK = 3 * 2**29, 2048
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -80,16 +80,17 @@ class Likelihood:
         self._kept: dict[tuple[Basis, int], Array] = {}
         self._room = _CACHE_BYTES
 
-    def chunks(self) -> Iterator[tuple[slice, Lookup]]:
+    def chunks(self, keeps: bool = True) -> Iterator[tuple[slice, Lookup]]:
+        """`keeps` stores the bases' values for later passes, while there is room."""
         for start in range(0, self.rows, self._step):
             rows = slice(start, start + self._step)
-            yield rows, functools.cache(functools.partial(self._at, rows=rows))
+            yield rows, functools.cache(functools.partial(self._at, rows=rows, keeps=keeps))
 
-    def _at(self, basis: Basis, rows: slice) -> Array:
+    def _at(self, basis: Basis, rows: slice, keeps: bool) -> Array:
         found = self._kept.get((basis, rows.start))
         if found is None:
             found = basis.at(self.values[:, rows])
-            if found.nbytes <= self._room:
+            if keeps and found.nbytes <= self._room:
                 self._kept[basis, rows.start], self._room = found, self._room - found.nbytes
         return found
 

@@ -13,6 +13,7 @@ from cen._additive.terms import Term, outer
 from cen._types import Array
 
 _STRENGTHS = np.logspace(-1, 7, 17)  # prior variance, over that of the best-known feature
+_SHORT = 60_000  # rows
 
 
 class Promise(NamedTuple):
@@ -36,7 +37,8 @@ def screen(
     tables = [_Table(batch) for batch in batches.values()]
     mass = likelihood.sample.mass
     pulls, weights = (slopes * mass).astype("float32"), (curvatures * mass).astype("float32")
-    for rows, at in likelihood.chunks():
+    # On a long table, the candidates would crowd the terms in use out of the store.
+    for rows, at in likelihood.chunks(keeps=likelihood.rows <= _SHORT):
         ones = np.ones_like(pulls[:1, rows])
         for table in tables:
             heads = np.vstack(
