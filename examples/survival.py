@@ -42,6 +42,7 @@ head = cen.layers.ContextualSurvival(
     time_unit="days",
 )
 model = keras.Model(patient, head(patient, context=h))
+head.start_from_baseline(**seen)
 model.compile(keras.optimizers.Adam(0.01), cen.losses.SurvivalLoss(grid))
 stop = keras.callbacks.EarlyStopping(patience=10, restore_best_weights=True)
 model.fit(

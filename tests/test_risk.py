@@ -29,7 +29,7 @@ def test_one_score_is_shared_in_proportion():
 def test_shares_equal_the_integral_along_the_way(name):
     form = FORMS[name]
     model, (context, x) = form.model("dictionary"), form.inputs
-    at = None if name.startswith("multi") else 3
+    at, x = None if name.startswith("multi") else 3, 3 * x  # far enough for the risk to bend
 
     def risks(attributes):
         output = model.predict_on_batch([np.repeat(context[:1], len(attributes), 0), attributes])
@@ -39,7 +39,7 @@ def test_shares_equal_the_integral_along_the_way(name):
             else cen.survival.cumulative_incidence(output, GRID, at)[..., 0]
         )
 
-    explanation = cen.explain(model, form.inputs)
+    explanation = cen.explain(model, [context, x])
     view, way = explanation.risk(at), (np.arange(200)[:, None] + 0.5) / 200 * x[0]
     for column, step in enumerate(0.01 * np.diag(x[0])):
         slope = (risks(way + step) - risks(way - step)).mean(axis=0) / 0.02

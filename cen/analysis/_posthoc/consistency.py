@@ -11,8 +11,6 @@ from cen._types import Array
 from cen.analysis._posthoc import lime_runners
 from cen.datasets import Dataset
 
-Damage = Callable[[Array], Array]
-
 
 def consistency(
     fit: Callable[[list[Array], Array], Any],
