@@ -1,6 +1,7 @@
 """Training on two devices gives one device's weights."""
 
 import json
+import re
 
 import pytest
 from helpers import BACKEND, ROOT, run_python
@@ -59,11 +60,8 @@ def test_two_devices_match_one():
 @pytest.mark.skipif(BACKEND != "jax", reason="JAX only.")
 def test_the_two_process_example_agrees_with_itself():
     code = "import subprocess, sys; subprocess.run([sys.executable, sys.argv[1]], check=True)"
-    lines = [
-        line
-        for line in run_python(code, ROOT / "examples" / "two_hosts.py").splitlines()
-        if line.startswith("process")
-    ]
-    first, second = (line.partition(":")[2] for line in lines)
+    # The two processes share their output, so their lines may run into each other.
+    printed = run_python(code, ROOT / "examples" / "two_hosts.py")
+    first, second = re.findall(r"loss [\d.]+, weights \d+\.\d{4}", printed)
     assert first == second
     assert float(first.split()[1].rstrip(",")) < 2  # the targets' variance is about 6
