@@ -3,7 +3,7 @@ import json
 import keras
 import numpy as np
 import pytest
-from families import FORMS
+from forms import FORMS
 from helpers import BACKEND, fixed_dense, normal, numpy, run_python, sentences, word_model
 
 import cen

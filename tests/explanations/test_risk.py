@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from families import FORMS, GRID
+from forms import FORMS, GRID
 from helpers import fixed_dense
 from numpy.testing import assert_allclose
 from scipy import special

@@ -3,7 +3,7 @@ import html.parser
 import keras
 import numpy as np
 import pytest
-from families import FORMS
+from forms import FORMS
 from helpers import fixed_dense, normal, wrap
 from scipy import special
 

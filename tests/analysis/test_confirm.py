@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from families import FORMS
+from forms import FORMS
 from helpers import enumerate_chain, fixed_dense, normal, sentences, word_model, wrap
 from scipy import special
 from tables import SMALL, patients

@@ -18,7 +18,7 @@ if not is_jax:
     )
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 import keras, numpy as np, cen
-from families import FORMS
+from forms import FORMS
 from helpers import scramble
 
 def train(form, scope):

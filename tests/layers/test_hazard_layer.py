@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 import pytest
-from families import FORMS
+from forms import FORMS
 from helpers import BACKEND, normal, numpy, scramble, wrap
 from numpy.testing import assert_allclose
 

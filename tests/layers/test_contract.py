@@ -8,7 +8,7 @@ import pickle
 import keras
 import numpy as np
 import pytest
-from families import CASES, FORMS, OUTPUTS
+from forms import CASES, FORMS, OUTPUTS
 from helpers import BACKEND, FREE, gradients, run_python
 from numpy.testing import assert_allclose
 

@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from families import FORMS
+from forms import FORMS
 from helpers import fixed_dense, make_encoder, normal, scramble, wrap
 from scipy import special
 

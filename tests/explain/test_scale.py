@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from families import FORMS
+from forms import FORMS
 from helpers import fixed_dense, normal
 
 import cen
