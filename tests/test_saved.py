@@ -42,18 +42,34 @@ def check(explanation, expected):
             np.testing.assert_allclose(getattr(explanation, name), expected[name], atol=2e-5)
 
 
-@pytest.mark.tensor
-@files("*.keras")
-def test_models(path):
+def inputs_of(saved):
+    return [saved["context"], saved["attributes"]] if "context" in saved else saved["attributes"]
+
+
+def load_model(path):
     written_by = json.loads(zipfile.Path(path, "metadata.json").read_text())["keras_version"]
     if Version(keras.__version__) < Version(written_by):
         pytest.skip("Keras does not open the stock layers of its own later versions")
-    model = keras.saving.load_model(path, compile=BACKEND == "tensorflow")
+    return keras.saving.load_model(path, compile=BACKEND == "tensorflow")
+
+
+def test_a_serving_model():
+    path = SAVED / "every-kind" / "others" / "top-two.keras"
+    expected = np.load(path.with_suffix(".npz"))
+    outputs = load_model(path).predict_on_batch(inputs_of(expected))
+    for name in ("prediction", "ids", "contributions"):
+        np.testing.assert_allclose(outputs[name], expected[name], atol=2e-5)
+
+
+@pytest.mark.tensor
+@files("*.keras")
+def test_models(path):
+    model = load_model(path)
     expected = dict(np.load(path.with_suffix(".npz")))
-    inputs = [expected["context"], expected["attributes"]]
+    inputs = inputs_of(expected)
     np.testing.assert_allclose(model.predict_on_batch(inputs), expected["output"], atol=2e-5)
     check(cen.explain(model, inputs), expected)
-    if BACKEND == "tensorflow":
+    if BACKEND == "tensorflow" and "loss" in expected:
         assert model.test_on_batch(inputs, expected["targets"]) == pytest.approx(
             expected["loss"], rel=1e-4
         )
@@ -62,17 +78,27 @@ def test_models(path):
 @files("*.explanation")
 def test_explanations(path):
     explanation = pickle.loads(path.read_bytes())
-    check(explanation, dict(np.load(path.with_suffix(".npz"))))
-    assert len(explanation.to_frame())
+    expected = dict(np.load(path.with_suffix(".npz")))
+    for one in (explanation, pickle.loads(pickle.dumps(explanation))):
+        check(one, expected)
+        assert len(one.to_frame())
+        if "text" in expected:
+            assert repr(one) == expected["text"]
 
 
 @files("*.estimator")
 def test_estimators(path):
-    estimator, table = pickle.loads(path.read_bytes()), pd.read_csv(path.with_name("table.csv"))
+    stored, table = pickle.loads(path.read_bytes()), pd.read_csv(path.with_name("table.csv"))
     expected = dict(np.load(path.with_suffix(".npz")))
-    check(estimator.explain(table), expected)
-    np.testing.assert_allclose(estimator.predict(table), expected["output"], atol=1e-8)
-    assert clone(estimator).get_params().keys() == type(estimator)().get_params().keys()
+    for estimator in (stored, pickle.loads(pickle.dumps(stored))):
+        check(estimator.explain(table), expected)
+        assert estimator.predict(table) == pytest.approx(expected["output"], abs=1e-8)
+        if "selection" in expected:
+            np.testing.assert_allclose(estimator.selection_.to_numpy(float), expected["selection"])
+        if "summary" in expected:
+            summary = estimator.summary()[["weight", "lower", "upper", "p", "p_varies"]]
+            np.testing.assert_allclose(summary, expected["summary"], atol=1e-9)
+        assert clone(estimator).get_params().keys() == type(estimator)().get_params().keys()
 
 
 def test_the_estimators_keep_their_options():
@@ -84,6 +110,7 @@ def test_the_estimators_keep_their_options():
 
 
 RESULTS = {
+    "unfitted": (cen.estimators.CENHazard, lambda one: one.get_params()),
     "dataset": (cen.datasets.Dataset, vars),
     "diagnosis": (
         cen.analysis.Diagnosis,
@@ -110,6 +137,12 @@ def test_results(path):
             assert read(result)[name] == expected
         else:
             np.testing.assert_allclose(read(result)[name], expected, atol=1e-9)
+
+
+def test_a_survival_curve():
+    path = SAVED / "every-kind" / "others" / "curve.pickle"
+    curve, expected = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))
+    np.testing.assert_allclose([curve.x, curve.y], [expected["x"], expected["y"]])
 
 
 def test_a_later_format_is_refused():
