@@ -11,16 +11,13 @@ DELAY_SECONDS = 2.0
 def track(
     items: Iterable[Item],
     total: int | None,
-    description: str,
+    title: str,
     unit: str,
     verbose: bool,
-    *,
     at_once: bool = False,
 ) -> Iterable[Item]:
     if not verbose or total == 1:
         return items
     from tqdm import tqdm
 
-    return tqdm(
-        items, total=total, desc=description, unit=unit, delay=0 if at_once else DELAY_SECONDS
-    )
+    return tqdm(items, total=total, desc=title, unit=unit, delay=0 if at_once else DELAY_SECONDS)

@@ -46,17 +46,17 @@ def inputs_of(saved):
     return [saved["context"], saved["attributes"]] if "context" in saved else saved["attributes"]
 
 
-def load_model(path):
+def load_model(path, compile):
     written_by = json.loads(zipfile.Path(path, "metadata.json").read_text())["keras_version"]
     if Version(keras.__version__) < Version(written_by):
         pytest.skip("Keras does not open the stock layers of its own later versions")
-    return keras.saving.load_model(path, compile=BACKEND == "tensorflow")
+    return keras.saving.load_model(path, compile=compile)
 
 
 def test_a_serving_model():
     path = SAVED / "every-kind" / "others" / "top-two.keras"
     expected = np.load(path.with_suffix(".npz"))
-    outputs = load_model(path).predict_on_batch(inputs_of(expected))
+    outputs = load_model(path, compile=False).predict_on_batch(inputs_of(expected))
     for name in ("prediction", "ids", "contributions"):
         np.testing.assert_allclose(outputs[name], expected[name], atol=2e-5)
 
@@ -64,7 +64,7 @@ def test_a_serving_model():
 @pytest.mark.tensor
 @files("*.keras")
 def test_models(path):
-    model = load_model(path)
+    model = load_model(path, compile=BACKEND == "tensorflow")
     expected = dict(np.load(path.with_suffix(".npz")))
     inputs = inputs_of(expected)
     np.testing.assert_allclose(model.predict_on_batch(inputs), expected["output"], atol=2e-5)

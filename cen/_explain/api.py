@@ -1,22 +1,12 @@
 """`cen.explain` and `cen.explain_batches`."""
 
-import itertools
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
-from cen import _backend, _checks, _memory, _progress
-from cen._explain import batches, names
-from cen._explain.readout import Readout
-from cen._types import Array
+from cen._explain.reader import Reader
 from cen.explanations._explanation import Explanation, from_parts
-from cen.explanations._parts import Labels, Parts
-from cen.layers._base import snapshot
-
-_EXTRAS = ("finite", "context", "output", "targets")
 
 
 def explain(
@@ -57,8 +47,8 @@ def explain(
         print(explanation[0])
         ```
     """
-    given = attribute_names, output_names
-    return from_parts(read_out(Readout.of(model, layer), inputs, given, verbose, batch_size)[0])
+    reader = Reader(model, layer, (attribute_names, output_names), is_for_one_call=True)
+    return from_parts(reader.read(inputs, verbose, batch_size)[0])
 
 
 def explain_batches(
@@ -76,124 +66,5 @@ def explain_batches(
     The arguments are those of `cen.explain`. Inputs may also be memory-mapped arrays. Row labels
     run on from batch to batch.
     """
-    readout, given, start = Readout.of(model, layer), (attribute_names, output_names), 0
-    pieces, shared, labels = _start(readout, inputs, given, verbose, batch_size, keeps_all=False)
-    for fields in pieces:
-        stop = start + len(fields["finite"])
-        own = [np.arange(start, stop)] if labels is None else [a[start:stop] for a in labels.levels]
-        yield from_parts(
-            _assemble(fields, shared, (labels or Labels())._replace(levels=tuple(own)), start)[0]
-        )
-        start = stop
-
-
-def read_out(
-    readout: Readout, inputs: Any, given_names: Any, verbose: bool, batch_size: int = 256
-) -> tuple[Parts, dict[str, Array]]:
-    """Returns the explanation's parts, and any `context`, `output` and `targets`."""
-    pieces, shared, labels = _start(readout, inputs, given_names, verbose, batch_size, True)
-    collected, size, checked = [], 0, 2**28
-    for piece in pieces:
-        collected.append(piece)
-        size += sum(value.nbytes for value in piece.values())
-        if size > checked:  # joining the pieces takes as much again
-            _memory.require(size, "Go batch by batch with `cen.explain_batches`.")
-            checked += 2**28
-    fields = {
-        name: batches.join([piece.pop(name) for piece in collected]) for name in list(collected[0])
-    }
-    return _assemble(fields, shared, labels or Labels((np.arange(len(fields["finite"])),)))
-
-
-def _start(
-    readout: Readout, inputs: Any, given: Any, verbose: bool, batch_size: int, keeps_all: bool
-) -> tuple[Iterator[dict[str, Array]], Callable[..., Parts], Labels | None]:
-    """Returns each batch's fields, what makes `Parts` of them, and any DataFrame's labels."""
-    batch_size = _checks.integer("batch_size", batch_size)
-    arrays = None
-    if batches.is_stream(inputs):
-        count, source = batches.count_batches(inputs), batches.from_stream(inputs)
-        if count is None and keeps_all:
-            source = batches.limited(inputs, source)
-    else:
-        arrays = batches.to_arrays(inputs)
-        count = -(-batches.count_rows(arrays) // batch_size)
-        source = batches.from_arrays(arrays, batch_size)
-
-    tracked = _progress.track(source, count, "Explaining", "batch", verbose, at_once=count is None)
-    pieces = _run(readout, tracked)
-    first_inputs, first = next(pieces, (None, None))
-    if first is None:
-        raise ValueError("`inputs` has no rows, so there is nothing to explain.")
-    # Names are checked now, so that a slip in them does not cost a long run.
-    make, (attribute_names, output_names) = snapshot(readout.layer), given
-    if attribute_names is None and arrays is not None:
-        attribute_names = names.column_names(readout, inputs, arrays)
-    if attribute_names is None:
-        attribute_names = names.vocabulary(readout, first_inputs)
-
-    def shared(**fields: Any) -> Parts:
-        return make(**fields).named(attribute_names, output_names)
-
-    if count != 1:
-        shared(**{name: value for name, value in first.items() if name not in _EXTRAS})
-    labels = None if arrays is None else names.row_labels(inputs)
-    return itertools.chain([first], (fields for _, fields in pieces)), shared, labels
-
-
-def _assemble(
-    fields: dict[str, Any], shared: Callable[..., Parts], labels: Labels, start: int = 0
-) -> tuple[Parts, dict[str, Array]]:
-    extras = {name: fields.pop(name) for name in _EXTRAS if name in fields}
-    parts = shared(**fields, labels=labels)
-    _warn_if_not_finite(parts, extras["finite"], start)
-    return parts, extras
-
-
-def _run(
-    readout: Readout, source: Iterable[batches.Batch]
-) -> Iterator[tuple[Any, dict[str, Array]]]:
-    for inputs, rows, targets in source:
-        fields = readout(inputs)
-        size = batches.count_rows(inputs)
-        if len(fields["attributes"]) != size:
-            raise ValueError(
-                f"The layer received {len(fields['attributes'])} rows for a batch of {size}, so "
-                "its explanations cannot be matched to rows. Contextual layers take a steps axis "
-                "themselves: do not fold it into the rows."
-            )
-        # The inputs too, because a ReLU can turn NaN into a plausible number.
-        checked = [
-            *keras.tree.flatten(inputs),
-            fields["attributes"],
-            fields["codes"],
-            fields.get("offset"),
-        ]
-        fields["finite"] = np.logical_and.reduce(
-            [_finite_rows(a) for a in checked if isinstance(a, np.ndarray) and a.dtype.kind == "f"]
-        )
-        if readout.wants.context and getattr(targets, "shape", (None,))[:1] == (size,):
-            fields["targets"] = _backend.to_host(targets)
-        yield inputs, {name: value[:rows] for name, value in fields.items()}
-
-
-def _finite_rows(array: Array) -> Array:
-    return np.asarray(np.isfinite(array).all(axis=tuple(range(1, array.ndim))))
-
-
-def _warn_if_not_finite(parts: Parts, finite: Array, start: int) -> None:
-    if not all(np.isfinite(array).all() for array in parts.learnt()):
-        raise ValueError(
-            "The layer's weights hold NaN or infinity, so training went wrong. Check the training "
-            "data for missing values, or lower the learning rate, and train a new model."
-        )
-    if not finite.all():
-        positions = np.flatnonzero(~finite)
-        where = f"positions {_checks.listing(start + positions)}"
-        if not np.array_equal(parts.labels.levels[0][positions], start + positions):
-            where += f" (labels {_checks.listing(parts.labels.levels[0][positions])})"
-        warnings.warn(
-            f"The rows at {where} hold NaN or infinity, in the inputs or inside the model. Do not "
-            "trust their explanations; impute or drop those values. Other rows are unaffected.",
-            stacklevel=5,
-        )
+    reader = Reader(model, layer, (attribute_names, output_names), is_for_one_call=True)
+    yield from map(from_parts, reader.read_batches(inputs, verbose, batch_size))

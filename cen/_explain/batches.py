@@ -2,18 +2,19 @@
 
 import contextlib
 import itertools
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+import pandas as pd
 
 from cen import _backend, _checks
 from cen._types import Array
 
 MAX_UNCOUNTED_BATCHES = 100_000
 _FINITE = "Pass a finite one: for example, drop `.repeat()` or add `.take(batches)`."
+_ENDLESS = f"The dataset never ends. {_FINITE}"
 
 
 class Batch(NamedTuple):
@@ -23,8 +24,7 @@ class Batch(NamedTuple):
 
 
 def is_pandas(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+    return isinstance(value, pd.DataFrame | pd.Series)
 
 
 def is_stream(inputs: Any) -> bool:
@@ -33,6 +33,15 @@ def is_stream(inputs: Any) -> bool:
         return True
     is_structure = isinstance(inputs, list | tuple | dict | str | bytes)
     return isinstance(inputs, Iterable) and not is_structure and not hasattr(inputs, "shape")
+
+
+def split(inputs: Any, batch_size: int, keeps_all: bool) -> tuple[int | None, Iterator[Batch]]:
+    """The number of batches, if it is known, and the batches. Only a kept stream has a limit."""
+    if not is_stream(inputs):
+        arrays = to_arrays(inputs)
+        return -(-count_rows(arrays) // batch_size), from_arrays(arrays, batch_size)
+    count = _count_batches(inputs)
+    return count, _limited(inputs) if count is None and keeps_all else _from_stream(inputs)
 
 
 def to_arrays(inputs: Any) -> Any:
@@ -64,23 +73,19 @@ def from_arrays(arrays: Any, batch_size: int) -> Iterator[Batch]:
         yield Batch(take_rows(arrays, rows), min(stop, total) - start)
 
 
-def count_batches(stream: Any) -> int | None:
+def _count_batches(stream: Any) -> int | None:
     """The length of a stream if it is known. An endless one is an error."""
-    endless = False
-    if isinstance(stream, keras.utils.PyDataset):
-        endless = stream.num_batches is None
-        if not endless:
-            return int(stream.num_batches)
-    elif hasattr(stream, "cardinality"):
-        endless = int(stream.cardinality()) == -1
-    if endless:
-        raise ValueError(f"The dataset never ends. {_FINITE}")
+    is_keras = isinstance(stream, keras.utils.PyDataset)
+    if is_keras and stream.num_batches is not None:
+        return int(stream.num_batches)
+    if is_keras or (hasattr(stream, "cardinality") and int(stream.cardinality()) == -1):
+        raise ValueError(_ENDLESS)
     with contextlib.suppress(TypeError):
         return len(stream)
     return None
 
 
-def from_stream(stream: Any) -> Iterator[Batch]:
+def _from_stream(stream: Any) -> Iterator[Batch]:
     """As in Keras, an item that is a tuple holds inputs, then targets, then sample weights."""
     items = stream
     if isinstance(stream, keras.utils.PyDataset):
@@ -95,7 +100,7 @@ def from_stream(stream: Any) -> Iterator[Batch]:
 def first_rows(stream: Any, count: int) -> Any:
     """About so many rows of a stream, as arrays."""
     found: list[Batch] = []
-    for batch in from_stream(stream):
+    for batch in _from_stream(stream):
         found.append(batch)
         if (count := count - batch.rows) <= 0:
             break
@@ -119,10 +124,11 @@ def dense(array: Any) -> Array:
     return np.asarray(array.toarray() if hasattr(array, "toarray") else array)
 
 
-def limited(stream: Any, source: Iterator[Batch]) -> Iterator[Batch]:
+def _limited(stream: Any) -> Iterator[Batch]:
     """The batches of a stream of unknown length, for a caller that keeps them all."""
     if _backend.repeats_for_ever(stream):
-        raise ValueError(f"The dataset never ends. {_FINITE}")
+        raise ValueError(_ENDLESS)
+    source = _from_stream(stream)
     yield from itertools.islice(source, MAX_UNCOUNTED_BATCHES)
     if next(source, None) is not None:
         raise ValueError(
@@ -142,12 +148,9 @@ def _to_array(value: Any) -> Any:
             f"`array[i:i + 1]`. Received a {type(value).__name__}"
         )
     if is_pandas(value):
-        array = _from_frame(value.to_frame() if value.ndim == 1 else value)
-    else:
-        array = value if hasattr(value, "tocsr") else _backend.to_host(value)
-    if hasattr(array, "tocsr"):
-        array = array.tocsr()
-    return array
+        return _from_frame(pd.DataFrame(value))
+    array = value if hasattr(value, "tocsr") else _backend.to_host(value)
+    return array.tocsr() if hasattr(array, "tocsr") else array
 
 
 def _to_floatx(array: Any) -> Any:

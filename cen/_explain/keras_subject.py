@@ -10,13 +10,13 @@ import numpy as np
 
 from cen import _backend
 from cen._explain import batches, names
-from cen._explain.api import read_out
-from cen._explain.readout import EVERYTHING, SCORES, Readout, find_layers
+from cen._explain.reader import Reader
+from cen._explain.readout import Readout, find_layers
 from cen._explain.subject import Raw, Subject, adapt
 from cen._types import Array, Tensor
 from cen.explanations._parts import Parts
 from cen.layers import ContextualPooling
-from cen.layers._forward import recording
+from cen.layers._forward import Forward, recording
 
 _BATCH_ELEMENTS, _STREAM_ROWS = 2**23, 2000
 
@@ -26,8 +26,10 @@ class KerasSubject(Subject):
     takes_penalties = True
 
     def __init__(self, model: Any, inputs: Any, layer: Any, names: Any, verbose: bool) -> None:
-        self.readout, self._wanted = Readout.of(model, layer, EVERYTHING), layer
-        self._given, self._names, self._verbose = inputs, names, verbose
+        self._given, self._verbose = inputs, verbose
+        self._whole = Reader(model, layer, names, _with_context, is_for_one_call=True)
+        self._plain = Reader(model, layer, names)
+        self.readout = Readout(model, layer, lambda forward, _: forward.score_fields())
         self.model, self.loss = model, getattr(model, "loss", None)
         self.padding = next(
             (one.mask_value for one in find_layers(model, keras.layers.Masking)), 0.0
@@ -38,7 +40,7 @@ class KerasSubject(Subject):
 
     @functools.cached_property
     def _read(self) -> tuple[Parts, dict[str, Array]]:
-        return read_out(self.readout, self._given, self._names, self._verbose)
+        return self._whole.read(self._given, self._verbose)
 
     @property
     def parts(self) -> Parts:
@@ -90,16 +92,12 @@ class KerasSubject(Subject):
         return keras.tree.map_structure(lambda a: None if a is None else next(given), self._arrays)
 
     def explain(self, arrays: list[Array]) -> Parts:
-        return read_out(self._plain, self.pack(arrays), self._names, False)[0]
-
-    @functools.cached_property
-    def _plain(self) -> Readout:
-        return Readout.of(self.model, self._wanted)
+        return self._plain.read(self.pack(arrays), False)[0]
 
     def scores(self, arrays: list[Array]) -> Array:
-        readout, pieces = Readout.of(self.model, self._wanted, SCORES), []
+        pieces = []
         for batch in batches.from_arrays(self.pack(arrays), 256):
-            ((kind, values),) = readout(batch.inputs).items()
+            ((kind, values),) = self.readout(batch.inputs).items()
             values = values[: batch.rows].reshape(batch.rows, -1).astype(float)
             if kind == "predicted":
                 values = self.explain([one[:1] for one in arrays]).family.to_scores(values)
@@ -109,25 +107,20 @@ class KerasSubject(Subject):
     def in_keras(self, arrays: list[Array]) -> "tuple[KerasSubject, list[Array]]":
         return self, arrays
 
-    @property
-    def layer(self) -> Any:
-        if "_plain" in vars(self):
-            return self._plain.layer
-        assert self._read  # a read-out knows its layer once it has run
-        return self.readout.layer
-
     @functools.cached_property
     def _run(self) -> Callable[[Any], Any]:
+        layer = self._whole.readout.layer
+
         def run(inputs: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
             offset, attributes, *others = inputs
             with recording() as calls:
-                self.layer(attributes, **dict(zip(("context", "mask"), others, strict=False)))
+                layer(attributes, **dict(zip(("context", "mask"), others, strict=False)))
             forward = calls[0][1]
             if self.parts.offset is not None:
                 forward = dataclasses.replace(forward, offset=offset)
             return forward.scores, forward.predict(forward.scores)
 
-        return _backend.compile_inference(run, self.layer.variables, jit_compile=False)
+        return _backend.compile_inference(run, layer.variables, jit_compile=False)
 
     @functools.cached_property
     def _context_spread(self) -> Array:
@@ -174,6 +167,13 @@ class KerasSubject(Subject):
         if self.parts.traits.mixes_predictions:
             return self.parts.family.to_scores(predicted), predicted
         return self.parts.family.centre(scores.reshape(len(scores), -1)), predicted
+
+
+def _with_context(forward: Forward, outputs: list[Tensor]) -> dict[str, Tensor]:
+    fields = forward.row_fields() | {"context": forward.context}
+    if len(outputs) == 1 and len(outputs[0].shape) in (2, len(forward.scores.shape)):
+        fields["output"] = outputs[0]
+    return fields
 
 
 def _is_shuffle(given: Any, streamed: Array) -> bool:

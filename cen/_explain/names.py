@@ -30,12 +30,19 @@ def row_labels(inputs: Any) -> Labels | None:
     return Labels(tuple(levels), tuple(index.names))
 
 
-def column_names(readout: Readout, inputs: Any, arrays: Any) -> list[Any] | None:
+def find(readout: Readout, inputs: Any, batch: Any) -> list[Any] | None:
+    """The attributes' names, from the user's inputs and the first batch of them."""
+    return _column_names(readout, inputs, batch) or _vocabulary(readout, batch)
+
+
+def _column_names(readout: Readout, inputs: Any, arrays: Any) -> list[Any] | None:
     """Each attribute's column name, if each comes from one column of its own.
 
     Widths cannot tell which input holds the attributes, and the model may scale, reorder or
     slice the columns. So we change columns and watch which attributes move.
     """
+    if batches.is_stream(inputs):
+        return None
     flat = keras.tree.flatten(arrays)
     frames = {
         position: [one.name] if one.ndim == 1 else list(one.columns)
@@ -43,31 +50,21 @@ def column_names(readout: Readout, inputs: Any, arrays: Any) -> list[Any] | None
         if batches.is_pandas(one) and flat[position].dtype.kind in "biuf"
     }
     columns = [name for names in frames.values() for name in names]
-    if not columns:
+    sources = _trace_columns(readout, arrays, list(frames), len(columns)) if columns else None
+    if sources is None:
         return None
-    key = tuple((position, len(names)) for position, names in frames.items())
-    if readout.column_sources.get(key) is None:
-        readout.column_sources[key] = _trace_columns(readout, arrays, list(frames), len(columns))
-    sources = readout.column_sources[key]
-    if sources is not None:
-        names = [columns[source] for source in sources]
-        if None not in names and len(set(map(str, names))) == len(names):
-            return names
-    return None
+    names = [columns[source] for source in sources]
+    return names if None not in names and len(set(map(str, names))) == len(names) else None
 
 
-def vocabulary(readout: Readout, inputs: Any) -> list[str] | None:
+def _vocabulary(readout: Readout, inputs: Any) -> list[str] | None:
     """The words of the model's TextVectorization, if its output is what the layer received."""
-    if "vocabulary" not in readout.column_sources:
-        flat = keras.tree.flatten(inputs)
-        texts = [i for i, one in enumerate(flat) if one is not None and one.dtype.kind in "OUS"]
-        layers = find_layers(readout.model, keras.layers.TextVectorization) if texts else []
-        found = (
-            _try_words(readout, inputs, layer, position) for layer in layers for position in texts
-        )
-        readout.column_sources["vocabulary"] = next(filter(None, found), None)
-    words: list[str] | None = readout.column_sources["vocabulary"]
-    return words
+    for position, array in enumerate(keras.tree.flatten(inputs)):
+        if array is not None and array.dtype.kind in "OUS":
+            for layer in find_layers(readout.model, keras.layers.TextVectorization):
+                if words := _try_words(readout, inputs, layer, position):
+                    return words
+    return None
 
 
 def _try_words(readout: Readout, inputs: Any, vectoriser: Any, position: int) -> list[str] | None:

@@ -1,147 +1,108 @@
-"""Runs a model, and returns what one of its contextual layers saw."""
+"""Runs a model, and returns what one of its contextual layers saw.
 
-from typing import Any, NamedTuple
+A trace freezes all but the variables: Normalization's statistics, a layer's options, a global that
+a Lambda reads. So no trace outlives the call of `explain`, or the analysis, that made it.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
 
 from cen import _backend, _checks
-from cen._explain.watch import Watch
 from cen._types import Array, Tensor
 from cen.layers._base import ContextualLayer
-from cen.layers._forward import recording
+from cen.layers._forward import Forward, recording
 
-_CACHE = "_cen_readouts"
-
-
-class Wants(NamedTuple):
-    explanation: bool  # otherwise only the scores, or a mixture's predictions
-    context: bool = False  # and the whole model's output
+# What to return, from the layer's call and the whole model's outputs.
+Selection = Callable[[Forward, list[Tensor]], dict[str, Tensor]]
 
 
-EXPLANATION, EVERYTHING, SCORES = Wants(True), Wants(True, context=True), Wants(False)
+def find_layers(model: keras.Model, kind: type) -> list[Any]:
+    return [layer for layer in model._flatten_layers() if isinstance(layer, kind)]
 
 
-def find_layers(layer: Any, kind: type) -> list[Any]:
-    if isinstance(layer, kind):
-        return [layer]
-    held = layer.layers if isinstance(layer, keras.Model) else vars(layer).values()
-    children = [one for one in held if isinstance(one, keras.layers.Layer)]
-    return list({id(one): one for child in children for one in find_layers(child, kind)}.values())
+def check_model(model: Any, layer: Any) -> None:
+    if not isinstance(model, keras.Model):
+        raise TypeError(
+            "`model` must be the `keras.Model` that holds the contextual layer. "
+            f"Received a {type(model).__name__}. An estimator has its own `explain(X)`."
+        )
+    if not (layer is None or isinstance(layer, str | ContextualLayer)):
+        raise TypeError(
+            f"`layer` must be a contextual layer or its name. Received: layer={layer!r}"
+        )
+    if not model.built:
+        raise ValueError("The model has no weights yet. Fit it, load it or call it first.")
 
 
-class _Cache:
-    """Lives on the model, and so dies with it. Keras would try to track and save a plain dict."""
-
-    def __init__(self) -> None:
-        self.readouts: dict[Any, Readout] = {}
+def is_wanted(layer: ContextualLayer, wanted: Any) -> bool:
+    return wanted is None or wanted is layer or wanted == layer.name
 
 
 class Readout:
-    """A compiled forward pass, which is thrown away when the model changes."""
+    """A forward pass, compiled on first use unless `is_traced` is turned off."""
 
-    def __init__(self, model: keras.Model, wanted: Any, wants: Wants) -> None:
-        self.model, self._wanted, self.wants = model, wanted, wants
+    layer: ContextualLayer  # known once a batch has run
+
+    def __init__(self, model: keras.Model, wanted: Any, select: Selection) -> None:
+        check_model(model, wanted)
+        self.model, self._wanted, self._select = model, wanted, select
+        self.is_traced = True
         self._called: list[ContextualLayer] = []
-        self.column_sources: dict[Any, Any] = {}  # see `names.py`
-        self._watch, self._has_run = Watch(model, _CACHE), False
         # One for each set of ranks, or TensorFlow would settle on a trace that knows no rank.
-        self._runs: dict[tuple[int, ...], Any] = {}
-
-    @classmethod
-    def of(cls, model: Any, layer: Any, wants: Wants = EXPLANATION) -> "Readout":
-        if not isinstance(model, keras.Model):
-            raise TypeError(
-                "`model` must be the `keras.Model` that holds the contextual layer. "
-                f"Received a {type(model).__name__}. An estimator has its own `explain(X)`."
-            )
-        if not (layer is None or isinstance(layer, str | ContextualLayer)):
-            raise TypeError(
-                f"`layer` must be a contextual layer or its name. Received: layer={layer!r}"
-            )
-        if not model.built:
-            raise ValueError("The model has no weights yet. Fit it, load it or call it first.")
-        readouts = vars(model).setdefault(_CACHE, _Cache()).readouts
-        key = (layer if isinstance(layer, str) else id(layer), wants)
-        if key not in readouts or not readouts[key]._watch.is_unchanged():
-            readouts[key] = cls(model, layer, wants)
-        return readouts[key]
-
-    @property
-    def layer(self) -> ContextualLayer:
-        """The chosen layer, known once a batch has run."""
-        matches = self._matches()
-        if len(matches) != 1:
-            raise ValueError(self._problem())
-        return self._called[matches[0]]
+        self._traces: dict[tuple[int, ...], Any] = {}
 
     def __call__(self, inputs: Any) -> dict[str, Array]:
-        tensors = keras.tree.map_structure(
-            lambda array: None if array is None else _backend.from_host(array), inputs
-        )
         ranks = tuple(getattr(array, "ndim", 0) for array in keras.tree.flatten(inputs))
-        if ranks not in self._runs:
-            self._runs[ranks] = _backend.compile_inference(
-                self._forward,
-                self._watch.variables,
+        if ranks not in self._traces:
+            # TensorFlow warns of a function that is traced often, and a partial is a new one.
+            forward = functools.partial(Readout.trace, self)
+            self._traces[ranks] = _backend.compile_inference(
+                forward,
+                self.model.variables,
                 jit_compile=bool(self.model.jit_compile),
-                eagerly=self.model.run_eagerly or not self._watch.is_complete,
+                eagerly=self.model.run_eagerly or not self.is_traced,
             )
+        tensors = keras.tree.map_structure(_backend.from_host, inputs, none_is_leaf=False)
         with _backend.plain_errors():
-            fields = self._runs[ranks](tensors)
-        if not self._has_run:  # a first call may build layers, or set their attributes
-            self._watch, self._has_run = Watch(self.model, _CACHE), True
-        if not fields:
-            raise ValueError(self._problem())
+            fields = self._traces[ranks](tensors)
+        self.layer = self._chosen_layer()  # raises out here, where no tracer rewrites the message
         return {name: np.asarray(_backend.to_host(value)) for name, value in fields.items()}
 
-    def _forward(self, inputs: Any) -> dict[str, Tensor]:
+    def trace(self, inputs: Any) -> dict[str, Tensor]:
+        """The pass itself, from tensors to tensors."""
         with recording() as calls:
             outputs = keras.tree.flatten(self.model(inputs, training=False))
         self._called = [layer for layer, _ in calls]
-        matches = self._matches()
-        if len(matches) != 1:
-            return {}  # raised outside, where no tracer rewrites the message
-        forward = calls[matches[0]][1]
-        if not self.wants.explanation:
-            if forward.traits.mixes_predictions:
-                return {"predicted": forward.predict(forward.scores)}
-            return {"scores": forward.scores}
-        fields: dict[str, Tensor] = forward.row_fields()
-        if self.wants.context:
-            fields["context"] = forward.context
-            if len(outputs) == 1 and len(outputs[0].shape) in (2, len(forward.scores.shape)):
-                fields["output"] = outputs[0]
-        return fields
+        matches = [forward for layer, forward in calls if is_wanted(layer, self._wanted)]
+        return self._select(matches[0], outputs) if matches else {}
 
-    def _matches(self) -> list[int]:
-        wanted = self._wanted
-        return [
-            position
-            for position, layer in enumerate(self._called)
-            if wanted is None or wanted is layer or wanted == layer.name
-        ]
-
-    def _problem(self) -> str:
-        called = self._called
-        matched = {id(called[position]): called[position] for position in self._matches()}
-        found = _checks.listing(sorted({layer.name for layer in called}))
-        if not called:
+    def _chosen_layer(self) -> ContextualLayer:
+        matches = [layer for layer in self._called if is_wanted(layer, self._wanted)]
+        if len(matches) == 1:
+            return matches[0]
+        if not self._called:
             kinds = _checks.listing(dict.fromkeys(type(one).__name__ for one in self.model.layers))
-            return (
+            raise ValueError(
                 f"The model calls no contextual layer. Found: {kinds}. "
                 "Replace its last Dense layer with `cen.layers.ContextualDense`."
             )
-        if not matched:
-            name = self._wanted if isinstance(self._wanted, str) else self._wanted.name
-            return f"The model does not call the contextual layer {name!r}. Found: {found}."
-        if len(matched) == 1:
-            return (
-                f"The model calls the layer {next(iter(matched.values())).name!r} "
-                f"{len(self._matches())} times, so a row has several explanations. Build a model "
-                "that makes only the call you want, and explain that."
+        found = _checks.listing(sorted({layer.name for layer in self._called}))
+        if not matches:
+            name = getattr(self._wanted, "name", self._wanted)
+            raise ValueError(
+                f"The model does not call the contextual layer {name!r}. Found: {found}."
             )
-        return (
-            f"The model has {len(matched)} contextual layers: {found}. Choose one with `layer=`, "
-            "by its name or, if names repeat, by passing the layer itself."
+        if len(set(matches)) == 1:
+            raise ValueError(
+                f"The model calls the layer {matches[0].name!r} {len(matches)} times, so a row has "
+                "several explanations. Build a model that makes only the call you want, and "
+                "explain that."
+            )
+        raise ValueError(
+            f"The model has {len(set(matches))} contextual layers: {found}. Choose one with "
+            "`layer=`, by its name or, if names repeat, by passing the layer itself."
         )

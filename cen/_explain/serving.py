@@ -5,7 +5,8 @@ from typing import Any
 import keras
 
 from cen import _backend, _checks
-from cen._explain.readout import Readout, find_layers
+from cen._config import own_config
+from cen._explain.readout import check_model, find_layers, is_wanted
 from cen._types import Tensor
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import traits_of
@@ -32,7 +33,7 @@ def serving_model(
             (rows, top_k, outputs), and their `ids`: positions of attributes or of places, or token
             ids, which also get their `places`. Where fewer contribute, the id is -1.
     """
-    Readout.of(model, layer)  # checks the arguments
+    check_model(model, layer)
     top_k = None if top_k is None else _checks.integer("top_k", top_k)
     try:
         given = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
@@ -58,7 +59,7 @@ def serving_model(
 
 def _choose(model: keras.Model, wanted: Any) -> ContextualLayer:
     found = find_layers(model, ContextualLayer)
-    matches = [one for one in found if wanted is None or wanted is one or wanted == one.name]
+    matches = [one for one in found if is_wanted(one, wanted)]
     if len(matches) != 1 or [one.name for one in found].count(matches[0].name) != 1:
         raise ValueError(
             "`layer` must pick one contextual layer, whose name no other has. "
@@ -97,10 +98,4 @@ class ExplainedOutput(keras.layers.Layer):
         return {f"prediction_{i}": output for i, output in enumerate(outputs)} | fields
 
     def get_config(self) -> dict[str, Any]:
-        model = keras.saving.serialize_keras_object(self.model)
-        return {
-            **super().get_config(),
-            "model": model,
-            "layer_name": self.layer_name,
-            "top_k": self.top_k,
-        }
+        return {**super().get_config(), **own_config(self)}

@@ -28,6 +28,9 @@ class Labels(NamedTuple):
     levels: tuple[Array, ...] = ()  # one array of the rows' labels for each level of their index
     titles: tuple[Any, ...] = (None,)
 
+    def take(self, rows: Array | slice) -> "Labels":
+        return Labels(tuple(level[rows] for level in self.levels), self.titles)
+
 
 class Terms(NamedTuple):
     noun: str
@@ -175,7 +178,7 @@ class Parts:
         present = (name for name in self.ROW_FIELDS if getattr(self, name) is not None)
         return self.replace(
             **{name: getattr(self, name)[rows] for name in present},
-            labels=Labels(tuple(level[rows] for level in self.labels.levels), self.labels.titles),
+            labels=self.labels.take(rows),
         )
 
     def expert(self, position: int) -> Self:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -80,9 +79,9 @@ class ContextualLayer(keras.layers.Layer):
         """Adds the subclass's own fields."""
         raise NotImplementedError
 
-    def _describe(self) -> Callable[..., Parts]:
-        """The kind of `Parts` that explains the layer, given copies of any further weights."""
-        return Parts
+    def _parts(self, **fields: Any) -> Parts:
+        """The layer's kind of explanation, with copies of any further weights."""
+        return Parts(**fields)
 
     def _kernel_for(self, fields: dict[str, Any]) -> Array:
         """The part of the kernel that an explanation with these fields needs."""
@@ -262,26 +261,21 @@ class ContextualLayer(keras.layers.Layer):
         return {**super().get_config(), **own_config(self)}
 
 
-def snapshot(layer: ContextualLayer) -> Callable[..., Parts]:
-    """Returns what makes `Parts` from the fields that have rows, with copies of the weights."""
-
-    def make(**fields: Any) -> Parts:
-        kernel, count = layer._kernel_for(fields), layer.encoder._num_codes
-        bias = (
-            np.zeros(kernel.shape[1], kernel.dtype)
-            if layer.bias is None
-            else _backend.copy(layer.bias)
-        )
-        return layer._describe()(
-            family=layer._family,
-            traits=layer.encoder._traits,
-            atoms=kernel.reshape(len(kernel), count, len(bias) // count).swapaxes(0, 1).copy(),
-            atom_bias=bias.reshape(count, -1),
-            sources=layer.encoder._sources(),
-            **fields,
-        )
-
-    return make
+def snapshot(layer: ContextualLayer, fields: dict[str, Any], earlier: Parts | None) -> Parts:
+    """Joins the fields that have rows with copies of the weights, or with `earlier`'s if equal."""
+    kernel, count = layer._kernel_for(fields), layer.encoder._num_codes
+    atoms = kernel.reshape(len(kernel), count, kernel.shape[1] // count).swapaxes(0, 1)
+    bias = (
+        np.zeros(kernel.shape[1], kernel.dtype) if layer.bias is None else _backend.copy(layer.bias)
+    )
+    return layer._parts(
+        family=layer._family,
+        traits=layer.encoder._traits,
+        atoms=earlier.atoms if earlier and np.array_equal(earlier.atoms, atoms) else atoms.copy(),
+        atom_bias=bias.reshape(count, -1),
+        sources=layer.encoder._sources(),
+        **fields,
+    )
 
 
 def _entropy_regularizers(value: Any) -> tuple[Any, ...]:

@@ -1,8 +1,6 @@
 """Sequence labelling with a linear-chain CRF that the context generates."""
 
 import dataclasses
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -190,11 +188,11 @@ class ContextualCRF(ContextualLayer):
         tables = {"transitions": self.transitions, "boundaries": self.boundaries}
         return ChainForward(allowed=self.allowed_transitions, **tables, **fields)
 
-    def _describe(self) -> Callable[..., Parts]:
+    def _parts(self, **fields: Any) -> Parts:
         allowed = self.allowed_transitions
-        return functools.partial(
-            ChainParts,
+        return ChainParts(
             transition_atoms=_backend.copy(self.transitions),
             boundary_atoms=None if self.boundaries is None else _backend.copy(self.boundaries),
             allowed=None if allowed is None else np.array(allowed),
+            **fields,
         )

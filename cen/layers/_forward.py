@@ -78,6 +78,12 @@ class Forward:
             fields["mask"] = everything if self.mask is None else self.mask
         return fields
 
+    def score_fields(self) -> dict[str, Tensor]:
+        """The scores alone. A mixture has none of its own, and gives its predictions."""
+        if self.traits.mixes_predictions:
+            return {"predicted": self.predict(self.scores)}
+        return {"scores": self.scores}
+
     def weights(self, codes: Tensor) -> Tensor:
         """(..., attributes, outputs): the weights that these codes stand for."""
         return products.weights(codes, self.atoms)
@@ -104,10 +110,6 @@ class Forward:
         """The largest contributions to each output, (..., count, outputs), and whose they are."""
         ids, contributions = top_entries(self.served()["contributions"], count)
         return {"ids": ids, "contributions": contributions}
-
-    def with_word_shares(self, shares: Tensor) -> "Forward":
-        """The same, with the weights of any looked-up words scaled by (rows, steps) shares."""
-        return self
 
     def decode(self, output: Tensor) -> Tensor:
         """One of the whole model's outputs, as it is served."""

@@ -1,7 +1,7 @@
 """Hazards of one or several causes, with log hazard ratios for each row."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -137,9 +137,9 @@ class ContextualHazard(ContextualLayer):
         fields = self._complete(fields, *weights)
         return Forward(activation=fields["family"].logs, **fields)
 
-    def _describe(self) -> Callable[..., Parts]:
+    def _parts(self, **fields: Any) -> Parts:
         weights = _backend.copy(self.baseline_level), _backend.copy(self.baseline_shape)
-        return lambda **fields: Parts(**self._complete(fields, *weights))
+        return Parts(**self._complete(fields, *weights))
 
     def _shape_offset(self, offset: Tensor, forward: Forward) -> Tensor:
         offset = shape_offset(offset, (forward.attributes.shape[0], self.num_causes), self.dtype)

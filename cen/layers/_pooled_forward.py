@@ -87,10 +87,6 @@ class WordForward(PooledForward):
 
     kernel: Tensor
     gains: Tensor
-    shares: Tensor = None
-
-    def with_word_shares(self, shares: Tensor) -> Forward:
-        return dataclasses.replace(self, shares=shares)
 
     @cached_property
     def _checked_ids(self) -> tuple[Tensor, Tensor]:
@@ -113,7 +109,6 @@ class WordForward(PooledForward):
     def _look_up(self, codes: Tensor) -> Tensor:
         count, outputs = self.atom_bias.shape
         found = ops.take(self.kernel, self._checked_ids[0], axis=0)
-        found = found if self.shares is None else found * self.shares[..., None]
         if outputs > _FEW_OUTPUTS:
             found = ops.reshape(found, (*ops.shape(found)[:2], count, outputs))
             return ops.sum(codes[..., None] * self.gains * found, axis=-2)

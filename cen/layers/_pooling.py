@@ -1,7 +1,5 @@
 """A linear model for each word, patch or time step, and their sum."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -196,8 +194,9 @@ class ContextualPooling(ContextualLayer):
         fields["known_ids"] = np.unique(fields["attributes"])
         return np.asarray(kernel[fields["known_ids"]] * self._gains().repeat(self.units))
 
-    def _describe(self) -> Callable[..., Parts]:
+    def _parts(self, **fields: Any) -> Parts:
         if self.vocabulary_size is None:
-            return functools.partial(PooledParts, power=_POWERS[self.pooling])
-        size = self.vocabulary_size
-        return functools.partial(WordParts, power=_POWERS[self.pooling], vocabulary_size=size)
+            return PooledParts(power=_POWERS[self.pooling], **fields)
+        return WordParts(
+            power=_POWERS[self.pooling], vocabulary_size=self.vocabulary_size, **fields
+        )

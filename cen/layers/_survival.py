@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -199,6 +198,6 @@ class ContextualSurvival(ContextualLayer):
         is_smoothed = self.smoothness and len(self.time_grid) > 1
         return super()._penalties() + ([Roughness(self.smoothness)] if is_smoothed else [])
 
-    def _describe(self) -> Callable[..., Parts]:
+    def _parts(self, **fields: Any) -> Parts:
         bias = None if self.interval_bias is None else _backend.copy(self.interval_bias)[:, 0]
-        return functools.partial(Parts, interval_bias=bias)
+        return Parts(interval_bias=bias, **fields)

@@ -94,6 +94,26 @@ def test_integrated_gradients_add_up_for_numbers_and_for_words():
     assert found.sum() == pytest.approx((whole - row.scores([[1, 1, 1]]))[0], abs=1e-3)
 
 
+@pytest.mark.tensor
+def test_integrated_gradients_leave_the_embeddings_of_positions_alone():
+    class Positions(keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.table = keras.layers.Embedding(12, 4)
+
+        def call(self, x):
+            return keras.ops.tanh(x + self.table(keras.ops.arange(4)))
+
+    ids, words = keras.Input((4,), dtype="int32"), keras.layers.Embedding(12, 4)
+    pooled = cen.layers.ContextualPooling(1)(Positions()(words(ids)))
+    model, x = scramble(keras.Model(ids, pooled)), np.array([[3, 5, 3, 2]], "int32")
+    row = row_of(model, x)
+    found, whole = IntegratedGradients(row.removal)(row, 0, 0), model.predict_on_batch(x)
+    words.embeddings.assign(np.zeros((12, 4)))
+    expected = (whole - model.predict_on_batch(x)) @ row.direction
+    assert found.sum() == pytest.approx(expected.item(), abs=1e-3)
+
+
 def test_a_word_goes_with_all_its_occurrences_and_the_gap_closes():
     model, ids = word_model(units=1, activation="sigmoid"), np.array([[3, 5, 3, 7, 0]], "int32")
     effects = faithfulness(model, ids, against=()).effects.loc[0]

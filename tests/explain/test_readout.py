@@ -10,7 +10,6 @@ from helpers import BACKEND, normal, numpy, scramble
 from numpy.testing import assert_allclose
 
 import cen
-from cen._explain.watch import Watch
 
 pytestmark = pytest.mark.tensor
 ROWS = normal(8, 3)
@@ -26,10 +25,12 @@ def after(first):
 
 def assert_follows(model, change):
     before = cen.explain(model, ROWS).scores
+    cen.explain(model, ROWS, batch_size=4)
     change()
     expected = numpy(model(keras.ops.convert_to_tensor(ROWS)))
     assert np.abs(expected - before).max() > 0.01
-    assert_allclose(cen.explain(model, ROWS).scores, expected, atol=1e-4)
+    for batch_size in (8, 4):  # uncompiled, and compiled
+        assert_allclose(cen.explain(model, ROWS, batch_size=batch_size).scores, expected, atol=1e-4)
 
 
 def normalised(rows):
@@ -74,7 +75,7 @@ def test_a_class_attribute():
     assert_follows(after(Scale()), lambda: setattr(Scale, "factor", 3.0))
 
 
-@pytest.mark.parametrize("kind", [list, collections.deque])  # a deque cannot be looked into
+@pytest.mark.parametrize("kind", [list, collections.deque])
 @pytest.mark.parametrize("holder", [types.SimpleNamespace(), types.ModuleType("settings")])
 def test_a_setting_in_a_closure(kind, holder):
     holder.factors = kind([1.0])
@@ -87,31 +88,33 @@ def test_a_variable_that_the_model_does_not_own():
     assert_follows(after(keras.layers.Lambda(lambda x: x * factor)), lambda: factor.assign(3.0))
 
 
+def test_a_new_attribute():
+    class Scale(keras.layers.Layer):
+        def call(self, x):
+            return x * getattr(self, "factor", 1.0)
+
+    layer = Scale()
+    assert_follows(after(layer), lambda: setattr(layer, "factor", 3.0))
+
+
 @pytest.mark.skipif(BACKEND == "torch", reason="PyTorch traces nothing")
-def test_an_unchanged_model_is_traced_once(monkeypatch):
-    model, traces = normalised(ROWS)[0], []
-    model.fit(ROWS, ROWS[:, 0], verbose=0)
-    model.predict_on_batch(ROWS)
-    cen.explain(model, ROWS)
-    monkeypatch.setattr("cen.layers._base.record", lambda *call: traces.append(call))
-    model.predict_on_batch(ROWS)
-    model.fit(ROWS, ROWS[:, 0], verbose=0)
-    assert len(cen.explain(model, ROWS)) == len(ROWS)
-    assert not traces
+def test_many_batches_are_traced_once():
+    calls = []
+    model = after(keras.layers.Lambda(lambda x: calls.append(1) or x))
+    calls.clear()
+    assert len(cen.explain(model, ROWS, batch_size=2)) == len(ROWS)
+    assert len(calls) == 1
 
 
-def test_stock_layers_keep_the_compiled_path():
-    layers = keras.layers
-    stack = [
-        layers.Embedding(5, 3),
-        layers.Bidirectional(layers.LSTM(2, return_sequences=True, dropout=0.1)),
-        layers.BatchNormalization(),
-        layers.Dense(2, "gelu", kernel_regularizer="l2"),
-        cen.layers.ContextualCRF(2, allowed_transitions=np.eye(2, dtype=bool)),
-    ]
-    model = keras.Sequential([keras.Input((4,)), *stack])
-    model.compile("adam", cen.losses.CRFLoss(), metrics=[cen.metrics.CRFAccuracy()])
-    assert Watch(model, "").is_complete
+def test_batches_share_one_copy_of_the_atoms_until_the_model_is_trained():
+    model = after(keras.layers.Identity())
+    batches = cen.explain_batches(model, ROWS, batch_size=2)
+    first, second = next(batches), next(batches)
+    assert np.shares_memory(first.atoms, second.atoms)
+    before = first.scores.copy()
+    scramble(model, seed=1)
+    assert_allclose(next(batches).scores, model.predict_on_batch(ROWS[4:6]), atol=1e-5)
+    assert_allclose(first[:].scores, before)
 
 
 def test_an_explained_model_still_saves(tmp_path):

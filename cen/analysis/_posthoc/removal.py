@@ -126,6 +126,12 @@ class RowRemoval:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def token_ids(self) -> Array:
+        """(places,): the ids that the model looks up, for a row of words."""
+        ids = self.parts.attributes[0] if isinstance(self.parts, WordParts) else self.source
+        return np.asarray(ids, int)
+
     def labels(self) -> list[Any]:
         if isinstance(self.removal.cut, cuts.Ids) and isinstance(self.parts, WordParts):
             return [self.parts.names.attributes[int(word)] for word in self.names]

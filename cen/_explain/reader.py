@@ -1,0 +1,125 @@
+"""Runs a model over all rows of its inputs, and makes `Parts` of what the layer saw."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from cen import _backend, _checks, _memory, _progress
+from cen._explain import batches, names
+from cen._explain.readout import Readout, Selection, find_layers
+from cen._types import Array, Tensor
+from cen.explanations._parts import Labels, Parts
+from cen.layers._base import snapshot
+from cen.layers._forward import Forward
+
+_EXTRAS = ("finite", "context", "output", "targets")
+
+
+def explanation_fields(forward: Forward, outputs: list[Tensor]) -> dict[str, Tensor]:
+    return forward.row_fields()
+
+
+class Reader:
+    """The first batch that it reads settles any names that are not given."""
+
+    def __init__(
+        self,
+        model: Any,
+        layer: Any,
+        given_names: tuple[Any, Any],
+        select: Selection = explanation_fields,
+        is_for_one_call: bool = False,
+    ) -> None:
+        self.readout = Readout(model, layer, select)
+        self._attribute_names, self._output_names = given_names
+        # Without a trace, each step of a recurrent layer would run in Python.
+        self._may_skip_trace = is_for_one_call and not find_layers(model, keras.layers.RNN)
+        self._last: Parts | None = None
+
+    def read(
+        self, inputs: Any, verbose: bool, batch_size: int = 256
+    ) -> tuple[Parts, dict[str, Array]]:
+        """Returns the explanation of all rows, and any `context`, `output` and `targets`."""
+        pieces, size, checked = [], 0, 2**28
+        for piece in self._run(inputs, verbose, batch_size, keeps_all=True):
+            pieces.append(piece)
+            size += sum(value.nbytes for value in piece.values())
+            if size > checked:  # joining the pieces takes as much again
+                _memory.require(size, "Go batch by batch with `cen.explain_batches`.")
+                checked += 2**28
+        fields = {name: batches.join([one.pop(name) for one in pieces]) for name in list(pieces[0])}
+        return self._labelled(fields, 0), {name: fields[name] for name in _EXTRAS if name in fields}
+
+    def read_batches(self, inputs: Any, verbose: bool, batch_size: int) -> Iterator[Parts]:
+        start = 0
+        for fields in self._run(inputs, verbose, batch_size, keeps_all=False):
+            yield self._labelled(fields, start)
+            start += len(fields["finite"])
+
+    def _run(
+        self, inputs: Any, verbose: bool, batch_size: int, keeps_all: bool
+    ) -> Iterator[dict[str, Array]]:
+        count, source = batches.split(inputs, _checks.integer("batch_size", batch_size), keeps_all)
+        self.readout.is_traced = count != 1 or not self._may_skip_trace
+        self._labels = None if batches.is_stream(inputs) else names.row_labels(inputs)
+        fields = None
+        for batch in _progress.track(source, count, "Explaining", "batch", verbose, count is None):
+            fields = self._read_batch(batch)
+            if self._last is None:  # so that a slip in the names does not cost a long run
+                if self._attribute_names is None:
+                    self._attribute_names = names.find(self.readout, inputs, batch.inputs)
+                self._parts(fields)
+            yield fields
+        if fields is None:
+            raise ValueError("`inputs` has no rows, so there is nothing to explain.")
+
+    def _read_batch(self, batch: batches.Batch) -> dict[str, Array]:
+        fields, size = self.readout(batch.inputs), batches.count_rows(batch.inputs)
+        if len(fields["attributes"]) != size:
+            raise ValueError(
+                f"The layer received {len(fields['attributes'])} rows for a batch of {size}, so "
+                "its explanations cannot be matched to rows. Contextual layers take a steps axis "
+                "themselves: do not fold it into the rows."
+            )
+        # The inputs too, because a ReLU can turn NaN into a plausible number.
+        checked = [batch.inputs, fields["attributes"], fields["codes"], fields.get("offset")]
+        fields["finite"] = np.ones(size, bool)
+        for array in keras.tree.flatten(checked):
+            if isinstance(array, np.ndarray) and array.dtype.kind == "f":
+                fields["finite"] &= np.isfinite(array).reshape(size, -1).all(axis=1)
+        if "context" in fields and getattr(batch.targets, "shape", (None,))[:1] == (size,):
+            fields["targets"] = _backend.to_host(batch.targets)
+        return {name: value[: batch.rows] for name, value in fields.items()}
+
+    def _parts(self, fields: dict[str, Array]) -> Parts:
+        own = {name: value for name, value in fields.items() if name not in _EXTRAS}
+        self._last = snapshot(self.readout.layer, own, self._last)
+        return self._last.named(self._attribute_names, self._output_names)
+
+    def _labelled(self, fields: dict[str, Array], start: int) -> Parts:
+        rows = start + np.arange(len(fields["finite"]))
+        labels = Labels((rows,)) if self._labels is None else self._labels.take(rows)
+        parts = self._parts(fields).replace(labels=labels)
+        _check_finite(parts, fields["finite"], start)
+        return parts
+
+
+def _check_finite(parts: Parts, finite: Array, start: int) -> None:
+    if not all(np.isfinite(array).all() for array in parts.learnt()):
+        raise ValueError(
+            "The layer's weights hold NaN or infinity, so training went wrong. Check the training "
+            "data for missing values, or lower the learning rate, and train a new model."
+        )
+    if not finite.all():
+        positions = np.flatnonzero(~finite)
+        where = f"positions {_checks.listing(start + positions)}"
+        if not np.array_equal(parts.labels.levels[0][positions], start + positions):
+            where += f" (labels {_checks.listing(parts.labels.levels[0][positions])})"
+        warnings.warn(
+            f"The rows at {where} hold NaN or infinity, in the inputs or inside the model. Do not "
+            "trust their explanations; impute or drop those values. Other rows are unaffected.",
+            stacklevel=5,
+        )
