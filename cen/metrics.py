@@ -7,6 +7,7 @@ from keras import ops
 
 from cen._chain.packed import Chains
 from cen._config import own_config
+from cen._families.base import edges
 from cen._families.mtlr import Mtlr
 from cen._types import Tensor
 from cen.survival import _curves, _data, _tensors
@@ -85,7 +86,7 @@ class RelativeAbsoluteError(_MeanOfKnown):
 
     def _measure(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
         time, event, poison = _tensors.unpack(y_true, y_pred, self.time_grid)
-        (left, right), mass = Mtlr(self.time_grid).edges(y_pred), ops.exp(y_pred[:, :-1])
+        (left, right), mass = edges(self.time_grid, y_pred), ops.exp(y_pred[:, :-1])
         missing = 0.5 - (ops.cumsum(mass, axis=1) - mass)  # from the median, at an interval's start
         elapsed = ops.clip(missing / ops.maximum(mass, 1e-30), 0.0, 1.0)
         predicted = ops.sum((right - left) * elapsed, axis=1)

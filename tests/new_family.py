@@ -5,6 +5,7 @@ import numpy as np
 from cen._families import Family, resolve
 from cen._families.arrays import ops_for
 from cen._families.base import diagonal
+from cen._families.wording import Wording
 from cen.estimators import CENRegressor
 
 
@@ -13,7 +14,8 @@ def cloglog(scores):
 
 
 class Cloglog(Family):
-    name, activations, units = "cloglog", (cloglog,), "log cumulative hazard"
+    name, activations = "cloglog", (cloglog,)
+    wording = Wording(units="log cumulative hazard")
 
     def predict(self, scores):
         return cloglog(scores)

@@ -73,7 +73,7 @@ class Likelihood:
             sample.family,
         )
         self.rows, self.size = len(values), float(sample.mass.sum())
-        self.start = self.family.start_beside(sample.targets, sample.mass, sample.offset)
+        self.start = self.family.start(sample.targets, sample.mass, sample.offset)
         self.directions = self.family.directions(self.start)
         self.width = self.directions.matrix.shape[1]
         self._step = int(np.clip(2**22 / self.width**2, 64, _MAX_CHUNK))

@@ -7,6 +7,7 @@ import numpy as np
 
 from cen import _backend, _checks
 from cen._families.arrays import ops_for
+from cen._families.wording import Wording
 from cen._types import Array, Tensor
 
 REGISTERED: "dict[str, Family]" = {}
@@ -35,9 +36,6 @@ class Family:
     name: ClassVar[str]  # in stored files
     activations: ClassVar[tuple[Any, ...]] = ()  # those of ContextualDense that mean this family
     logit_losses: ClassVar[tuple[type, ...]] = ()  # Keras losses that apply it to plain scores
-    output_word: ClassVar[str] = "output"
-    score_name: ClassVar[str] = "R²"
-    ratio_name: ClassVar[str] = ""  # of a weight's exponential, if that means something
     has_likelihood: ClassVar[bool] = True
     has_distribution: ClassVar[bool] = False  # predictions are probabilities
     has_dispersion: ClassVar[bool] = False  # the loss lacks a factor, which the residuals give
@@ -57,9 +55,8 @@ class Family:
             REGISTERED.setdefault(cls.name, cls())
 
     @property
-    def units(self) -> str:
-        """Of a score, for displays."""
-        return ""
+    def wording(self) -> Wording:
+        return Wording()
 
     @property
     def has_events(self) -> bool:
@@ -98,13 +95,12 @@ class Family:
             return Directions(contrasts, [tuple(range(len(start) - 1))], [])
         return Directions(np.eye(len(start)), [(i,) for i in range(len(start))], [])
 
-    def start(self, targets: Array, weights: Array | None = None) -> Array:
-        """(outputs,): scores that fit all rows about as well as any one set can."""
-        return np.asarray(self.to_scores(np.average(targets, 0, weights, keepdims=True))[0])
+    def start(self, targets: Array, weights: Array | None = None, offset: Any = 0.0) -> Array:
+        """(outputs,): scores that fit all rows about as well as any one set can.
 
-    def start_beside(self, targets: Array, weights: Array, offset: Array) -> Array:
-        """Likewise, for scores that a (rows, 1) offset is added to."""
-        return np.asarray(self.start(targets, weights) - np.average(offset, 0, weights))
+        A family that `has_exposure` must allow for the (rows, 1) offset that they are added to.
+        """
+        return np.asarray(self.to_scores(np.average(targets, 0, weights, keepdims=True))[0])
 
     def plainest(self, targets: Array) -> "Family":
         """The same outcome with the fewest scores, for a reference model of these targets."""
@@ -122,21 +118,9 @@ class Family:
         """Named means of outputs, (outputs,) each, which users may ask for like an output."""
         return {}
 
-    def leading_pool(self, scores: Array) -> str | None:
-        """Of one row: the output or pool to show first, if that is not the highest score's."""
-        return None
-
     def risk(self, scores: Array, at: float | None) -> Array:
         """(rows, n): probabilities, for survival of an event by the time `at`."""
         return np.asarray(self.predict(scores))
-
-    def name_risks(self, outputs: tuple[str, ...], at: Any) -> tuple[str, ...]:
-        """Also checks that `risk` exists, and takes `at`."""
-        if not self.has_distribution:
-            raise ValueError("Only classifiers and survival models predict a risk.")
-        if at is not None:
-            raise ValueError(f"`at` is a time, for survival models. Received: at={at!r}")
-        return tuple(f"probability of {name}" for name in outputs)
 
     def count_events(self, targets: Array) -> float:
         """How many rows bear on the least known output, where most say only "nothing yet"."""
@@ -159,11 +143,6 @@ class Family:
 
     def count_outputs(self, targets: Array) -> int:
         return int(targets.shape[-1])
-
-    def name_outputs(self, count: int, given: Any) -> tuple[tuple[str, ...], str | None]:
-        """Checks or makes the outputs' names, and that of a lone output's opposite."""
-        given = [f"{self.output_word} {i}" for i in range(count)] if given is None else given
-        return _checks.names("output_names", given, count, "outputs"), None
 
     def cumulative(self) -> Self:
         """The same outcome in the scores that are easiest to read."""
@@ -204,18 +183,20 @@ class Family:
         return self.error(predicted, targets)
 
     def score(self, predicted: Array, targets: Array) -> float:
-        """The figure that `score_name` names. Higher is better."""
+        """The figure that the wording's `score` names. Higher is better."""
         mean = self.mistakes(predicted, targets).mean()
         return float(1 - mean / (1 if self.has_classes else targets.var(axis=0).sum()))
-
-    def known_outcomes(self, y: Array, targets: Array) -> list[tuple[Array, Array]]:
-        """What an attribute might give away: masks of rows, each with those rows' outcome."""
-        return [(np.ones(len(targets), bool), column[:, None]) for column in targets.T]
 
 
 def diagonal(values: Array) -> Array:
     """(rows, n) as (rows, n, n)."""
     return values[..., None] * np.eye(values.shape[-1])
+
+
+def edges(grid: Any, like: Tensor) -> tuple[Tensor, Tensor]:
+    """The intervals' left and right edges, in the type of `like`."""
+    convert = ops_for(like).convert_to_tensor
+    return convert(np.append(0, grid[:-1]), dtype=like.dtype), convert(grid, dtype=like.dtype)
 
 
 def waves(intervals: int) -> tuple[Array, int]:

@@ -1,22 +1,20 @@
 """One yes-or-no label for each output."""
 
-from typing import Any
-
 import keras
 import numpy as np
 
-from cen import _checks
 from cen._families.arrays import ops_for
 from cen._families.base import Family, diagonal
+from cen._families.wording import YesOrNo
 from cen._types import Array, Tensor
 
 
 class Bernoulli(Family):
-    name, units, score_name = "sigmoid", "log-odds", "accuracy"
+    name = "sigmoid"
     activations = (keras.activations.sigmoid, keras.ops.sigmoid)
     logit_losses = (keras.losses.BinaryCrossentropy, keras.losses.BinaryFocalCrossentropy)
     has_distribution = has_classes = True
-    ratio_name = "Odds ratio"
+    wording = YesOrNo(units="log-odds", score="accuracy", ratio="Odds ratio")
 
     def predict(self, scores: Tensor) -> Tensor:
         return ops_for(scores).sigmoid(scores)
@@ -38,14 +36,6 @@ class Bernoulli(Family):
     def as_table(self, predicted: Tensor) -> Tensor:
         ops = ops_for(predicted)  # a mixture's sum can pass 1 by a rounding error
         return ops.stack([ops.maximum(1 - predicted, 0.0), predicted], axis=-1)
-
-    def name_outputs(self, count: int, given: Any) -> tuple[tuple[str, ...], str | None]:
-        given = ["class 0", "class 1"] if count == 1 and given is None else given
-        if count == 1 and len(given) == 2:
-            negative, positive = _checks.names("output_names", given, 2, "classes")
-            return (positive,), negative
-        names, _ = super().name_outputs(count, given)
-        return names, f"not {names[0]}" if count == 1 else None
 
     def read_predictions(self, values: Array, outputs: int) -> Array:
         return values[:, 1:] if (outputs, values.shape[1]) == (1, 2) else values

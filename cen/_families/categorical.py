@@ -8,13 +8,14 @@ import numpy as np
 from cen import _checks
 from cen._families.arrays import ops_for
 from cen._families.base import Family, diagonal
+from cen._families.wording import Classes, Wording
 from cen._types import Array, Tensor
 
 
 class Categorical(Family):
     """A target says how much of each class agrees with what was seen."""
 
-    name, output_word, score_name = "softmax", "class", "accuracy"
+    name = "softmax"
     activations: ClassVar[tuple[Any, ...]] = (keras.activations.softmax, keras.ops.softmax)
     logit_losses: ClassVar[tuple[type, ...]] = (
         keras.losses.CategoricalCrossentropy,
@@ -24,8 +25,8 @@ class Categorical(Family):
     has_distribution = has_classes = is_relative = True
 
     @property
-    def units(self) -> str:
-        return "logits"
+    def wording(self) -> Wording:
+        return Classes(units="logits", output="class", score="accuracy")
 
     def logits(self, scores: Tensor) -> Tensor:
         """A linear map, which `pull_back` transposes."""
@@ -83,10 +84,14 @@ class Categorical(Family):
     def mistakes(self, predicted: Array, targets: Array) -> Array:
         return np.asarray(predicted.argmax(axis=1) != targets.argmax(axis=1), float)
 
-    def known_outcomes(self, y: Array, targets: Array) -> list[tuple[Array, Array]]:
-        return [(np.ones(len(targets), bool), targets)]
-
 
 class LogCategorical(Categorical):
     name, emits_logs, logit_losses = "log_softmax", True, ()
     activations = (keras.activations.log_softmax, keras.ops.log_softmax)
+
+
+class Chain(Categorical):
+    """A tag for each step. Steps are judged one by one, on the marginals from `cen._chain`."""
+
+    name, activations, logit_losses = "chain", (), ()
+    wording = Classes(units="logits", output="tag", score="accuracy")

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from cen import _checks
-from cen._families import timed
 from cen._families.arrays import ops_for
-from cen._families.base import Directions, Family, diagonal, waves, weighted_products
+from cen._families.base import Directions, Family, diagonal, edges, waves, weighted_products
 from cen._families.tweedie import Poisson
+from cen._families.wording import Causes
 from cen._types import Array, Tensor
 from cen.survival import _causes
 from cen.survival._hazard_curves import HazardCurves
@@ -23,12 +23,20 @@ class Hazard(Family):
     give the time at risk in each interval.
     """
 
-    name, units, score_name = "hazard", "log hazard", "log-likelihood"
-    ratio_name, emits_logs = "Hazard ratio", True
+    name, emits_logs = "hazard", True
 
     cause_names: tuple[str, ...] = ("event",)
     baseline: Any = None  # (causes, intervals), if effects are proportional
     varies_in_time: bool | None = None  # in the additive fit; None leaves it to the evidence
+
+    @property
+    def wording(self) -> Causes:
+        return Causes(
+            grid=self.time_grid,
+            time_unit=self.time_unit,
+            causes=self.cause_names,
+            is_proportional=self.baseline is not None,
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -60,7 +68,7 @@ class Hazard(Family):
 
     def spread(self, outcomes: Tensor) -> Tensor:
         """Targets, from (rows, 3) times, codes and entries. An event past the grid is censored."""
-        ops, (left, right) = ops_for(outcomes), timed.edges(self.time_grid, outcomes)
+        ops, (left, right) = ops_for(outcomes), edges(self.time_grid, outcomes)
         time, code, entry = outcomes[:, :1], outcomes[:, 1:2], outcomes[:, 2:]
         at_risk = ops.maximum(ops.minimum(time, right) - ops.maximum(entry, left), 0.0)
         is_inside = (time <= right) & ((time > left) | ops.equal(left, 0))
@@ -108,7 +116,7 @@ class Hazard(Family):
             bool(self.varies_in_time),
         )
 
-    def start(self, targets: Array, weights: Array | None = None) -> Array:
+    def start(self, targets: Array, weights: Array | None = None, offset: Any = 0.0) -> Array:
         """Events over time at risk. An interval with little of either is near its cause's mean."""
         total = targets.sum(axis=0) if weights is None else weights @ targets
         events, at_risk = self.split(total)
@@ -138,32 +146,15 @@ class Hazard(Family):
         tie = self.tie(self.count_outputs(np.zeros(0)))
         return dict(zip(self.cause_names, tie / tie.sum(axis=1, keepdims=True), strict=True))
 
-    def leading_pool(self, scores: Array) -> str:
-        return self.cause_names[self.risk(scores[None], np.asarray(self.time_grid)[-1]).argmax()]
-
-    def curves(self, scores: Array) -> HazardCurves:
-        return HazardCurves(self.by_cause(self.logs(scores)), np.asarray(self.time_grid))
-
     def risk(self, scores: Array, at: float | None) -> Array:
-        return self.curves(scores).incidence(np.array([at], float))[..., 0]
-
-    def name_risks(self, outputs: tuple[str, ...], at: Any) -> tuple[str, ...]:
-        time = timed.name_time(at, self.time_grid, self.time_unit)
-        return tuple(f"risk of {name} by {time}" for name in self.cause_names)
+        curves = HazardCurves(self.by_cause(self.logs(scores)), np.asarray(self.time_grid))
+        return curves.incidence(np.array([at], float))[..., 0]
 
     def count_events(self, targets: Array) -> float:
         return float(self.split(targets)[0].sum(axis=(0, 2)).min())
 
     def count_outputs(self, targets: Array) -> int:
         return self.shape[0] * (self.shape[1] if self.baseline is None else 1)
-
-    def name_outputs(self, count: int, given: Any) -> tuple[tuple[str, ...], str | None]:
-        if given is None and self.baseline is not None:
-            given = self.cause_names
-        elif given is None:
-            intervals = timed.name_intervals(self.time_grid, self.time_unit)
-            given = [f"{cause} in {one}" for cause in self.cause_names for one in intervals]
-        return _checks.names("output_names", given, count, "outputs"), None
 
     def as_array(self, y: Any) -> Array:
         return _causes.read(y)
@@ -192,7 +183,3 @@ class Hazard(Family):
 
     def score(self, predicted: Array, targets: Array) -> float:
         return -float(self.error(predicted, targets).mean())
-
-    def known_outcomes(self, y: Array, targets: Array) -> list[tuple[Array, Array]]:
-        each = [(np.ones(len(y), bool), 1.0 * (y[:, 1:2] == i + 1)) for i in range(self.shape[0])]
-        return timed.known_outcomes(y[:, 0], y[:, 1] > 0) + each * (len(each) > 1)

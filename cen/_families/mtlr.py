@@ -5,11 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from cen import _checks
-from cen._families import timed
 from cen._families.arrays import ops_for
-from cen._families.base import Directions, waves
+from cen._families.base import Directions, edges, waves
 from cen._families.categorical import Categorical
+from cen._families.wording import Intervals
 from cen._types import Array, Tensor
 from cen.survival import _data
 
@@ -19,15 +18,17 @@ class Mtlr(Categorical):
     """Eq. 7.20 allows only label sequences that switch from 0 to 1 once. So an event in interval j
     collects the scores from j to the end, and no recursion is needed."""
 
-    name, score_name, activations, logit_losses = "survival", "log-likelihood", (), ()
+    name, activations, logit_losses = "survival", (), ()
     has_classes = is_relative = False
     emits_logs = scores_accumulate = True
     is_cumulative: bool = False  # the scores are those sums already
 
     @property
-    def units(self) -> str:
+    def wording(self) -> Intervals:
         other = "surviving the whole grid" if self.is_cumulative else "the next interval"
-        return f"log-odds against {other}"
+        return Intervals(
+            grid=self.time_grid, time_unit=self.time_unit, units=f"log-odds against {other}"
+        )
 
     def cumulative(self) -> Self:
         return dataclasses.replace(self, is_cumulative=True)
@@ -67,7 +68,7 @@ class Mtlr(Categorical):
         matrix = -np.diff(np.vstack([logs, -passed[-1]]), axis=0)
         return Directions(self.view(matrix.T).T, [(0,)], [tuple(range(1, slow + 1))] * bool(slow))
 
-    def start(self, targets: Array, weights: Array | None = None) -> Array:
+    def start(self, targets: Array, weights: Array | None = None, offset: Any = 0.0) -> Array:
         """The life-table estimate, smoothed so that no score is infinite."""
         weights = np.ones(len(targets)) if weights is None else weights
         events, survived = (weights @ one for one in _exposure(targets))
@@ -75,28 +76,23 @@ class Mtlr(Categorical):
         logs = np.log(np.append(hazard, 1)) + np.append(0, np.log1p(-hazard).cumsum())
         return self.view(-np.diff(logs))
 
-    def edges(self, time: Tensor) -> tuple[Tensor, Tensor]:
-        return timed.edges(self.time_grid, time)
-
     def shares_after(self, time: Tensor) -> Tensor:
         """(rows, m + 1): how much of each outcome lies after each time."""
-        ops, (left, right) = ops_for(time), self.edges(time)
+        ops, (left, right) = ops_for(time), edges(self.time_grid, time)
         inside = ops.clip((right - time[:, None]) / (right - left), 0.0, 1.0)
         return ops.concatenate([inside, ops.ones_like(time[:, None])], axis=1)
 
     def possible_outcomes(self, time: Tensor, event: Tensor) -> Tensor:
         """(rows, m + 1) targets. A censored row counts all that is still possible for it."""
         ops, later = ops_for(time), self.shares_after(time)
-        reached = ops.concatenate([self.edges(time)[1] >= time[:, None], later[:, -1:] > 0], axis=1)
+        reached = ops.concatenate(
+            [edges(self.time_grid, time)[1] >= time[:, None], later[:, -1:] > 0], axis=1
+        )
         ones = ops.where(reached, ops.ones_like(later), ops.zeros_like(later))
         return ops.where(event[:, None], ops.where(ops.cumsum(ones, axis=1) > 1, 0.0, ones), later)
 
     def count_outputs(self, targets: Array) -> int:
         return int(targets.shape[-1]) - 1
-
-    def name_outputs(self, count: int, given: Any) -> tuple[tuple[str, ...], str | None]:
-        given = timed.name_intervals(self.time_grid, self.time_unit) if given is None else given
-        return _checks.names("output_names", given, count, "outputs"), None
 
     def as_array(self, y: Any) -> Array:
         time, event = _data.split_outcomes(y)
@@ -114,14 +110,8 @@ class Mtlr(Categorical):
     def score(self, predicted: Array, targets: Array) -> float:
         return -float(self.error(predicted, targets).mean())
 
-    def known_outcomes(self, y: Array, targets: Array) -> list[tuple[Array, Array]]:
-        return timed.known_outcomes(y[:, 0], y[:, 1] > 0)
-
     def risk(self, scores: Array, at: float | None) -> Array:
         return np.asarray(1 - self.predict(scores) @ self.shares_after(np.array([at], float)).T)
-
-    def name_risks(self, outputs: tuple[str, ...], at: Any) -> tuple[str, ...]:
-        return (f"risk by {timed.name_time(at, self.time_grid, self.time_unit)}",)
 
 
 def _sum_to_end(values: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Counts and amounts: the score is the log of the mean, and the variance a power of the mean."""
 
 import dataclasses
+from typing import Any
 
 import keras
 import numpy as np
@@ -8,13 +9,14 @@ import numpy as np
 from cen import _checks
 from cen._families.arrays import ops_for
 from cen._families.base import Family, diagonal, weighted_products
+from cen._families.wording import Wording
 from cen._types import Array, Tensor
 
 
 class LogMean(Family):
     """The loss is half the deviance."""
 
-    units, score_name, ratio_name = "log mean", "D²", "Ratio of means"
+    wording = Wording(units="log mean", score="D²", ratio="Ratio of means")
     has_dispersion = has_exposure = True
     power: float
 
@@ -38,9 +40,9 @@ class LogMean(Family):
         """The curvature's mean, which a few huge amounts do not sway."""
         return weighted_products(_exp((2 - self.power) * scores), directions)
 
-    def start_beside(self, targets: Array, weights: Array, offset: Array) -> Array:
-        expected, seen = self._terms(offset, targets)
-        return self.to_scores(weights @ seen / (weights @ expected))
+    def start(self, targets: Array, weights: Array | None = None, offset: Any = 0.0) -> Array:
+        expected, seen = self._terms(offset + np.zeros(targets.shape), targets)
+        return self.to_scores(np.average(seen, 0, weights) / np.average(expected, 0, weights))
 
     def count_events(self, targets: Array) -> float:
         return float(np.count_nonzero(targets, axis=0).min())
@@ -48,11 +50,11 @@ class LogMean(Family):
     def check_targets(self, y: Array, outputs: int) -> Array:
         may_be_zero = self.power < 2
         if len(bad := np.flatnonzero(((y < 0) if may_be_zero else (y <= 0)).any(axis=1))):
-            advice = 'Use `family="gaussian"`' + ', or "tweedie" for zeros' * (not may_be_zero)
+            advice = "" if may_be_zero else ', or "tweedie" for zeros'
             wanted = "zero or more" if may_be_zero else "above zero"
             raise ValueError(
                 f"A {self.name.capitalize()} target must be {wanted}, and `y` is not at positions "
-                f"{_checks.listing(bad)}. {advice}."
+                f'{_checks.listing(bad)}. Use `family="gaussian"`{advice}.'
             )
         return super().check_targets(y, outputs)
 
@@ -77,7 +79,8 @@ class Tweedie(LogMean):
 
 
 class Poisson(LogMean):
-    name, units, ratio_name, has_dispersion = "poisson", "log rate", "Rate ratio", False
+    name, has_dispersion = "poisson", False
+    wording = Wording(units="log rate", score="D²", ratio="Rate ratio")
     activations, power = (keras.activations.exponential, keras.ops.exp), 1.0
 
     def loss(self, scores: Tensor, targets: Tensor) -> Tensor:

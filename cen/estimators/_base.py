@@ -113,18 +113,18 @@ class CENEstimator(BaseEstimator):
         """What `effect` takes differences of."""
         family = self._family()
         _checks.choice(
-            "scale", scale, ("score", "difference", *["ratio"] * bool(family.ratio_name))
+            "scale", scale, ("score", "difference", *["ratio"] * bool(family.wording.ratio))
         )
         if at is not None:
             raise ValueError(f"`at` is a time, for survival models. Received: at={at!r}")
-        names = family.name_outputs(self._fitted.outputs, self._names())[0]
+        names = family.wording.name_outputs(self._fitted.outputs, self._names())[0]
         if scale == "difference":
             subject = "probability" if family.has_distribution else "the prediction"
             return Measure(family.predict, names, f"Difference in {subject}")
         label = (
-            family.ratio_name
+            family.wording.ratio
             if scale == "ratio"
-            else f"Difference in {family.units or 'the prediction'}"
+            else f"Difference in {family.wording.units or 'the prediction'}"
         )
         return Measure(family.centre, names, label, scale == "ratio")
 
@@ -276,7 +276,7 @@ class CENEstimator(BaseEstimator):
         check_is_fitted(self, "n_features_in_")
         if self._fitted.additive is None or self._fitted.ensemble is not None:
             raise ValueError(f"This model has a network. {NO_INTERVAL}")
-        measure = self._measure("ratio" if self._family().ratio_name else "score", None)
+        measure = self._measure("ratio" if self._family().wording.ratio else "score", None)
         return _effects.summary(
             self._fitted.additive,
             self._columns,

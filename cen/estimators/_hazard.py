@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from cen import _checks, survival
-from cen._families import timed
 from cen._families.hazard import Hazard
 from cen._types import Array
 from cen.estimators import _options
@@ -128,8 +127,10 @@ class CENHazard(TimedEstimator):
         shares, when = np.full(len(grid), 1 / len(grid)), ""
         if at is not None:
             shares = np.eye(len(grid))[np.searchsorted(grid, _data.check_horizon(at, grid))]
-            when = f" at {timed.name_time(at, grid, self.time_unit)}"
-        label = family.ratio_name if scale == "ratio" else f"Difference in {family.units}"
+            when = f" at {family.wording.name_time(at)}"
+        label = (
+            family.wording.ratio if scale == "ratio" else f"Difference in {family.wording.units}"
+        )
         return Measure(
             lambda scores: family.by_cause(scores) @ shares,
             self.cause_names_,

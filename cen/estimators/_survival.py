@@ -52,8 +52,8 @@ class CENSurvival(TimedEstimator):
         if at is not None:
             raise ValueError('`at` goes with `scale="difference"` or `"rmst"`.')
         view = self._family().cumulative()
-        names = view.name_outputs(len(self.time_grid_), None)[0]
-        return Measure(view.view, names, f"Difference in {view.units}")
+        names = view.wording.name_outputs(len(self.time_grid_), None)[0]
+        return Measure(view.view, names, f"Difference in {view.wording.units}")
 
     def predict_log_proba(self, X: Any) -> Array:
         """Returns (rows, intervals + 1): the predictions that `cen.survival` and its plots take."""

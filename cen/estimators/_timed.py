@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cen import _checks, survival
-from cen._families import timed
+from cen._families.wording import Intervals
 from cen._types import Array
 from cen.estimators import _options
 from cen.estimators._base import CENEstimator
@@ -47,7 +47,10 @@ class TimedEstimator(CENEstimator, _OwnParameters):
     def _measure_by(self, scale: str, at: Any) -> Measure:
         """The risk by a time, or the event-free time up to it."""
         family, grid = self._family(), self.time_grid_
-        time, at = timed.name_time(at, grid, self.time_unit), _data.check_horizon(at, grid)
+        time, at = (
+            Intervals(grid=grid, time_unit=self.time_unit).name_time(at),
+            _data.check_horizon(at, grid),
+        )
 
         def event_free_time(scores: Array) -> Array:
             return survival.restricted_mean_time(self._predictions(scores), grid, horizon=at)[

@@ -61,11 +61,8 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
             "slope from the average to this row's value, and one more unit may do the opposite: "
             "see `plot_effect`."
         )
-    if (pools := parts.family.pools()) and parts.has_weights:
-        mean = " Below is their mean over the intervals." * (len(pools) < parts.num_outputs)
-        lines.append(f"Weights are log hazard ratios.{mean} See `.risk(at)` for risks.")
-    elif parts.family.time_grid is not None:
-        lines.append(f"Each score is for an event in one interval, as {parts.family.units}.")
+    if remark := parts.family.wording.remark(parts.num_outputs):
+        lines.append(remark)
     if len(parts) == 0 or (parts.mask is not None and not parts.mask[0].any()):
         return lines, None
     if parts.offset is not None:

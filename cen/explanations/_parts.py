@@ -82,7 +82,7 @@ class Parts:
         if attribute_names is not None:
             attributes = _checks.names("attribute_names", attribute_names, width, "attributes")
         if output_names is not None or not self.names.outputs:
-            outputs = list(self.family.name_outputs(self.num_outputs, output_names))
+            outputs = list(self.family.wording.name_outputs(self.num_outputs, output_names))
         return self.replace(names=Names._make([attributes, *outputs]))
 
     def default_names(self) -> tuple[str, ...]:

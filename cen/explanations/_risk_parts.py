@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cen._families.points import Points
+from cen._families.opaque import Points
 from cen._linear.traits import FREE
 from cen._types import Array
 from cen.explanations._parts import Names, Parts, Terms
@@ -53,7 +53,7 @@ def view(parts: Parts, at: Any, reference: Parts | None) -> RiskParts:
             "A view of risk needs one exact linear model for each row, which sequences, mixtures "
             "and LIME lack. For a mixture, use one of its `.components`."
         )
-    risks = parts.family.name_risks(parts.names.outputs, at)
+    risks = parts.family.wording.name_risks(parts.names.outputs, at)
     if reference is not None and (len(reference), reference.names) != (1, parts.names):
         raise ValueError(
             "`reference` must be one row's explanation from the same model, such as "

@@ -75,6 +75,14 @@ def output_choices(parts: Parts) -> list[str]:
     return [*parts.names.outputs, *filter(None, [parts.names.negative])]
 
 
+def leading_cause(parts: Parts) -> str | None:
+    """For hazards, the first row's likeliest cause within the grid."""
+    causes, grid = list(parts.family.pools()), parts.family.time_grid
+    if not causes or grid is None:
+        return None
+    return causes[parts.family.risk(parts.scores()[:1].astype(float), grid[-1]).argmax()]
+
+
 def choose_output(parts: Parts, output: str | int, versus: str | int | None = None) -> Output:
     """Resolves an output's name or position, or the negative class's name."""
     if versus is not None:
@@ -147,7 +155,7 @@ def view_row(
     at = locate(parts, step)
     with np.errstate(invalid="ignore"):  # a row with NaN is shown as NaN
         if output is None:
-            output = parts.family.leading_pool(parts.scores()[at].astype(float))
+            output = leading_cause(parts)
         if output is None:
             output = output_choices(parts)[max(0, parts.predicted_outputs()[at])]
         chosen, probability = choose_output(parts, output, versus), None
@@ -160,7 +168,7 @@ def view_row(
     return RowView(
         subject=f"Row {row_label(parts)}" + ("" if step is None else f", step {step}"),
         output=chosen.name,
-        units=parts.family.units,
+        units=parts.family.wording.units,
         noun=terms.noun,
         names=terms.names,
         values=terms.values,

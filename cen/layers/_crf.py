@@ -10,7 +10,7 @@ from keras import ops
 from cen import _backend, _checks
 from cen._chain import inference
 from cen._chain.packed import Chains
-from cen._families.chain import Chain
+from cen._families.categorical import Chain
 from cen._types import Array, Shape, Tensor
 from cen.explanations._chain_parts import ChainParts
 from cen.explanations._parts import Parts

@@ -15,7 +15,7 @@ _RETAINED, _ADDED = 0.5, 0.05  # the two limits of "spurious"
 
 def check_skill(data: Observations, own: Array, rng: np.random.Generator) -> tuple[Finding, Array]:
     """Also returns each observation's error with no information."""
-    base, name = references.base_rate(data, rng), data.family.score_name
+    base, name = references.base_rate(data, rng), data.family.wording.score
     nothing, (gain, discriminates) = data.error(base), references.discrimination(data, own, rng)
     figures = {name: data.score(own), f"{name} of the base rate": data.score(base)}
     answer = "The model's {} is {}, against {} for the base rate.".format(
@@ -48,7 +48,7 @@ def check_attributes(
         shuffled += data.score(predicted) / _SHUFFLES
     probe = references.probe(data, rng)
     loss, blind, probed = (data.error(one) for one in (own, marginal, probe))
-    name, bias_share = data.family.score_name, _bias_share(data)
+    name, bias_share = data.family.wording.score, _bias_share(data)
     figures = {
         f"{name} with attributes shuffled": shuffled,
         f"{name} of a probe on the weights": data.score(probe),

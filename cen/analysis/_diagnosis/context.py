@@ -12,7 +12,7 @@ from cen.explanations._pooled_parts import PooledParts
 def check_context(
     data: Observations, own: Array, has_shared_weights: bool, rng: np.random.Generator
 ) -> Finding:
-    plain, name = references.global_model(data, rng), data.family.score_name
+    plain, name = references.global_model(data, rng), data.family.wording.score
     ours, theirs = data.score(own), data.score(plain)
     figures = {f"{name} of one global model": theirs, "gain over one global model": ours - theirs}
     answer = (

@@ -21,7 +21,7 @@ _PURITY, _PURE_ROWS = 0.99, 30
 
 def _find(data: Observations) -> dict[str, tuple[float, bool]]:
     """For each attribute: the share of variance that it explains, and whether it is suspect."""
-    parts, outcomes = data.parts, data.family.known_outcomes(data.y, data.targets)
+    parts, outcomes = data.parts, _outcomes(data)
     names, values = parts.names.attributes, parts.flat(parts.values())
     if isinstance(parts, PooledParts):
         names, values, _ = parts.pooled_attributes(300)
@@ -44,6 +44,24 @@ def _find(data: Observations) -> dict[str, tuple[float, bool]]:
             share = max(share, explained, near if is_suspect else 0)
         result[name] = share, is_suspect
     return result
+
+
+def _outcomes(data: Observations) -> list[tuple[Array, Array]]:
+    """What an attribute might give away: masks of rows, each with those rows' outcome."""
+    everyone = np.ones(len(data), bool)
+    if data.family.is_relative:
+        return [(everyone, data.targets)]
+    if data.family.time_grid is None:
+        return [(everyone, column[:, None]) for column in data.targets.T]
+    # Whether an event was seen at all, by each of three times, and of each of several causes.
+    time, codes = data.y[:, 0], data.y[:, 1]
+    result = [(everyone, codes > 0)]
+    for moment in np.quantile(time[codes > 0], (0.25, 0.5, 0.75)) if codes.any() else ():
+        known = (codes > 0) | (time > moment)
+        result.append((known, time[known] <= moment))
+    if (causes := len(data.family.pools())) > 1:
+        result += [(everyone, codes == cause + 1) for cause in range(causes)]
+    return [(known, outcome[:, None].astype(float)) for known, outcome in result]
 
 
 def _columns(names: tuple[str, ...], values: Array) -> Iterator[tuple[str, Array]]:

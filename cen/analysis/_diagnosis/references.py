@@ -24,7 +24,7 @@ def base_rate(data: Observations, rng: np.random.Generator) -> Array:
         family, targets = data.family.plainest(data.targets[others]), data.targets[others]
         result[number] = targets.mean(axis=0)
         if family.time_grid is not None or family.has_exposure:  # either biases the mean
-            start = family.start_beside(targets, np.ones(len(targets)), offset[others])
+            start = family.start(targets, np.ones(len(targets)), offset[others])
             result[number] = family.predict(start)
     return np.asarray(np.array([result[number] for number in fold]) * np.exp(offset))
 
@@ -94,7 +94,7 @@ def _cross_fit(data: Observations, features: Array, rng: np.random.Generator) ->
     family, offset = data.family.plainest(data.targets), data.log_exposure
     is_stiff, outputs = family.scores_accumulate, family.count_outputs(data.targets)
     if family.has_exposure:
-        offset = offset + family.start_beside(data.targets, np.ones(len(data)), offset)
+        offset = offset + family.start(data.targets, np.ones(len(data)), offset)
     candidates, fitted = [], dict.fromkeys(np.unique(fold))
     for strength in np.array((1e4, 1e2, 1) if is_stiff else (30, 1, 0.03)) / len(data):
         scores = np.zeros((len(data), outputs))

@@ -58,7 +58,7 @@ def plot_dictionary(
 
     width = 3.5 + 0.08 * min(40, max(map(len, names))) + 0.42 * len(atoms)
     ax = drawing.axes(ax, width, drawing.list_height(names) + 0.3)
-    legend = drawing.with_units(f"Weight toward {chosen.name}", parts.family.units)
+    legend = drawing.with_units(f"Weight toward {chosen.name}", parts.family.wording.units)
     drawing.heat_map(ax, weights[np.ix_(atoms, attributes)].T, legend, aspect="auto")
     drawing.name_ticks(ax.yaxis, names)
     drawing.name_ticks(ax.xaxis, [f"{k}\n{shares[k]:.0%}" for k in atoms], fontsize="small")

@@ -60,7 +60,7 @@ def plot_importance(
     ax.margins(y=0.02)
     drawing.name_ticks(ax.yaxis, names)
     subject = "all outputs" if shares.max() < 1 else parts.names.outputs[shares.argmax()]
-    x = drawing.with_units("Mean absolute contribution", parts.family.units)
+    x = drawing.with_units("Mean absolute contribution", parts.family.wording.units)
     return drawing.label(
         ax, f"Importance over {len(parts):,} rows, for {subject}", x, "Attribute", parts
     )
@@ -214,5 +214,5 @@ def _weights(
     return (
         np.concatenate(weights),
         names[position],
-        drawing.with_units(f"Weight toward {chosen.name}", parts.family.units),
+        drawing.with_units(f"Weight toward {chosen.name}", parts.family.wording.units),
     )

@@ -64,7 +64,7 @@ def plot_time_heatmap(
         names.append("bias (baseline and context)")
 
     ax = drawing.axes(ax, 9, drawing.list_height(names) + 0.5)
-    legend = drawing.with_units(show[:-1].capitalize(), parts.family.units)
+    legend = drawing.with_units(show[:-1].capitalize(), parts.family.wording.units)
     # The bias holds the baseline curve, and on its scale every attribute would look white.
     scale = np.abs(table[:-1] if show == "contributions" else table).max()
     drawing.heat_map(ax, np.array(table), legend, limit=float(scale), aspect="auto")

@@ -140,5 +140,5 @@ def plot_neighbourhoods(
     ax.barh(range(len(table)), table["mean"], color=colours)
     ax.axvline(0, color="black", linewidth=0.8)
     drawing.name_ticks(ax.yaxis, labels)
-    x = drawing.with_units(f"Mean weight toward {chosen.name}", parts.family.units)
+    x = drawing.with_units(f"Mean weight toward {chosen.name}", parts.family.wording.units)
     return drawing.label(ax, f'The weight of "{word}" after other words', x, "Phrase (occurrences)")

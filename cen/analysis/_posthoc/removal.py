@@ -13,7 +13,7 @@ from cen._types import Array
 from cen.analysis._posthoc import cuts
 from cen.explanations._parts import Parts
 from cen.explanations._pooled_parts import PooledParts, WordParts
-from cen.explanations._view import choose_output, output_choices
+from cen.explanations._view import choose_output, leading_cause, output_choices
 
 _MAX_PARTS, _COPY_ELEMENTS = 2000, 2**24
 
@@ -165,7 +165,7 @@ class RowRemoval:
         if output is None and family.has_classes:
             output = output_choices(parts)[parts.predicted_outputs()[0]]
         if output is None:
-            output = family.leading_pool(parts.scores()[0].astype(float))
+            output = leading_cause(parts)
         if output is None and family.time_grid is None and parts.num_outputs > 1:
             raise ValueError(
                 f"Choose one output with `output=`: {_checks.listing(parts.names.outputs)}."

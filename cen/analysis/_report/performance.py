@@ -36,7 +36,7 @@ def _scores(data: Observations, predicted: Array, chosen: Array) -> dict[str, fl
     if not family.has_classes:
         r_squared = family.score(own, targets) if np.ptp(targets, axis=0).any() else np.nan
         return {
-            family.score_name: r_squared,
+            family.wording.score: r_squared,
             "mean absolute error": np.abs(own - targets).mean(),
             "mean error": (own - targets).mean(),
         }

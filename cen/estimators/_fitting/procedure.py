@@ -91,7 +91,7 @@ def fit(
 def _explained(sample: Sample, scores: Array) -> float:
     """How far the mean loss is below that of one prediction for all rows."""
     family, targets = sample.family, sample.targets
-    start = family.start_beside(targets, sample.mass, sample.offset)
+    start = family.start(targets, sample.mass, sample.offset)
     plain = family.loss(start + sample.offset, targets)
     return max(1e-3, float(np.average(plain - family.loss(scores, targets), weights=sample.mass)))
 
