@@ -14,7 +14,7 @@ from cen._explain.reader import Reader
 from cen._explain.readout import Readout, find_layers
 from cen._explain.subject import Raw, Subject, adapt
 from cen._types import Array, Tensor
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts
 from cen.layers import ContextualPooling
 from cen.layers._forward import Forward, recording
 
@@ -39,11 +39,11 @@ class KerasSubject(Subject):
         )
 
     @functools.cached_property
-    def _read(self) -> tuple[Parts, dict[str, Array]]:
+    def _read(self) -> tuple[LinearParts, dict[str, Array]]:
         return self._whole.read(self._given, self._verbose)
 
     @property
-    def parts(self) -> Parts:
+    def parts(self) -> LinearParts:
         return self._read[0]
 
     @property
@@ -91,7 +91,7 @@ class KerasSubject(Subject):
         given = iter(arrays)
         return keras.tree.map_structure(lambda a: None if a is None else next(given), self._arrays)
 
-    def explain(self, arrays: list[Array]) -> Parts:
+    def explain(self, arrays: list[Array]) -> LinearParts:
         return self._plain.read(self.pack(arrays), False)[0]
 
     def scores(self, arrays: list[Array]) -> Array:
@@ -164,7 +164,7 @@ class KerasSubject(Subject):
 
     def _joined(self, pieces: list[list[Array]]) -> tuple[Array, Array]:
         scores, predicted = (np.concatenate(one).astype(float) for one in zip(*pieces, strict=True))
-        if self.parts.traits.mixes_predictions:
+        if not self.parts.is_exact:
             return self.parts.family.to_scores(predicted), predicted
         return self.parts.family.centre(scores.reshape(len(scores), -1)), predicted
 

@@ -10,7 +10,7 @@ from cen import _backend
 from cen._explain import batches
 from cen._explain.readout import Readout, find_layers
 from cen._types import Array
-from cen.explanations._parts import Labels
+from cen.explanations._labels import Labels
 
 
 def row_labels(inputs: Any) -> Labels | None:
@@ -26,8 +26,7 @@ def row_labels(inputs: Any) -> Labels | None:
             "`model.predict`, and not by label. If that is wrong, align them with `.loc`.",
             stacklevel=5,
         )
-    levels = (index.get_level_values(level).to_numpy(copy=True) for level in range(index.nlevels))
-    return Labels(tuple(levels), tuple(index.names))
+    return Labels.of(index)
 
 
 def find(readout: Readout, inputs: Any, batch: Any) -> list[Any] | None:

@@ -11,7 +11,8 @@ from cen import _backend, _checks, _memory, _progress
 from cen._explain import batches, names
 from cen._explain.readout import Readout, Selection, find_layers
 from cen._types import Array, Tensor
-from cen.explanations._parts import Labels, Parts
+from cen.explanations._labels import Labels
+from cen.explanations._linear_parts import LinearParts
 from cen.layers._base import snapshot
 from cen.layers._forward import Forward
 
@@ -37,11 +38,11 @@ class Reader:
         self._attribute_names, self._output_names = given_names
         # Without a trace, each step of a recurrent layer would run in Python.
         self._may_skip_trace = is_for_one_call and not find_layers(model, keras.layers.RNN)
-        self._last: Parts | None = None
+        self._last: LinearParts | None = None
 
     def read(
         self, inputs: Any, verbose: bool, batch_size: int = 256
-    ) -> tuple[Parts, dict[str, Array]]:
+    ) -> tuple[LinearParts, dict[str, Array]]:
         """Returns the explanation of all rows, and any `context`, `output` and `targets`."""
         pieces, size, checked = [], 0, 2**28
         for piece in self._run(inputs, verbose, batch_size, keeps_all=True):
@@ -53,7 +54,7 @@ class Reader:
         fields = {name: batches.join([one.pop(name) for one in pieces]) for name in list(pieces[0])}
         return self._labelled(fields, 0), {name: fields[name] for name in _EXTRAS if name in fields}
 
-    def read_batches(self, inputs: Any, verbose: bool, batch_size: int) -> Iterator[Parts]:
+    def read_batches(self, inputs: Any, verbose: bool, batch_size: int) -> Iterator[LinearParts]:
         start = 0
         for fields in self._run(inputs, verbose, batch_size, keeps_all=False):
             yield self._labelled(fields, start)
@@ -94,12 +95,12 @@ class Reader:
             fields["targets"] = _backend.to_host(batch.targets)
         return {name: value[: batch.rows] for name, value in fields.items()}
 
-    def _parts(self, fields: dict[str, Array]) -> Parts:
+    def _parts(self, fields: dict[str, Array]) -> LinearParts:
         own = {name: value for name, value in fields.items() if name not in _EXTRAS}
         self._last = snapshot(self.readout.layer, own, self._last)
         return self._last.named(self._attribute_names, self._output_names)
 
-    def _labelled(self, fields: dict[str, Array], start: int) -> Parts:
+    def _labelled(self, fields: dict[str, Array], start: int) -> LinearParts:
         rows = start + np.arange(len(fields["finite"]))
         labels = Labels((rows,)) if self._labels is None else self._labels.take(rows)
         parts = self._parts(fields).replace(labels=labels)
@@ -107,7 +108,7 @@ class Reader:
         return parts
 
 
-def _check_finite(parts: Parts, finite: Array, start: int) -> None:
+def _check_finite(parts: LinearParts, finite: Array, start: int) -> None:
     if not all(np.isfinite(array).all() for array in parts.learnt()):
         raise ValueError(
             "The layer's weights hold NaN or infinity, so training went wrong. Check the training "

@@ -8,8 +8,8 @@ import keras
 
 from cen import _backend, _checks
 from cen._types import Array
-from cen.explanations._export import warn_if_reordered
-from cen.explanations._parts import Labels, Parts
+from cen.explanations._labels import Labels
+from cen.explanations._linear_parts import LinearParts
 
 if TYPE_CHECKING:
     from cen._explain.keras_subject import KerasSubject
@@ -33,7 +33,7 @@ class Subject:
     reads_ids = False  # it looks whole numbers up, and does not compute with them
 
     @property
-    def parts(self) -> Parts:
+    def parts(self) -> LinearParts:
         """The explanation of all rows."""
         raise NotImplementedError
 
@@ -50,7 +50,7 @@ class Subject:
         """The inputs; of a stream, the first few thousand rows."""
         raise NotImplementedError
 
-    def explain(self, arrays: list[Array]) -> Parts:
+    def explain(self, arrays: list[Array]) -> LinearParts:
         """Of other inputs, laid out as in `raw`."""
         raise NotImplementedError
 
@@ -69,12 +69,12 @@ class Subject:
                 "`y` is missing. Pass the targets, or a dataset whose batches are (inputs, targets)"
                 " with one array of targets."
             )
-        warn_if_reordered(self.parts, y, "y")
+        self.parts.labels.warn_if_reordered(y, "y")
         return _backend.to_host(y) if keras.ops.is_tensor(y) else y
 
     def check_row_labels(self, values: Any, name: str) -> None:
         """For what the user gives for each row, beside the inputs."""
-        warn_if_reordered(self.parts, values, name)
+        self.parts.labels.warn_if_reordered(values, name)
 
     def vary(
         self, row: int, step: int | None, samples: Array, noise: float, seed: int

@@ -9,9 +9,8 @@ import pandas as pd
 
 from cen._types import Array
 from cen.analysis._plots import drawing
-from cen.explanations._explanation import Explanation, by_attribute, parts_of, with_weights
-from cen.explanations._export import row_index
-from cen.explanations._parts import Parts
+from cen.explanations._explanation import Explanation, parts_of
+from cen.explanations._linear_parts import LinearParts
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -49,12 +48,12 @@ def stability(explanations: Sequence[Explanation]) -> Stability:
         raise ValueError(
             "Pass a list of two or more explanations of the same rows, one from each fit."
         )
-    first, *others = all_parts = [with_weights(by_attribute(parts_of(one))) for one in explanations]
+    first, *others = all_parts = [parts_of(one).by_attribute().linear() for one in explanations]
     for parts in others:
         if (
             parts.names[:2] != first.names[:2]
             or parts.values().shape != first.values().shape
-            or not row_index(parts).equals(row_index(first))
+            or not parts.labels.as_index().equals(first.labels.as_index())
         ):
             raise ValueError(
                 "The explanations must have the same rows, attributes and outputs, in the same"
@@ -70,8 +69,8 @@ def stability(explanations: Sequence[Explanation]) -> Stability:
     rows = pd.DataFrame(
         {"cosine": agreement(scaled, (1, 2)), "sign_agreement": signs.mean(axis=(1, 2))}
     )
-    owners = first.owners()
-    rows = rows.groupby(owners).mean().set_axis(row_index(first)[np.unique(owners)])
+    owners = first.owners
+    rows = rows.groupby(owners).mean().set_axis(first.labels.as_index()[np.unique(owners)])
     columns = {
         "correlation": agreement(specific, (0, 2)),
         "sign_agreement": signs.mean(axis=(0, 2)),
@@ -90,7 +89,7 @@ def cosine(left: Array, right: Array, axes: tuple[int, ...] | None = None) -> Ar
     return np.where((sizes[0] == 0) & (sizes[1] == 0), 1.0, ratio)
 
 
-def _scaled_weights(parts: Parts) -> tuple[Array, Array]:
+def _scaled_weights(parts: LinearParts) -> tuple[Array, Array]:
     """The weights and their row-specific part, both (rows or real steps, attributes, outputs)."""
     drawing.require_finite(parts)
     # A categorical column's weight changes with the level even in a global model, and that is not

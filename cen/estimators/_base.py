@@ -27,7 +27,8 @@ from cen.estimators._fitting.network import private_seed
 from cen.estimators._fitting.trainer import Settings
 from cen.explanations._additive_parts import AdditiveParts
 from cen.explanations._explanation import NO_INTERVAL, Explanation, from_parts
-from cen.explanations._parts import Labels, Names
+from cen.explanations._labels import Labels
+from cen.explanations._parts import Names
 from cen.explanations._table_parts import TableParts
 from cen.layers import ContextualDense
 

@@ -13,7 +13,7 @@ from cen._table import reading
 from cen._table.columns import Encoded, Numeric
 from cen._types import Array
 from cen.estimators._base import CENEstimator
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts
 
 
 @adapt.register(CENEstimator)
@@ -34,7 +34,7 @@ class EstimatorSubject(Subject):
         self.has_shared_weights = estimator.context_effect_ != "weights"
 
     @functools.cached_property
-    def parts(self) -> Parts:
+    def parts(self) -> LinearParts:
         return self.estimator._parts(self._encoded).named(*self._names)
 
     def context_of(self, attribute: int) -> Array | None:
@@ -62,7 +62,7 @@ class EstimatorSubject(Subject):
         }
         return Encoded(columns, values, pd.RangeIndex(len(arrays[0])))
 
-    def explain(self, arrays: list[Array]) -> Parts:
+    def explain(self, arrays: list[Array]) -> LinearParts:
         return self.estimator._parts(self._encode(arrays)).named(*self._names)
 
     def scores(self, arrays: list[Array]) -> Array:

@@ -1,15 +1,16 @@
 """An estimator's explanation that knows the curves behind its weights, and how sure they are."""
 
 import dataclasses
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from cen._additive import sharing
+from cen import _checks
+from cen._additive import sharing, stored
 from cen._additive.model import Additive
 from cen._linear.traits import NETWORK, SHARED
 from cen._types import Array
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts
 from cen.explanations._table_parts import TableParts
 
 
@@ -18,31 +19,45 @@ class AdditiveParts(TableParts):
     """The additive model's codes come first. Any others are a network's."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*TableParts.ROW_FIELDS, "column_values")
+    stored_key, stored_format = "model", 3
 
     model: Additive
     column_values: Array  # (rows, the encoded values of all columns)
     own_codes: int
 
-    def detached(self) -> Parts:
-        fields = (field.name for field in dataclasses.fields(TableParts))
-        return TableParts(**{name: getattr(self, name) for name in fields})
+    def detached(self) -> LinearParts:
+        return self.as_kind(TableParts)
 
-    def _network(self) -> Parts | None:
+    def _network(self) -> LinearParts | None:
         rest = slice(self.own_codes, None)
         if not self.atoms[rest].size:
             return None
         arrays = {"atoms": self.atoms[rest], "atom_bias": self.atom_bias[rest]}
         return self.detached().replace(codes=self.codes[:, rest], **arrays)
 
-    def curved_names(self) -> list[str]:
-        return [column.name for column in self.model.curved()]
+    def remarks(self) -> list[str]:
+        if not (curved := [column.name for column in self.model.curved()]):
+            return super().remarks()
+        return [
+            *super().remarks(),
+            f"The effect is curved for {_checks.listing(curved, 8)}. There a weight is the mean "
+            "slope from the average to this row's value, and one more unit may do the opposite: "
+            "see `plot_effect`.",
+        ]
+
+    def to_stored(self) -> dict[str, Any]:
+        return super().to_stored() | {"model": stored.dump(self.model)}
+
+    @classmethod
+    def from_stored(cls, fields: dict[str, Any]) -> Self:
+        return super().from_stored(fields | {"model": stored.load(fields["model"])})
 
     def _viewed(self) -> Additive:
         return self.model.transformed(self.family.view(np.eye(len(self.model.start))))
 
     def _errors(self) -> Array:
         self.require_room(2)
-        return self._in_chunks(AdditiveParts._chunk_errors, len(self.model.coefficients))  # type: ignore[arg-type]
+        return self._in_chunks(AdditiveParts._chunk_errors, len(self.model.coefficients))
 
     def _chunk_errors(self) -> Array:
         model, rows = self._viewed(), sharing.Rows(self.model, self.column_values.T)

@@ -1,7 +1,8 @@
 """A CRF's explanation, whose steps are tied together by transitions."""
 
 import dataclasses
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 from keras import ops
@@ -11,11 +12,13 @@ from cen._chain.inference import FORBIDDEN
 from cen._chain.packed import Chains
 from cen._families.arrays import NUMPY
 from cen._types import Array
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class ChainParts(Parts):
+class ChainParts(LinearParts):
+    stored_key, predicts_from_scores = "transition_atoms", False
+
     mask: Array
     transition_atoms: Array  # (atoms or 1, from, to)
     boundary_atoms: Array | None  # (atoms or 1, start and end, tags)
@@ -23,6 +26,18 @@ class ChainParts(Parts):
 
     def unconstrained(self) -> Self:
         return self.replace(allowed=None)
+
+    def extras(self) -> dict[str, Callable[[], Any]]:
+        return super().extras() | {"transitions": self.transitions, "tags": self.predicted_outputs}
+
+    def conditional_scores(self, targets: Array) -> Array:
+        """Given the true tags of the steps on either side."""
+        scores, transitions = super().conditional_scores(targets), self.transitions()
+        rows, tags = np.nonzero(self.mask)[0], targets.argmax(axis=1)
+        steps = np.flatnonzero(rows[1:] == rows[:-1])
+        scores[steps + 1] += transitions[rows[steps], tags[steps]]
+        scores[steps] += transitions[rows[steps], :, tags[steps + 1]]
+        return scores.clip(-1e3)
 
     def learnt(self) -> list[Array]:
         return [*super().learnt(), self.transition_atoms]
@@ -61,10 +76,9 @@ class ChainParts(Parts):
         return NUMPY.softmax(_backend.to_host(chains.joint(chains.best_path())))
 
     def _chains(self) -> Chains:
-        is_mixture = self.traits.mixes_predictions
-        experts = list(self.experts()) if is_mixture else [self]
+        experts = list(self.experts()) if self.is_mixture else [self]
         scores = np.stack([one.scores() for one in experts], axis=2).clip(FORBIDDEN)
         transitions = np.stack([one.transitions() for one in experts], axis=1).clip(FORBIDDEN)
-        log_gate = self.log_codes if is_mixture else np.zeros((len(self), 1), scores.dtype)
+        log_gate = self.log_codes if self.is_mixture else np.zeros((len(self), 1), scores.dtype)
         arrays = (scores, transitions, log_gate, self.mask)
         return Chains(*(ops.convert_to_tensor(np.array(array)) for array in arrays))

@@ -2,9 +2,11 @@
 
 from html import escape
 
+import numpy as np
+
 from cen import _checks
+from cen._types import Array
 from cen.explanations._parts import Parts
-from cen.explanations._pooled_parts import PooledParts
 from cen.explanations._view import RowView, show_value, view_row
 
 _SHOWN = 10
@@ -43,27 +45,16 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
     sizes = {} if single else {"row": len(parts)}
     if parts.has_steps:
         sizes["step"] = parts.attributes.shape[1]
-    if isinstance(parts, PooledParts):
-        sizes["place"] = int(parts.is_place.sum())
+    if parts.place_shape:
+        sizes["place"] = int(parts.extras()["mask"]().sum())
     else:
         sizes["attribute"] = len(parts.names.attributes)
     sizes["output"] = len(parts.names.outputs)
     counts = ", ".join(_checks.count(size, name) for name, size in sizes.items())
-    lines = [f"Explanation: {counts}"]
-    if parts.caveat:
-        hint = " See `.components`." if parts.traits.mixes_predictions else ""
-        lines.append(f"{parts.caveat}.{hint}")
-    if parts.layer_view() is not parts:
-        lines.append("Contributions are measured from the average training row.")
-    if curved := parts.curved_names():
-        lines.append(
-            f"The effect is curved for {_checks.listing(curved, 8)}. There a weight is the mean "
-            "slope from the average to this row's value, and one more unit may do the opposite: "
-            "see `plot_effect`."
-        )
+    lines = [f"Explanation: {counts}", *parts.remarks()]
     if remark := parts.family.wording.remark(parts.num_outputs):
         lines.append(remark)
-    if len(parts) == 0 or (parts.mask is not None and not parts.mask[0].any()):
+    if not parts.observed[:1].any():
         return lines, None
     if parts.offset is not None:
         lines.append(describe_shares(parts))
@@ -72,8 +63,16 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
     return [*lines, view.headline], view
 
 
+def offset_shares(parts: Parts) -> Array:
+    """How much of the scores' size is due to the attributes, the offset and the other bias."""
+    bias, offset = parts.flat(parts.bias()).astype(float), parts.flat(np.asarray(parts.full_offset))
+    pieces = (parts.flat(parts.scores()) - bias, offset, bias - offset)
+    sizes = np.array([np.abs(parts.family.centre(piece)).sum() for piece in pieces])
+    return np.asarray(sizes / (sizes.sum() or 1))
+
+
 def describe_shares(parts: Parts) -> str:
-    shares = parts.shares()
+    shares = offset_shares(parts)
     return (
         f"The attributes carry {shares[0]:.0%} of the scores' size, the offset {shares[1]:.0%}, "
         f"and the bias {shares[2]:.0%}."

@@ -3,19 +3,15 @@
 import numbers
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cen import _checks
 from cen._types import Array
-from cen.explanations import _display, _export, _place_tables, _risk_parts, _stored, _summaries
-from cen.explanations._chain_parts import ChainParts
+from cen.explanations import _display, _risk_parts, _shap, _stored, _summaries
 from cen.explanations._parts import Parts
-from cen.explanations._pooled_parts import PooledParts
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 NO_INTERVAL = (
     "No calibrated interval exists for a network's weights, and `weights_std` is not one. Fit an "
@@ -51,6 +47,13 @@ class Explanation:
     def _rows(self, array: Array) -> Array:
         return _read_only(array[0] if self._single else array)
 
+    def _extra(self, name: str, has_rows: bool = True) -> Array | None:
+        """A field that not every kind of explanation has."""
+        build = self._parts.extras().get(name)
+        if build is None or (array := build()) is None:
+            return None
+        return self._rows(array) if has_rows else _read_only(array)
+
     @cached_property
     def weights(self) -> Array:
         """(rows, attributes, outputs): each row's linear model."""
@@ -79,24 +82,23 @@ class Explanation:
     @cached_property
     def evidence(self) -> Array | None:
         """(rows, places, outputs): all that each place adds to a pooled score. Otherwise None."""
-        return self._rows(self._parts.evidence()) if isinstance(self._parts, PooledParts) else None
+        return self._extra("evidence")
 
     @property
     def offset(self) -> Array | None:
         """What the layer's `offset` added to the scores, or None. It is part of `bias`."""
-        offset = self._parts.offset
-        return None if offset is None else self._rows(offset + np.zeros_like(self._parts.bias()))
+        offset = self._parts.full_offset
+        return None if offset is None else self._rows(offset)
 
     @property
     def attention(self) -> Array | None:
         """(rows, atoms), with a steps axis if the context has one. None without a dictionary."""
-        return self._rows(self._parts.codes) if self._parts.traits.is_convex else None
+        return self._extra("attention")
 
     @property
     def atoms(self) -> Array | None:
         """(atoms, attributes, outputs): the dictionary that all rows share, or None."""
-        atoms = self._parts.named_atoms()
-        return None if atoms is None else _read_only(atoms)
+        return self._extra("atoms", has_rows=False)
 
     @cached_property
     def weights_std(self) -> Array | None:
@@ -104,54 +106,47 @@ class Explanation:
 
         Only for an additive estimator without a network is it a standard error.
         """
-        std = self._parts.weights_std()
-        return None if std is None else self._rows(std)
+        return self._extra("weights_std")
 
     def weights_interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and upper ends of each weight's interval, each shaped as `weights`.
 
         Only an additive estimator without a network has them. Other models raise an error.
         """
-        margins = with_weights(self._parts).margins(_checks.level(level))
+        margins = self._parts.linear().margins(_checks.level(level))
         if margins is None:
             raise ValueError(NO_INTERVAL)
         return self.weights - self._rows(margins), self.weights + self._rows(margins)
 
-    def by_context(
-        self, attribute: str | int, *, output: str | int | None = None
-    ) -> "pd.DataFrame":
+    def by_context(self, attribute: str | int, *, output: str | int | None = None) -> pd.DataFrame:
         """Why each row got its weight: a table of rows by sources, which sum to that weight.
 
         The sources are "shared", each column or pair of columns that the weight depends on, and
         "network" for whatever a network adds. The attribute's own name stands for its own curve.
         Several outputs need `output`.
         """
-        return _summaries.by_context(with_weights(by_attribute(self._parts)), attribute, output)
+        return _summaries.by_context(self._parts.by_attribute().linear(), attribute, output)
 
     @property
     def is_exact(self) -> bool:
         """False for a mixture, whose `weights` are only its experts' mean, and for LIME's."""
-        return not (self._parts.traits.mixes_predictions or self._parts.is_approximate)
+        return self._parts.is_exact
 
     @cached_property
     def components(self) -> "tuple[Explanation, ...] | None":
         """For a mixture, one exact Explanation for each expert. `attention` is the gate."""
-        if not self._parts.traits.mixes_predictions:
-            return None
-        return tuple(from_parts(expert, self._single) for expert in self._parts.experts())
+        experts = self._parts.extras().get("components", tuple)()
+        return tuple(from_parts(expert, self._single) for expert in experts) or None
 
     @cached_property
     def posterior(self) -> Array | None:
         """(rows, experts): for a mixture of classifiers, p(expert given the predicted outcome)."""
-        if not (self._parts.traits.mixes_predictions and self._parts.family.has_distribution):
-            return None
-        return self._rows(self._parts.posterior())
+        return self._extra("posterior")
 
     @property
     def mask(self) -> Array | None:
         """(rows, steps): False on padded steps. None without a steps axis."""
-        mask = self._parts.is_place if isinstance(self._parts, PooledParts) else self._parts.mask
-        return None if mask is None else self._rows(mask)
+        return self._extra("mask")
 
     @property
     def attribute_names(self) -> list[str]:
@@ -164,9 +159,9 @@ class Explanation:
         return list(self._parts.names.outputs)
 
     @property
-    def index(self) -> "pd.Index":
+    def index(self) -> pd.Index:
         """The rows' labels: a DataFrame's index, or else their positions in the inputs."""
-        return _export.row_index(self._parts)
+        return self._parts.labels.as_index()
 
     @cached_property
     def transitions(self) -> Array | None:
@@ -174,14 +169,12 @@ class Explanation:
 
         With `scores` and `mask` they determine the distribution over paths.
         """
-        parts = self._parts
-        return self._rows(parts.transitions()) if isinstance(parts, ChainParts) else None
+        return self._extra("transitions")
 
     @cached_property
     def tags(self) -> Array | None:
         """(rows, steps): a chain's predicted tags, -1 on padding. Or None."""
-        is_chain = isinstance(self._parts, ChainParts)
-        return self._rows(self._parts.predicted_outputs()) if is_chain else None
+        return self._extra("tags")
 
     @property
     def time_grid(self) -> Array | None:
@@ -221,9 +214,9 @@ class Explanation:
                 with every attribute at zero, or for an estimator at its training average.
         """
         other = None if reference is None else parts_of(reference)
-        return from_parts(_risk_parts.view(by_attribute(self._parts), at, other), self._single)
+        return from_parts(_risk_parts.view(self._parts.by_attribute(), at, other), self._single)
 
-    def importance(self) -> "pd.DataFrame":
+    def importance(self) -> pd.DataFrame:
         """Each attribute's mean absolute contribution: attributes by outputs, largest first.
 
         Contributions to softmax classes or tags are centred across them first, because a shift
@@ -233,7 +226,7 @@ class Explanation:
 
     def top_attributes(
         self, count: int = 3, *, output: str | int | None = None, direction: str = "both"
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """Each row's largest contributions, indexed by row label, step if any, and rank.
 
         The columns are `output`, `attribute` and `contribution`. By default the output is each
@@ -245,16 +238,14 @@ class Explanation:
         """
         return _summaries.top_attributes(self._parts, count, output, direction)
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """A long table, indexed by the row's label, the step if any, the attribute and the output.
 
         Its columns are `value`, `weight`, `weight_std` if any, and `contribution`, then the row's
         `bias` and `score`, repeated for each attribute. Padded steps are left out. A pooled
         explanation has a line for each place and output, whose `contribution` is the evidence.
         """
-        if isinstance(self._parts, PooledParts):
-            return _place_tables.to_frame(self._parts)
-        return _export.to_frame(self._parts)
+        return self._parts.to_frame()
 
     def to_shap(self, *, common_base: bool = False) -> Any:
         """A `shap.Explanation` of the contributions, for shap's plots. Needs `shap`.
@@ -267,7 +258,7 @@ class Explanation:
                 The base is then the mean bias, and a last entry, "bias (from its mean)", holds the
                 rest. With False, `base_values` is each row's own bias.
         """
-        return _export.to_shap(by_attribute(self._parts), self._single, common_base)
+        return _shap.to_shap(self._parts.by_attribute(), self._single, common_base)
 
     def __len__(self) -> int:
         if self._single:
@@ -301,8 +292,8 @@ class Explanation:
         return _display.as_html(self._parts, self._single)
 
     def __getstate__(self) -> dict[str, Any]:
-        fields = _stored.dump(self._parts)
-        return {"format": _stored.version(fields), "single": self._single, "parts": fields}
+        version, fields = _stored.dump(self._parts)
+        return {"format": version, "single": self._single, "parts": fields}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._parts, self._single = _stored.load(state["format"], state["parts"]), state["single"]
@@ -323,22 +314,6 @@ def parts_of(explanation: Any) -> Parts:
     if not len(explanation._parts):
         raise ValueError("The explanation has no rows, so there is nothing to show.")
     return explanation._parts
-
-
-def by_attribute(parts: Parts) -> Parts:
-    """For code that needs one weight for each row and attribute."""
-    if isinstance(parts, PooledParts):
-        raise ValueError(
-            "ContextualPooling has weights for each place, and not for each row. Read `evidence` "
-            "or `to_frame()`, or use `highlight`, `plot_neighbourhoods` or `plot_overlay`."
-        )
-    return parts
-
-
-def with_weights(parts: Parts) -> Parts:
-    if not parts.has_weights:
-        raise ValueError("A view of risk has no weights. Use the explanation that it came from.")
-    return parts
 
 
 def _read_only(array: Array) -> Array:

@@ -2,34 +2,46 @@
 
 import dataclasses
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from cen._types import Array
-from cen.explanations._parts import Parts, Terms, numbered
+from cen.explanations._linear_parts import LinearParts, Regressors, numbered
+from cen.explanations._parts import Terms
+
+_MAX_COLUMNS = 300
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class PooledParts(Parts):
+class PooledParts(LinearParts):
     """Attributes and codes have one or two axes of places. A row makes one prediction."""
 
-    ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "is_place", "place_bias")
+    ROW_FIELDS: ClassVar[tuple[str, ...]] = (*LinearParts.ROW_FIELDS, "is_place", "place_bias")
+    stored_key, stored_format, per_interval = "is_place", 2, False
 
     power: float  # of the number of places, which divides their sum
     row_bias: Array
     is_place: Array  # (rows, places), False on padding
     place_bias: Array | None = None  # (rows, places, outputs), beyond that of the atoms
 
-    has_steps = per_interval = False
+    @property
+    def place_shape(self) -> tuple[int, ...]:
+        return self.is_place.shape[1:]
 
     @property
     def noun(self) -> str:
         return "step" if self.is_place.ndim == 2 else "patch"
 
+    @property
+    def _axes(self) -> tuple[int, ...]:
+        return tuple(range(1, self.is_place.ndim))
+
     def factor(self) -> Array:
         """(rows, places, 1): what pooling multiplies a place's score by. Zero on padding."""
-        counts = self.is_place.sum(axis=tuple(range(1, self.is_place.ndim)), keepdims=True)
+        counts = self.is_place.sum(axis=self._axes, keepdims=True)
         return (self.is_place / counts.clip(1) ** self.power).astype(self.codes.dtype)[..., None]
 
     def contributions(self) -> Array:
@@ -37,7 +49,7 @@ class PooledParts(Parts):
 
     def place_scores(self) -> Array:
         """(rows, places, outputs), before pooling."""
-        scores = self._in_chunks(Parts._linear_scores, self.atom_bias.size)
+        scores = self._in_chunks(LinearParts._linear_scores, self.atom_bias.size)
         return self._with_place_bias(scores + self.codes @ self.atom_bias)
 
     def _with_place_bias(self, scores: Array) -> Array:
@@ -46,54 +58,100 @@ class PooledParts(Parts):
     def evidence(self) -> Array:
         return self.place_scores() * self.factor()
 
-    def by_place(self) -> Array:
+    def summands(self) -> Array:
         """The evidence as (rows, places, outputs), with an image's patches counted row by row."""
-        count = math.prod(self.is_place.shape[1:])
-        return self.evidence().reshape(len(self), count, self.num_outputs)
+        return self.evidence().reshape(len(self), math.prod(self.place_shape), self.num_outputs)
 
     def place_names(self) -> tuple[Array, tuple[str, ...]]:
-        """For each entry of `by_place`, a position in a list of names; and that list."""
-        shape = self.is_place.shape[1:]
-        names = tuple(f"{self.noun} {at[0] if len(at) == 1 else at}" for at in np.ndindex(shape))
+        """For each entry of `summands`, a position in a list of names; and that list."""
+        names = tuple(
+            f"{self.noun} {at[0] if len(at) == 1 else at}" for at in np.ndindex(self.place_shape)
+        )
         return np.broadcast_to(np.arange(len(names)), (len(self), len(names))), names
 
     def bias(self) -> Array:
         return self.row_bias if self.offset is None else self.row_bias + self.offset
 
     def scores(self) -> Array:
-        totals = [chunk.by_place().sum(axis=1) for chunk in self.chunks(self.atom_bias.size)]
-        return np.asarray(np.concatenate(totals) + self.bias())
+        totals = self._in_chunks(lambda chunk: chunk.summands().sum(axis=1), self.atom_bias.size)
+        return np.asarray(totals + self.bias())
+
+    def real_codes(self) -> Array:
+        return np.asarray(self.codes[self.is_place])
+
+    def extras(self) -> dict[str, Callable[[], Any]]:
+        return super().extras() | {"evidence": self.evidence, "mask": lambda: self.is_place}
+
+    def by_attribute(self) -> Self:
+        raise ValueError(
+            "ContextualPooling has weights for each place, and not for each row. Read `evidence` "
+            "or `to_frame()`, or use `highlight`, `plot_neighbourhoods` or `plot_overlay`."
+        )
+
+    def name_summands(self, predictions: Array, positions: Array) -> dict[str, Any]:
+        sources, names = self.place_names()
+        named = pd.Categorical.from_codes(sources[predictions, positions], names)
+        return {"attribute": named.remove_unused_categories(), "place": positions}
+
+    def to_frame(self, **weights: Array) -> pd.DataFrame:
+        evidence, shape = self.evidence(), self.place_shape
+        kept = np.broadcast_to(self.is_place[..., None], evidence.shape)
+        axes = dict(zip(["step"] if len(shape) == 1 else "yx", map(range, shape), strict=True))
+        table = self.labels.long_table(
+            kept,
+            axes | {"output": self.names.outputs},
+            **weights,
+            contribution=evidence,
+            bias=np.expand_dims(self.bias(), self._axes),
+            score=np.expand_dims(self.scores(), self._axes),
+        )
+        rows, places, _ = np.nonzero(kept.reshape(len(self), math.prod(shape), self.num_outputs))
+        table.insert(0, "attribute", self.name_summands(rows, places)["attribute"])
+        return table
+
+    def importance(self) -> tuple[Sequence[str], Array]:
+        """Of the sources that occur."""
+        total, occurs = np.zeros(()), np.zeros((), bool)
+        for chunk in self.chunks():
+            names, _, sources, sums = chunk.totals()
+            total = total + np.zeros((len(names), self.num_outputs))
+            np.add.at(total, sources, np.abs(self.family.centre(sums)))
+            occurs = occurs | np.isin(range(len(names)), sources)
+        return [names[i] for i in np.flatnonzero(occurs)], total[occurs]
 
     def terms(self, at: tuple[int, ...]) -> Terms:
-        return Terms(self.noun, self.place_names()[1], None, None, self.by_place()[at])
+        return Terms(self.noun, self.place_names()[1], None, None, self.summands()[at])
 
     def totals(self) -> tuple[tuple[str, ...], Array, Array, Array]:
         """The evidence, summed by row and source: the sources' names, then for each sum its row,
         its source and its (outputs,) values."""
-        places = tuple(range(1, self.is_place.ndim))
-        own = self.contributions().sum(axis=places)
-        rest = self.evidence().sum(axis=places) - own.sum(axis=1)
+        own = self.contributions().sum(axis=self._axes)
+        rest = self.evidence().sum(axis=self._axes) - own.sum(axis=1)
         sums = np.concatenate([own, rest[:, None]], axis=1)
         rows, sources = np.indices(sums.shape[:2]).reshape(2, -1)
         return (*self.names.attributes, "(places' bias)"), rows, sources, sums[rows, sources]
 
-    def pooled_attributes(self, count: int) -> tuple[tuple[str, ...], Array, Array]:
-        """Up to `count` attributes' names, their (rows, count) pooled values, and their weights.
+    def columns(self) -> tuple[tuple[str, ...], Array]:
+        names, _, values, _ = self.regressors(_MAX_COLUMNS)
+        return names, values
 
-        A row's weights, (rows, count, outputs), are the means over its places.
-        """
-        places, factor = tuple(range(1, self.is_place.ndim)), self.factor()
-        shares = factor / factor.sum(axis=places, keepdims=True).clip(1e-30)
-        weights = np.tensordot((self.codes * shares).sum(axis=places), self.atoms[:, :count], 1)
-        values = (self.attributes[..., :count] * factor).sum(axis=places)
-        return self.names.attributes[:count], values, weights
+    def design(self) -> Array:
+        return self.regressors(_MAX_COLUMNS).values
+
+    def regressors(self, count: int) -> Regressors:
+        """A row's values are pooled, and its weights are the means over its places."""
+        factor = self.factor()
+        shares = factor / factor.sum(axis=self._axes, keepdims=True).clip(1e-30)
+        weights = np.tensordot((self.codes * shares).sum(axis=self._axes), self.atoms[:, :count], 1)
+        values = (self.attributes[..., :count] * factor).sum(axis=self._axes)
+        return Regressors(
+            self.names.attributes[:count], np.arange(values.shape[1]), values, weights
+        )
 
     def with_mean_codes(self) -> Self:
-        mean = self.codes[self.is_place].mean(axis=0)
-        bias = self.place_bias
-        bias = (
-            None if bias is None else np.broadcast_to(bias[self.is_place].mean(axis=0), bias.shape)
-        )
+        mean, bias = self.real_codes().mean(axis=0), self.place_bias
+        if bias is not None:
+            bias = np.broadcast_to(bias[self.is_place].mean(axis=0), bias.shape)
         return self.replace(codes=np.broadcast_to(mean, self.codes.shape), place_bias=bias)
 
 
@@ -104,7 +162,17 @@ class WordParts(PooledParts):
     known_ids: Array
     vocabulary_size: int
 
-    noun = "word"
+    stored_key, noun = "known_ids", "word"
+
+    @property
+    def token_ids(self) -> Array:
+        return self.attributes
+
+    def atom_names(self) -> tuple[str, ...]:
+        return tuple(self.names.attributes[word] for word in self.known_ids)
+
+    def to_frame(self, **weights: Array) -> pd.DataFrame:
+        return super().to_frame(weight=self.place_scores())
 
     def default_names(self) -> tuple[str, ...]:
         return numbered("token", self.vocabulary_size)
@@ -142,7 +210,11 @@ class WordParts(PooledParts):
         np.add.at(sums, owner, self.evidence()[self.is_place])
         return self.names.attributes, *np.divmod(keys, self.vocabulary_size), sums
 
-    def pooled_attributes(self, count: int) -> tuple[tuple[str, ...], Array, Array]:
+    def columns(self) -> tuple[tuple[str, ...], Array]:
+        names, values = super().columns()
+        return names, (values > 0).astype(float)
+
+    def regressors(self, count: int) -> Regressors:
         """The words with the most evidence. Where a row lacks one, its weight is the mean."""
         names, rows, words, sums = self.totals()
         sizes = np.bincount(words, np.abs(self.family.centre(sums)).sum(axis=1))
@@ -155,11 +227,13 @@ class WordParts(PooledParts):
             own = sums[words == word] / values[rows[words == word], column, None]
             weights[:, column] = own.mean(axis=0)
             weights[rows[words == word], column] = own
-        return tuple(names[word] for word in chosen), values, weights
+        return Regressors(tuple(names[w] for w in chosen), np.arange(len(chosen)), values, weights)
 
 
 class AveragedParts(PooledParts):
     """The places' predictions are averaged, and not their scores."""
+
+    predicts_from_scores = False
 
     def predict(self) -> Array:
         return np.asarray(
@@ -167,12 +241,17 @@ class AveragedParts(PooledParts):
         )
 
 
-def pool_steps(parts: Parts, power: float, averages_predictions: bool) -> PooledParts:
+def pool_steps(parts: LinearParts, power: float, averages_predictions: bool) -> PooledParts:
     """A dense layer's explanation of each step, as that of their pooled output."""
     assert parts.mask is not None
     codes = np.broadcast_to(parts.aligned_codes(), (*parts.mask.shape, len(parts.atoms)))
-    fields: dict[str, Any] = vars(parts.plain()) | {"mask": None, "offset": None, "codes": codes}
-    fields["row_bias"] = np.zeros((len(parts), parts.num_outputs))
-    offset = None if parts.offset is None else np.broadcast_to(parts.offset, parts.bias().shape)
-    kind = AveragedParts if averages_predictions else PooledParts
-    return kind(**fields, power=power, is_place=parts.mask, place_bias=offset)
+    return parts.as_kind(
+        AveragedParts if averages_predictions else PooledParts,
+        codes=codes,
+        power=power,
+        is_place=parts.mask,
+        place_bias=parts.full_offset,
+        row_bias=np.zeros((len(parts), parts.num_outputs)),
+        mask=None,
+        offset=None,
+    )

@@ -8,9 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cen._families.opaque import Points
-from cen._linear.traits import FREE
 from cen._types import Array
-from cen.explanations._parts import Names, Parts, Terms
+from cen.explanations._parts import Names, Parts
 
 CONTEXT = "(context)"
 _NODES, _STEP = 12, 1e-5
@@ -18,12 +17,11 @@ _NODES, _STEP = 12, 1e-5
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class RiskParts(Parts):
-    """It has no linear model, so its atoms are zeros. `row_bias` is the reference's risk."""
+    """`row_bias` is the reference's risk."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "points", "raw_values")
-    has_weights: ClassVar[bool] = False
-    bias_name: ClassVar[str] = "reference's risk"
-    score_text: ClassVar[str] = "{:.3g}%"
+    stored_key, stored_format = "points", 3
+    bias_name, score_text = "reference's risk", "{:.3g}%"
 
     points: Array  # (rows, attributes, risks)
     raw_values: Array
@@ -31,24 +29,19 @@ class RiskParts(Parts):
     def values(self) -> Array:
         return self.raw_values
 
-    def weights(self) -> Array:
+    def contributions(self) -> Array:
         return self.points
 
-    contributions = weights
-
-    def scores(self) -> Array:
-        return np.asarray(self.points.sum(axis=1) + self.bias())
-
-    def bad_rows(self) -> Array:
-        return np.flatnonzero(~np.isfinite(self.scores()).all(axis=1))
-
-    def terms(self, at: tuple[int, ...]) -> Terms:
-        return super().terms(at)._replace(weights=None)
+    def to_stored(self) -> dict[str, Any]:
+        """The format wants a linear model, so it gets one of zeros."""
+        atoms = np.zeros((1, *self.points.shape[1:]))
+        linear = {"atoms": atoms, "atom_bias": atoms[:, 0], "codes": np.ones((len(self), 1))}
+        return super().to_stored() | linear | {"encoding": "free"}
 
 
 def view(parts: Parts, at: Any, reference: Parts | None) -> RiskParts:
     """Aumann and Shapley's rule: each contribution, times the risk's mean slope on the way."""
-    if parts.has_steps or parts.traits.mixes_predictions or parts.is_approximate:
+    if parts.has_steps or not parts.is_exact:
         raise ValueError(
             "A view of risk needs one exact linear model for each row, which sequences, mixtures "
             "and LIME lack. For a mixture, use one of its `.components`."
@@ -63,24 +56,18 @@ def view(parts: Parts, at: Any, reference: Parts | None) -> RiskParts:
     if reference is not None:
         names, values = (*names, CONTEXT), np.insert(values.astype(object), len(names), "", axis=1)
     risk = functools.partial(parts.family.risk, at=at)
-    size = len(names) * parts.num_outputs
-    found = [_share_out(chunk, reference, risk) for chunk in parts.chunks(size)]
+    found = [_share_out(chunk, reference, risk) for chunk in parts.chunks()]
     points, base = (100 * np.concatenate(one) for one in zip(*found, strict=True))
-    whom = "the same row with every attribute at zero"
-    whom = whom if parts.layer_view() is parts else "the same row with average attributes"
+    whom = f"the same row with {parts.origin}" if reference is None else "the reference row"
     return RiskParts(
         family=Points(cause_names=tuple(parts.family.pools())),
-        traits=FREE,
-        atoms=np.zeros((1, len(names), len(risks))),
-        atom_bias=np.zeros((1, len(risks))),
         attributes=np.ones(points.shape[:2], "float32"),
-        codes=np.ones((len(parts), 1)),
         row_bias=base,
         points=points,
         raw_values=values,
         names=Names(names, risks),
         labels=parts.labels,
-        note=f"Percentage points, against {whom if reference is None else 'the reference row'}",
+        note=f"Percentage points, against {whom}",
     )
 
 

@@ -6,26 +6,30 @@ from typing import ClassVar
 import numpy as np
 
 from cen._types import Array
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts, Regressors
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class TableParts(Parts):
+class TableParts(LinearParts):
     """The attributes' names are the columns, while `attributes` and `atoms` keep the layer's width.
 
     A numeric column has one attribute, its raw value minus the training mean, and perhaps one that
     marks a missing value. A categorical column has a centred indicator for each level.
     """
 
-    ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "raw_values")
+    ROW_FIELDS: ClassVar[tuple[str, ...]] = (*LinearParts.ROW_FIELDS, "raw_values")
+    stored_key, origin = "column_of", "average attributes"
 
     raw_values: Array  # (rows, columns), of objects unless all columns are numbers
     column_of: Array  # (d,), never decreasing
     is_numeric: Array  # (columns,)
     encoded_names: tuple[str, ...]
 
-    def layer_view(self) -> Parts:
-        return self.plain().replace(names=self.names._replace(attributes=self.encoded_names))
+    def layer_view(self) -> LinearParts:
+        return self.as_kind(LinearParts, names=self.names._replace(attributes=self.encoded_names))
+
+    def remarks(self) -> list[str]:
+        return [*super().remarks(), "Contributions are measured from the average training row."]
 
     def sum_by_name(self, values: Array) -> Array:
         return np.bincount(self.column_of, values)
@@ -49,8 +53,21 @@ class TableParts(Parts):
         return self._fold(self.layer_view().weights())
 
     def named_atoms(self) -> Array | None:
-        atoms = super().named_atoms()
-        return atoms[:, self._starts()] if atoms is not None and self.is_numeric.all() else None
+        return self.dictionary()[:, self._starts()] if self.is_numeric.all() else None
+
+    def regressors(self, count: int) -> Regressors:
+        """A text column's indicators sum to a constant, so only differences of levels count."""
+        _, positions, values, weights = self.layer_view().regressors(count)
+        names, weights = np.array(self.encoded_names, object)[positions], weights.copy()
+        kept, column_of = np.ones(len(positions), bool), self.column_of[positions]
+        for column in np.intersect1d(np.flatnonzero(~self.is_numeric), column_of):
+            levels = np.flatnonzero(column_of == column)
+            reference = levels[(values[:, levels] > 0).sum(axis=0).argmax()]
+            weights[:, levels] -= weights[:, [reference]]
+            level = names[reference].removeprefix(f"{self.names.attributes[column]} = ")
+            names[levels] += f" (against {level})"
+            kept[reference] = False
+        return Regressors(tuple(names[kept]), positions[kept], values[:, kept], weights[:, kept])
 
     def _fold(self, weights: Array) -> Array:
         return np.add.reduceat(weights * self.attributes[..., None], self._starts(), axis=1)

@@ -139,12 +139,6 @@ def show_value(value: Any, digits: int = 4) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
-def row_label(parts: Parts) -> Any:
-    """The first row's label."""
-    label = tuple(str(level[0]) for level in parts.labels.levels)
-    return label[0] if len(label) == 1 else f"({', '.join(label)})"
-
-
 def view_row(
     parts: Parts,
     output: str | int | None = None,
@@ -163,10 +157,10 @@ def view_row(
             predicted = parts.predict()[at][: parts.num_outputs]
             probability = float(predicted @ chosen.signs) + float(chosen.signs.sum() < 0)
     terms, offset = parts.terms(at), None
-    if parts.offset is not None:
-        offset = float(np.broadcast_to(parts.offset, parts.bias().shape)[at] @ chosen.signs)
+    if parts.full_offset is not None:
+        offset = float(parts.full_offset[at] @ chosen.signs)
     return RowView(
-        subject=f"Row {row_label(parts)}" + ("" if step is None else f", step {step}"),
+        subject=f"Row {parts.labels.first()}" + ("" if step is None else f", step {step}"),
         output=chosen.name,
         units=parts.family.wording.units,
         noun=terms.noun,
@@ -187,11 +181,10 @@ def _is_position(value: Any, count: int) -> bool:
 
 
 def locate(parts: Parts, step: int | None) -> tuple[int, ...]:
-    if not parts.has_steps:
+    if parts.mask is None:
         if step is not None:
             raise ValueError(f"This explanation has no steps. Received: step={step!r}")
         return (0,)
-    assert parts.mask is not None
     if step is None or not _is_position(step, parts.mask.shape[1]) or not parts.mask[0, step]:
         raise ValueError(
             "This row is a sequence, so `step` must name one of its real steps: "

@@ -14,7 +14,7 @@ from cen._config import own_config
 from cen._families import Family
 from cen._types import Array, Shape, Tensor
 from cen.constraints import AtomConstraint
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts
 from cen.layers import _validation
 from cen.layers._encoders import Encoder, get_encoder
 from cen.layers._forward import Forward, record
@@ -79,9 +79,9 @@ class ContextualLayer(keras.layers.Layer):
         """Adds the subclass's own fields."""
         raise NotImplementedError
 
-    def _parts(self, **fields: Any) -> Parts:
+    def _parts(self, **fields: Any) -> LinearParts:
         """The layer's kind of explanation, with copies of any further weights."""
-        return Parts(**fields)
+        return LinearParts(**fields)
 
     def _kernel_for(self, fields: dict[str, Any]) -> Array:
         """The part of the kernel that an explanation with these fields needs."""
@@ -261,7 +261,9 @@ class ContextualLayer(keras.layers.Layer):
         return {**super().get_config(), **own_config(self)}
 
 
-def snapshot(layer: ContextualLayer, fields: dict[str, Any], earlier: Parts | None) -> Parts:
+def snapshot(
+    layer: ContextualLayer, fields: dict[str, Any], earlier: LinearParts | None
+) -> LinearParts:
     """Joins the fields that have rows with copies of the weights, or with `earlier`'s if equal."""
     kernel, count = layer._kernel_for(fields), layer.encoder._num_codes
     atoms = kernel.reshape(len(kernel), count, kernel.shape[1] // count).swapaxes(0, 1)

@@ -13,7 +13,7 @@ from cen._chain.packed import Chains
 from cen._families.categorical import Chain
 from cen._types import Array, Shape, Tensor
 from cen.explanations._chain_parts import ChainParts
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
 from cen.layers._forward import Forward
@@ -188,7 +188,7 @@ class ContextualCRF(ContextualLayer):
         tables = {"transitions": self.transitions, "boundaries": self.boundaries}
         return ChainForward(allowed=self.allowed_transitions, **tables, **fields)
 
-    def _parts(self, **fields: Any) -> Parts:
+    def _parts(self, **fields: Any) -> LinearParts:
         allowed = self.allowed_transitions
         return ChainParts(
             transition_atoms=_backend.copy(self.transitions),

@@ -13,7 +13,7 @@ from cen._families.arrays import ops_for
 from cen._families.hazard import Hazard
 from cen._linear import products
 from cen._types import Shape, Tensor
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
 from cen.layers._forward import Forward
@@ -137,9 +137,9 @@ class ContextualHazard(ContextualLayer):
         fields = self._complete(fields, *weights)
         return Forward(activation=fields["family"].logs, **fields)
 
-    def _parts(self, **fields: Any) -> Parts:
+    def _parts(self, **fields: Any) -> LinearParts:
         weights = _backend.copy(self.baseline_level), _backend.copy(self.baseline_shape)
-        return Parts(**self._complete(fields, *weights))
+        return LinearParts(**self._complete(fields, *weights))
 
     def _shape_offset(self, offset: Tensor, forward: Forward) -> Tensor:
         offset = shape_offset(offset, (forward.attributes.shape[0], self.num_causes), self.dtype)

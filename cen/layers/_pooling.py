@@ -8,7 +8,7 @@ from keras import ops
 
 from cen import _backend, _checks
 from cen._types import Array, Shape, Tensor
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts
 from cen.explanations._pooled_parts import PooledParts, WordParts
 from cen.layers import _validation
 from cen.layers._base import ContextualLayer
@@ -194,7 +194,7 @@ class ContextualPooling(ContextualLayer):
         fields["known_ids"] = np.unique(fields["attributes"])
         return np.asarray(kernel[fields["known_ids"]] * self._gains().repeat(self.units))
 
-    def _parts(self, **fields: Any) -> Parts:
+    def _parts(self, **fields: Any) -> LinearParts:
         if self.vocabulary_size is None:
             return PooledParts(power=_POWERS[self.pooling], **fields)
         return WordParts(

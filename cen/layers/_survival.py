@@ -14,7 +14,7 @@ from cen import _backend, _checks, _fit_call
 from cen._families.mtlr import Mtlr
 from cen._linear import products
 from cen._types import Shape, Tensor
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
 from cen.layers._forward import Forward
@@ -198,6 +198,6 @@ class ContextualSurvival(ContextualLayer):
         is_smoothed = self.smoothness and len(self.time_grid) > 1
         return super()._penalties() + ([Roughness(self.smoothness)] if is_smoothed else [])
 
-    def _parts(self, **fields: Any) -> Parts:
+    def _parts(self, **fields: Any) -> LinearParts:
         bias = None if self.interval_bias is None else _backend.copy(self.interval_bias)[:, 0]
-        return Parts(interval_bias=bias, **fields)
+        return LinearParts(interval_bias=bias, **fields)

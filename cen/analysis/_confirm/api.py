@@ -15,7 +15,6 @@ from cen.analysis._confirm.check import WeightCheck
 from cen.analysis._confirm.linear_rows import LinearRows
 from cen.analysis._diagnosis import alignment
 from cen.analysis._diagnosis.observations import Observations
-from cen.explanations._pooled_parts import PooledParts
 
 _MIN_CLUSTERS = 20
 _COLUMNS = ["predicted", "weight", "lower", "upper", "p_varies", "note"]
@@ -92,7 +91,7 @@ def confirm(
 def _context(subject: Subject, data: Observations, rows: LinearRows, column: int) -> Array | None:
     """A row's context, if the model makes any use of it."""
     is_used = np.ptp(rows.weights, axis=0).max() + np.ptp(rows.bias, axis=0).max() > 1e-6
-    if isinstance(data.parts, PooledParts) or not is_used:
+    if data.parts.place_shape or not is_used:
         return np.zeros((len(data), 0))
     context = subject.context_of(rows.positions[column])
     if context is None:

@@ -10,9 +10,8 @@ from cen._explain.subject import Subject
 from cen._families import REGISTERED, Family
 from cen._types import Array
 from cen.analysis._diagnosis.observations import Observations
-from cen.explanations._chain_parts import ChainParts
-from cen.explanations._parts import Parts
-from cen.explanations._pooled_parts import AveragedParts, pool_steps
+from cen.explanations._linear_parts import LinearParts
+from cen.explanations._pooled_parts import pool_steps
 
 _CHANGED = (
     "The model changes the contextual layer's output in a way that the explanation does not cover. "
@@ -25,7 +24,7 @@ def observe(subject: Subject, y: Any, groups: Any) -> Observations:
     return Observations.of(*_match_output(subject, subject.targets(y)), groups)
 
 
-def _match_output(subject: Subject, y: Any) -> tuple[Parts, Any]:
+def _match_output(subject: Subject, y: Any) -> tuple[LinearParts, Any]:
     """Allows for what follows a layer without activation: logits, an activation, or rescaling."""
     parts, output = subject.parts, subject.output
     if output is not None and parts.has_steps and output.shape == (len(parts), parts.num_outputs):
@@ -33,7 +32,7 @@ def _match_output(subject: Subject, y: Any) -> tuple[Parts, Any]:
     return _match(subject, parts, y)
 
 
-def _match_pooling(subject: Subject, output: Array) -> Parts:
+def _match_pooling(subject: Subject, output: Array) -> LinearParts:
     """A later layer pools the steps, so a row has one label."""
     steps = subject.parts
     for power, averages in ((1, False), (0, False), (0.5, False), (1, True)):
@@ -54,7 +53,7 @@ def _as_returned(family: Family, predicted: Array) -> Array:
     return np.log(predicted.clip(1e-300)) if family.emits_logs else predicted
 
 
-def _match(subject: Subject, parts: Parts, y: Any) -> tuple[Parts, Any]:
+def _match(subject: Subject, parts: LinearParts, y: Any) -> tuple[LinearParts, Any]:
     output = subject.output
     if parts.family.has_exposure and output is not None:
         return _match_exposure(parts, output), y
@@ -86,7 +85,7 @@ def _match(subject: Subject, parts: Parts, y: Any) -> tuple[Parts, Any]:
     raise ValueError(_CHANGED)
 
 
-def _match_exposure(parts: Parts, output: Array) -> Parts:
+def _match_exposure(parts: LinearParts, output: Array) -> LinearParts:
     """A rate that a later layer multiplies by the exposure has that for its offset."""
     if output.shape != parts.bias().shape or np.allclose(output, parts.predict(), rtol=1e-2):
         return parts
@@ -98,7 +97,7 @@ def _match_exposure(parts: Parts, output: Array) -> Parts:
 
 def match_base_rate(data: Observations) -> tuple[Observations, bool]:
     """Shifts a classifier's scores if its mean probabilities are far from the classes' shares."""
-    if not data.family.has_classes or isinstance(data.parts, ChainParts | AveragedParts):
+    if not data.family.has_classes or not data.parts.predicts_from_scores:
         return data, False
     shares = data.targets.mean(axis=0).clip(1e-4, 1 - 1e-4)
     predicted = data.predict(data.parts).clip(1e-12, 1 - 1e-12)

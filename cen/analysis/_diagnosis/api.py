@@ -15,7 +15,7 @@ from cen.analysis._diagnosis.leaks import check_leaks
 from cen.analysis._diagnosis.observations import Observations
 from cen.analysis._diagnosis.removal import check_removal
 from cen.analysis._diagnosis.weights import check_weights
-from cen.explanations._pooled_parts import AveragedParts, PooledParts
+from cen.explanations._pooled_parts import AveragedParts
 
 _MIN_ROWS, _MAX_OBSERVATIONS = 30, 10_000
 
@@ -76,7 +76,7 @@ def diagnose_subject(
             "training with class weights. All figures are for probabilities shifted to match."
         )
         skill = dataclasses.replace(skill, answer=skill.answer + note)
-    findings, is_spurious, is_pooled = [skill], False, isinstance(data.parts, PooledParts)
+    findings, is_spurious, is_pooled = [skill], False, bool(data.parts.place_shape)
     leaks, suspects = check_leaks(data)
     has_skill = skill.status != "problem"
     if not is_pooled:  # there a place's bias is evidence too, so only removal can judge it

@@ -7,7 +7,7 @@ from cen import _progress
 from cen._types import Array
 from cen.analysis._diagnosis import UNEXAMINED, Finding, references
 from cen.analysis._diagnosis.observations import Observations
-from cen.explanations._display import describe_shares
+from cen.explanations._display import describe_shares, offset_shares
 
 _MATTER, _SHUFFLES = "Do the attributes matter?", 16
 _RETAINED, _ADDED = 0.5, 0.05  # the two limits of "spurious"
@@ -125,7 +125,7 @@ def _entropy_figures(
 
 def check_offset(data: Observations) -> Finding:
     """For a pooled model, whose places' bias is evidence too."""
-    shares, answer = data.parts.shares(), describe_shares(data.parts)
+    shares, answer = offset_shares(data.parts), describe_shares(data.parts)
     figures = {"offset's share of the score": float(shares[1])}
     if shares[1] <= shares[0]:
         return Finding(

@@ -6,7 +6,6 @@ from scipy import special
 from cen._types import Array
 from cen.analysis._diagnosis import Finding, references
 from cen.analysis._diagnosis.observations import Observations
-from cen.explanations._pooled_parts import PooledParts
 
 
 def check_context(
@@ -41,7 +40,7 @@ def check_context(
         )
     if data.is_clear(data.error(plain) - data.error(own)):
         advice = "See how weights change with `plot_weight_against` or `plot_weight_distribution`."
-        if isinstance(data.parts, PooledParts):
+        if data.parts.place_shape:
             advice = "Read the evidence with `highlight`, `plot_neighbourhoods` or `plot_overlay`."
         return Finding(question, "ok", f"Yes. {answer}", advice, figures)
     advice = (
@@ -53,7 +52,7 @@ def check_context(
 
 def check_dictionary(data: Observations, own: Array) -> list[Finding]:
     parts, count = data.parts, len(data.parts.atoms)
-    if not parts.traits.is_convex or count == 1 or isinstance(parts, PooledParts):
+    if not parts.traits.is_convex or count == 1 or parts.place_shape:
         return []
     attention = data.parts.flat(parts.aligned_codes())
     used = attention.reshape(-1, count).mean(axis=0) > 0.1 / count

@@ -11,7 +11,6 @@ from cen import _checks
 from cen._types import Array
 from cen.analysis._diagnosis import Finding
 from cen.analysis._diagnosis.observations import Observations
-from cen.explanations._pooled_parts import PooledParts, WordParts
 
 _ALONE = 0.85  # the share of the outcome's variance that makes any attribute suspect
 _WITH_PURE_VALUE = 0.4  # the share that does so if one common value never errs
@@ -21,11 +20,7 @@ _PURITY, _PURE_ROWS = 0.99, 30
 
 def _find(data: Observations) -> dict[str, tuple[float, bool]]:
     """For each attribute: the share of variance that it explains, and whether it is suspect."""
-    parts, outcomes = data.parts, _outcomes(data)
-    names, values = parts.names.attributes, parts.flat(parts.values())
-    if isinstance(parts, PooledParts):
-        names, values, _ = parts.pooled_attributes(300)
-        values = (values > 0).astype(float) if isinstance(parts, WordParts) else values
+    (names, values), outcomes = data.parts.columns(), _outcomes(data)
     if not data.family.has_events:  # ranks, so that a long tail neither hides nor fakes a leak
         outcomes = [(known, stats.rankdata(targets, axis=0)) for known, targets in outcomes]
     result, shuffle = {}, np.random.default_rng(0).random(len(values))

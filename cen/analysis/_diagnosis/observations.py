@@ -8,19 +8,19 @@ import numpy as np
 from cen import _checks
 from cen._families import Family
 from cen._types import Array
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts
 
 
 @dataclasses.dataclass(frozen=True)
 class Observations:
-    parts: Parts
+    parts: LinearParts
     targets: Array  # shaped like the predictions
     y: Array  # as the layer's loss takes it
     groups: Array  # (rows,), numbering the rows that belong together
     chosen: Array  # (rows,): their positions among the subject's rows
 
     @classmethod
-    def of(cls, parts: Parts, y: Any, groups: Any = None) -> "Observations":
+    def of(cls, parts: LinearParts, y: Any, groups: Any = None) -> "Observations":
         if not parts.family.has_likelihood:
             raise ValueError(
                 "The layer's activation must be none, sigmoid, softmax, log_softmax or "
@@ -59,7 +59,7 @@ class Observations:
 
     def clusters(self) -> Array:
         """Numbers the observations that are not independent: those of one row or group."""
-        return np.unique(self.groups[self.parts.owners()], return_inverse=True)[1]
+        return np.unique(self.groups[self.parts.owners], return_inverse=True)[1]
 
     def folds(self, count: int, rng: np.random.Generator) -> Array:
         clusters = self.clusters()
@@ -79,7 +79,7 @@ class Observations:
             return np.zeros((len(self), 1))
         return self.parts.flat(self.parts.offset).astype(float)
 
-    def predict(self, parts: Parts) -> Array:
+    def predict(self, parts: LinearParts) -> Array:
         return parts.flat(parts.predict())
 
     def error(self, predicted: Array) -> Array:

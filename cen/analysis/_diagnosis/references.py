@@ -9,7 +9,6 @@ from cen._linear import global_fit
 from cen._types import Array
 from cen.analysis._diagnosis.observations import Observations
 from cen.explanations._chain_parts import ChainParts
-from cen.explanations._pooled_parts import PooledParts
 from cen.layers import ContextualCRF, CRFDecoder, DictionaryEncoder
 from cen.losses import CRFLoss
 
@@ -77,12 +76,7 @@ def global_model(data: Observations, rng: np.random.Generator) -> Array:
     if isinstance(parts, ChainParts):
         fresh = _plain_crf(data, parts, rng)
     else:
-        attributes = (
-            parts.pooled_attributes(300)[1]
-            if isinstance(parts, PooledParts)
-            else parts.flat(parts.attributes)
-        )
-        attributes = attributes.astype(float)
+        attributes = parts.design().astype(float)
         spread = attributes.std(axis=0)
         spread = np.maximum(spread, 0.1 * np.median(spread)) + (spread == 0)
         fresh = _cross_fit(data, (attributes - attributes.mean(axis=0)) / spread, rng)

@@ -12,8 +12,7 @@ from cen._types import Array
 from cen.analysis._diagnosis import UNEXAMINED, Finding
 from cen.analysis._posthoc import cuts
 from cen.analysis._posthoc.removal import Removal, RowRemoval, correlation
-from cen.explanations._parts import Parts
-from cen.explanations._pooled_parts import PooledParts
+from cen.explanations._linear_parts import LinearParts
 
 _REMOVAL = "Does taking a part out cost what the explanation says?"
 _SHORTCUT = "Does the context decide through something that the attributes lack?"
@@ -31,7 +30,7 @@ def check_removal(
         if attributes_from is not None:
             raise
         return [Finding(_REMOVAL, UNEXAMINED, str(error), "Rely on the other checks.", {})]
-    return [finding, *([] if isinstance(removal.example, PooledParts) else _shortcut(removal, rng))]
+    return [finding, *([] if removal.example.place_shape else _shortcut(removal, rng))]
 
 
 def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
@@ -63,7 +62,7 @@ def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
     advice = f"Use `ContextualPooling`, with a context that sees only a {noun}'s neighbours."
     if noun == "column":
         advice = "Keep the attributes out of the context, or train with `ConditionalEntropy`."
-    elif isinstance(example, PooledParts):
+    elif example.place_shape:
         advice = "Narrow what the context sees. For images, train with `RemovalConsistency`."
     status, lead = ("problem", "No.") if found < _FALSE else ("caution", "Only roughly.")
     return Finding(_REMOVAL, status, f"{lead} {answer}", advice, figures)
@@ -111,7 +110,7 @@ def _shortcut(removal: Removal, rng: np.random.Generator) -> list[Finding]:
 
 
 def _pull(
-    subject: Subject, arrays: list[Array], whole: Parts, position: int, inside: Array
+    subject: Subject, arrays: list[Array], whole: LinearParts, position: int, inside: Array
 ) -> Array:
     """(rows,): how much of the way to a donor's prediction the donor's part takes a row's.
 

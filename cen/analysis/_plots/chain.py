@@ -10,7 +10,6 @@ from cen import _checks
 from cen.analysis._plots import drawing
 from cen.explanations._chain_parts import ChainParts
 from cen.explanations._explanation import Explanation
-from cen.explanations._view import row_label
 
 
 def plot_tags(
@@ -85,7 +84,7 @@ def plot_tags(
     ax.axhline(len(names) - len(terms) - 0.5, color="black", linewidth=0.8)
     drawing.name_ticks(ax.yaxis, names)
     drawing.name_ticks(ax.xaxis, columns, rotation=50, ha="right", rotation_mode="anchor")
-    title = f"Row {row_label(parts)}: why each step got its tag"
+    title = f"Row {parts.labels.first()}: why each step got its tag"
     if len(window) < len(real):
         title += f" ({len(window)} of {len(real)} steps)"
     return drawing.label(ax, title, "Step: its tag, and the closest rival", "Source", parts)

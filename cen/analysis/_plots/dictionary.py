@@ -7,11 +7,9 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from cen import _checks
-from cen._types import Array
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation, parts_of
-from cen.explanations._parts import Parts
-from cen.explanations._pooled_parts import PooledParts, WordParts
+from cen.explanations._linear_parts import LinearParts
 from cen.explanations._view import required_output
 
 
@@ -36,11 +34,8 @@ def plot_dictionary(
         max_atoms: How many atoms to show.
         ax: Where to draw. By default, a new figure.
     """
-    parts = parts_of(explanation).layer_view()
-    if isinstance(parts, WordParts):  # it holds the atoms of these words only
-        words = tuple(parts.names.attributes[word] for word in parts.known_ids)
-        parts = parts.replace(names=parts.names._replace(attributes=words))
-    shares = real_attention(parts).mean(axis=0)
+    parts = _with_dictionary(explanation)
+    shares = parts.real_codes().mean(axis=0)
     if parts.per_interval:
         if output is not None:
             raise ValueError("All intervals share these atoms, so leave out `output`.")
@@ -54,7 +49,7 @@ def plot_dictionary(
     atoms = np.argsort(-shares, kind="stable")[: _checks.integer("max_atoms", max_atoms)]
     largest = np.argsort(-(shares @ np.abs(weights)), kind="stable")
     attributes = np.sort(largest[: _checks.integer("max_attributes", max_attributes)])
-    names = [parts.names.attributes[i] for i in attributes]
+    names = list(np.array(parts.atom_names(), object)[attributes])
 
     width = 3.5 + 0.08 * min(40, max(map(len, names))) + 0.42 * len(atoms)
     ax = drawing.axes(ax, width, drawing.list_height(names) + 0.3)
@@ -80,11 +75,11 @@ def plot_atom_use(
         max_atoms: How many of the most used atoms to show.
         ax: Where to draw. By default, a new figure.
     """
-    parts = parts_of(explanation)
-    order = np.argsort(-real_attention(parts).mean(axis=0), kind="stable")
+    parts = _with_dictionary(explanation)
+    order = np.argsort(-parts.real_codes().mean(axis=0), kind="stable")
     atoms = order[: _checks.integer("max_atoms", max_atoms)]
     members = drawing.split_groups(groups, len(parts))
-    shares = [real_attention(parts.take(rows)).mean(axis=0)[atoms] for rows in members.values()]
+    shares = [parts.take(rows).real_codes().mean(axis=0)[atoms] for rows in members.values()]
     names = [f"{name} ({rows.sum():,} rows)" for name, rows in members.items()]
     ax = drawing.axes(ax, 4.5 + 0.3 * len(atoms), drawing.list_height(names))
     image = ax.imshow(100 * np.array(shares), cmap="Blues", vmin=0, aspect="auto")
@@ -104,10 +99,10 @@ def plot_attention_entropy(
         groups: A label for each row, such as whether its prediction was right.
         ax: Where to draw. By default, a new figure.
     """
-    parts = parts_of(explanation)
+    parts = _with_dictionary(explanation)
     members = drawing.split_groups(groups, len(parts))
     entropies = [
-        special.entr(real_attention(parts.take(rows))).sum(axis=1) for rows in members.values()
+        special.entr(parts.take(rows).real_codes()).sum(axis=1) for rows in members.values()
     ]
     edges = np.linspace(0, np.log(max(len(parts.atoms), 2)) + 1e-5, 31)
     ax, marks = drawing.axes(ax, 7.5, 3.8), {}
@@ -119,16 +114,12 @@ def plot_attention_entropy(
     return drawing.label(ax, "How firmly rows choose their atoms", x, "Share of the group (%)")
 
 
-def real_attention(parts: Parts) -> Array:
-    """(n, atoms): every attention vector that is not padding."""
-    if not parts.traits.is_convex:
+def _with_dictionary(explanation: Explanation) -> LinearParts:
+    parts = parts_of(explanation)
+    if "attention" not in parts.extras():
         raise ValueError(
             "This model has no dictionary, because DeterministicEncoder uses no attention. Train "
             'with `encoder="dictionary"` to get one.'
         )
     drawing.require_finite(parts)
-    if isinstance(parts, PooledParts):
-        return parts.codes[parts.is_place]
-    if parts.mask is not None:
-        return parts.codes[parts.mask if parts.codes.ndim == 3 else parts.mask.any(axis=1)]
-    return parts.codes.reshape(-1, len(parts.atoms))
+    return parts.linear()

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from cen import _backend
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation
-from cen.explanations._pooled_parts import PooledParts
 from cen.explanations._view import choose_output, view_row
 
 
@@ -28,7 +27,7 @@ def plot_overlay(
         ax: Where to draw. By default, a new figure.
     """
     parts = drawing.one_row(explanation)
-    if not isinstance(parts, PooledParts) or parts.is_place.ndim != 3:
+    if len(parts.place_shape) != 2:
         raise ValueError(
             "This plot needs an explanation of ContextualPooling over (rows, height, width, d). "
             "For attributes that are pixels, use `plot_weight_image`."
@@ -42,7 +41,8 @@ def plot_overlay(
     pixels = (pixels[..., :3] - pixels[..., :3].min()) / (np.ptp(pixels[..., :3]) or 1)
     muted = 0.25 * pixels + 0.75 * pixels.mean(axis=2, keepdims=True) * np.ones(3)
     view = view_row(parts, output)
-    evidence = parts.family.centre(parts.evidence()[0]) @ choose_output(parts, view.output).signs
+    evidence = parts.family.centre(parts.summands()[0]) @ choose_output(parts, view.output).signs
+    evidence = evidence.reshape(parts.place_shape)
 
     # Weak evidence is transparent, in the colour bar as on the image.
     levels = np.linspace(0, 1, 255)

@@ -9,16 +9,9 @@ from matplotlib.axes import Axes
 from cen import _checks
 from cen._types import Array
 from cen.analysis._plots import drawing
-from cen.explanations._explanation import Explanation, by_attribute, parts_of, with_weights
-from cen.explanations._export import warn_if_reordered
-from cen.explanations._parts import Parts
-from cen.explanations._view import (
-    Output,
-    choose_attribute,
-    choose_output,
-    required_output,
-    show_value,
-)
+from cen.explanations._explanation import Explanation, parts_of
+from cen.explanations._linear_parts import LinearParts
+from cen.explanations._view import choose_attribute, choose_output, required_output, show_value
 
 _MAX_POINTS, _MAX_LINES = 3000, 12
 
@@ -47,8 +40,7 @@ def plot_importance(
         _checks.integer("max_attributes", max_attributes)
     )
     rest = {"bias (from its mean)": parts.unconstrained().bias()}
-    if parts.offset is not None:
-        offset = np.broadcast_to(parts.offset, parts.bias().shape)
+    if (offset := parts.full_offset) is not None:
         rest = {"offset (from its mean)": offset, "bias (from its mean)": parts.bias() - offset}
     centred = [parts.family.centre(parts.flat(one)) for one in rest.values()]
     spreads = [np.abs(one - one.mean(axis=0)).mean(axis=0) @ shares for one in centred]
@@ -84,7 +76,7 @@ def plot_weight_distribution(
             of a text column.
         ax: Where to draw. By default, a new figure.
     """
-    parts = parts_of(explanation)
+    parts = parts_of(explanation).by_attribute().linear()
     weights, name, x = _weights(parts, attribute, output)
     members = _members(parts, name, groups)
     is_split = groups is not None or len(members) > 1
@@ -93,7 +85,7 @@ def plot_weight_distribution(
     edges = np.linspace(middle - 0.51 * reach, middle + 0.51 * reach, 32)
     ax, marks = drawing.axes(ax, 7, 3.8), {}
     for (group, rows), style in zip(members.items(), drawing.line_styles(), strict=False):
-        counts = np.histogram(weights[rows[parts.owners()]], edges)[0]
+        counts = np.histogram(weights[rows[parts.owners]], edges)[0]
         marks[group] = ax.stairs(
             100 * counts / max(counts.sum(), 1), edges, linewidth=2, fill=not is_split, **style
         )
@@ -126,24 +118,24 @@ def plot_weight_against(
         output: A name or position. Needed if there are several outputs.
         ax: Where to draw. By default, a new figure.
     """
-    parts = parts_of(explanation)
+    parts = parts_of(explanation).by_attribute().linear()
     weights, attribute_name, y = _weights(parts, attribute, output)
     if np.shape(values) != (len(parts),):
         raise ValueError(
             f"`values` needs one entry for each of the {len(parts)} rows. Received shape"
             f" {np.shape(values)}"
         )
-    warn_if_reordered(parts, values, "values")
+    parts.labels.warn_if_reordered(values, "values")
     series, ax = pd.Series(values), drawing.axes(ax, 7.5, 4)
     name = name or str("context variable" if series.name is None else series.name)
     is_number = series.dtype.kind in "iuf"
     if is_number:
-        x = series.to_numpy(float, na_value=np.nan)[parts.owners()]
+        x = series.to_numpy(float, na_value=np.nan)[parts.owners]
         bins = x if series.nunique() <= 30 else pd.qcut(x, 20, labels=False, duplicates="drop")
         jitter = np.zeros(len(x))
     else:
         members = drawing.split_groups(series, len(parts))
-        bins = x = np.argmax(list(members.values()), axis=0)[parts.owners()]
+        bins = x = np.argmax(list(members.values()), axis=0)[parts.owners]
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
         drawing.name_ticks(ax.xaxis, members, rotation=30, ha="right")
     shown = slice(None, None, -(-len(x) // _MAX_POINTS))
@@ -180,7 +172,7 @@ def _trend(
     return dots, ax.plot(means["x"], means["y"], color=color, markersize=4, **style)[0]
 
 
-def _members(parts: Parts, name: str, groups: Any) -> dict[str, Array]:
+def _members(parts: LinearParts, name: str, groups: Any) -> dict[str, Array]:
     """Masks of the rows whose weights belong together.
 
     A text column's weight changes with its level even in a global model. Mixing levels would show
@@ -200,16 +192,15 @@ def _members(parts: Parts, name: str, groups: Any) -> dict[str, Array]:
 
 
 def _weights(
-    parts: Parts, attribute: str | int, output: str | int | None
+    parts: LinearParts, attribute: str | int, output: str | int | None
 ) -> tuple[Array, str, str]:
     """One weight for each row or real step, the attribute's name, and an axis label."""
-    drawing.require_finite(with_weights(by_attribute(parts)))
+    drawing.require_finite(parts)
     names, position = parts.names.attributes, choose_attribute(parts, attribute)
-    chosen: Output = required_output(parts, output)
-    chunks = parts.chunks(len(names) * len(chosen.signs))
+    chosen = required_output(parts, output)
     weights = [
         chunk.flat(chunk.family.centre(chunk.weights()[..., position, :]) @ chosen.signs)
-        for chunk in chunks
+        for chunk in parts.chunks()
     ]
     return (
         np.concatenate(weights),

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from cen import _checks
 from cen.analysis._plots import drawing
-from cen.explanations._explanation import Explanation, by_attribute
+from cen.explanations._explanation import Explanation
 from cen.explanations._view import view_row
 
 
@@ -80,7 +80,7 @@ def plot_weight_image(
         show: `"weights"`, or `"contributions"` for weight times value.
         ax: Where to draw. By default, a new figure.
     """
-    parts = by_attribute(drawing.one_row(explanation))
+    parts = drawing.one_row(explanation).by_attribute()
     view = view_row(parts, output, versus, step)
     _checks.choice("show", show, ("weights", "contributions")[view.weights is None :])
     if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != len(view.names):

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from cen import _checks
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation
-from cen.explanations._view import required_output, row_label, show_value
+from cen.explanations._view import required_output, show_value
 from cen.survival import _causes, _curves, _data, calibration
 
 
@@ -74,7 +74,7 @@ def plot_time_heatmap(
     drawing.name_ticks(ax.xaxis, edges[marked], marked - 0.5)
     x = f"{_time_label(parts.family.time_unit)}, one column for each interval"
     return drawing.label(
-        ax, f"Row {row_label(parts)}: {show} over time{subject}", x, "Attribute", parts
+        ax, f"Row {parts.labels.first()}: {show} over time{subject}", x, "Attribute", parts
     )
 
 

@@ -15,7 +15,7 @@ from cen.analysis._plots import drawing
 from cen.explanations._display import describe_shares
 from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._parts import Parts
-from cen.explanations._pooled_parts import PooledParts, WordParts
+from cen.explanations._pooled_parts import WordParts
 from cen.explanations._view import choose_output, required_output, view_row
 
 _FOR, _AGAINST = "214,96,77", "67,147,195"  # light enough for black text
@@ -47,9 +47,7 @@ def highlight(
     """
     parts = drawing.one_row(explanation)
     tokens = tokens.split() if isinstance(tokens, str) else tokens
-    words, values = (
-        _by_step(parts, tokens) if isinstance(parts, PooledParts) else _bag(parts, tokens)
-    )
+    words, values = _by_step(parts, tokens) if parts.place_shape else _bag(parts, tokens)
     view = view_row(parts, output)
     sizes = parts.family.centre(values) @ choose_output(parts, view.output).signs
     largest = np.abs(sizes).max(initial=0) or 1
@@ -72,8 +70,8 @@ def _span(word: Any, share: float, title: str) -> str:
     return f'<span style="{style}" title="{title}">{escape(str(word))}</span>'
 
 
-def _by_step(parts: PooledParts, tokens: Any) -> tuple[list[Any], Array]:
-    present = parts.is_place[0]
+def _by_step(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
+    present = parts.extras()["mask"]()[0]
     if present.ndim != 1:
         raise ValueError("This explanation is of an image. Use `plot_overlay`.")
     terms = parts.terms((0,))

@@ -7,10 +7,10 @@ import numpy as np
 from cen import _backend
 from cen._types import Array
 from cen.analysis._posthoc.lime_runners import Predict
-from cen.explanations._parts import Parts
+from cen.explanations._linear_parts import LinearParts
 
 
-def black_box(model: Any, parts: Parts) -> Predict:
+def black_box(model: Any, parts: LinearParts) -> Predict:
     """Takes a Keras model, a scikit-learn estimator or a function, of the outcome in `parts`."""
     methods, family = ("predict_on_batch", "predict_proba", "predict", "__call__"), parts.family
     function = next((getattr(model, name) for name in methods if hasattr(model, name)), None)

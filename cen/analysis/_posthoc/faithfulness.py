@@ -14,8 +14,6 @@ from cen.analysis._faithfulness import Faithfulness
 from cen.analysis._posthoc import lime_runners, peers
 from cen.analysis._posthoc.gradients import IntegratedGradients
 from cen.analysis._posthoc.removal import Removal, RowRemoval, correlation
-from cen.explanations._export import row_index
-from cen.explanations._parts import Labels
 
 Method = Callable[[RowRemoval, int, int], Array]
 _PEERS = ("lime", "shap", "gradient", "random")
@@ -95,9 +93,7 @@ def measure(
     verbose: bool,
 ) -> Faithfulness:
     methods, notes = _methods(removal, against)
-    labels = row_index(
-        removal.example.replace(labels=removal.raw.labels or Labels((np.arange(removal.count),)))
-    )
+    labels = removal.raw.labels.as_index() if removal.raw.labels else range(removal.count)
     lines, curves, effects = [], [], []
     for position in _progress.track(positions, len(positions), "Removing", "row", verbose):
         row = RowRemoval(removal, position, output)

@@ -12,7 +12,6 @@ from cen._explain.readout import find_layers
 from cen._types import Array, Tensor
 from cen.analysis._posthoc import cuts
 from cen.analysis._posthoc.removal import Removal, RowRemoval
-from cen.explanations._pooled_parts import WordParts
 from cen.layers import ContextualPooling
 
 _STEPS = 32
@@ -25,9 +24,9 @@ class IntegratedGradients:
 
     def __init__(self, removal: Removal) -> None:
         self.has_words = not isinstance(removal.cut, cuts.Segments)
-        if removal.example.traits.mixes_predictions:
+        if not removal.example.is_exact:
             raise ValueError("a mixture has no score of its own to differentiate")
-        if isinstance(removal.cut, cuts.Strings) and not isinstance(removal.example, WordParts):
+        if isinstance(removal.cut, cuts.Strings) and removal.example.token_ids is None:
             raise ValueError("the embeddings' positions cannot be matched to the raw text's words")
         self.subject = removal.subject.in_keras(removal.take([0]))[0]
         self.fixed = {removal.position} if self.has_words else set()

@@ -18,9 +18,7 @@ from cen.analysis._posthoc.lime_row import RowComparison
 from cen.analysis._posthoc.lime_runners import Options, Predict, Runner
 from cen.analysis._posthoc.places import PlacesSubject
 from cen.explanations._explanation import Explanation, from_parts
-from cen.explanations._export import row_index
-from cen.explanations._parts import Parts
-from cen.explanations._pooled_parts import PooledParts
+from cen.explanations._linear_parts import LinearParts
 from cen.explanations._view import choose_output, locate
 
 
@@ -31,29 +29,27 @@ def compare(subject: Subject, positions: Array, options: Options, verbose: bool)
             "`texts` or `images` need a `black_box` that takes them, and one entry for each of "
             f"the {len(subject.parts)} rows of `inputs`."
         )
-    if isinstance(subject.parts, PooledParts):
+    if subject.parts.place_shape:
         if options.context_noise or options.step is not None or (options.black_box and not raw):
             raise ValueError(
                 "With ContextualPooling, LIME switches places off. Leave out `context_noise` and "
                 "`step`, and give a `black_box` the `texts` or `images` that it takes."
             )
-        subject, positions = (
-            PlacesSubject(subject, subject.parts, positions),
-            np.arange(len(positions)),
-        )
+        subject = PlacesSubject(subject, positions)
+        positions = np.arange(len(positions))
     seconds = subject.seconds / len(subject.parts)
     harness = _Harness(subject, options, positions)
     tracked = _progress.track(range(len(positions)), len(positions), "LIME", "row", verbose)
     ours, theirs, defaults, lines = zip(*(harness.compare_row(i) for i in tracked), strict=True)
 
     chosen = harness.flat_parts()
-    index = row_index(chosen)
+    index = chosen.labels.as_index()
     default = None
     if options.with_default:
         default = pd.DataFrame(np.array(defaults), index, list(chosen.names.attributes))
     note = subject.parts.caveat
     return LimeComparison(
-        _explanation(chosen, ours, note, subject.parts.traits.mixes_predictions),
+        _explanation(chosen, ours, note, not subject.parts.is_exact),
         _explanation(chosen, theirs, "LIME's estimate: not exact", True),
         default,
         harness.setting,
@@ -62,7 +58,7 @@ def compare(subject: Subject, positions: Array, options: Options, verbose: bool)
 
 
 def _explanation(
-    parts: Parts, models: Sequence[Array], note: str | None, is_approximate: bool
+    parts: LinearParts, models: Sequence[Array], note: str | None, is_approximate: bool
 ) -> Explanation:
     """Each row's (attributes + 1, outputs) model becomes an atom that only that row uses."""
     atoms = np.array(models)
@@ -185,10 +181,10 @@ class _Harness:
             line |= figures
         return ours[:, self.outputs], theirs, self.parts.sum_by_name(default), line
 
-    def flat_parts(self) -> Parts:
+    def flat_parts(self) -> LinearParts:
         """The compared rows, steps and outputs, as a plain explanation that awaits its atoms."""
         parts = self.parts.take(self.positions).detached()
-        parts = parts.plain() if parts.has_steps else parts
+        parts = parts.as_kind(LinearParts) if parts.has_steps else parts
         is_whole = parts.family.activations and len(self.outputs) == len(parts.names.outputs)
         return parts.replace(
             family=parts.family if is_whole or parts.family.is_identity else Opaque(),

@@ -11,8 +11,7 @@ from cen._explain import batches
 from cen._explain.subject import Subject
 from cen._types import Array
 from cen.analysis._posthoc import cuts
-from cen.explanations._parts import Parts
-from cen.explanations._pooled_parts import PooledParts, WordParts
+from cen.explanations._linear_parts import LinearParts
 from cen.explanations._view import choose_output, leading_cause, output_choices
 
 _MAX_PARTS, _COPY_ELEMENTS = 2000, 2**24
@@ -54,11 +53,11 @@ class Removal:
         return [batches.dense(one[rows]) for one in self.raw.arrays]
 
     def cut_of(self, position: int, baseline: Any, grid: int = 4) -> cuts.Cut:
-        has_steps = isinstance(self.example, PooledParts) and self.example.is_place.ndim == 2
+        has_steps = len(self.example.place_shape) == 1
         array, names = self.raw.arrays[position], self.raw.names[position]
         is_attributes = np.array_equal(batches.dense(array[:1]), self.example.attributes[:1])
         reads_ids = self.subject.reads_ids and (
-            isinstance(self.example, WordParts) or not is_attributes
+            self.example.token_ids is not None or not is_attributes
         )
         if is_attributes and names is None:
             names = list(self.example.names.attributes)
@@ -129,18 +128,17 @@ class RowRemoval:
     @property
     def token_ids(self) -> Array:
         """(places,): the ids that the model looks up, for a row of words."""
-        ids = self.parts.attributes[0] if isinstance(self.parts, WordParts) else self.source
+        ids = self.source if self.parts.token_ids is None else self.parts.token_ids[0]
         return np.asarray(ids, int)
 
     def labels(self) -> list[Any]:
-        if isinstance(self.removal.cut, cuts.Ids) and isinstance(self.parts, WordParts):
+        if isinstance(self.removal.cut, cuts.Ids) and self.parts.token_ids is not None:
             return [self.parts.names.attributes[int(word)] for word in self.names]
         return self.names
 
     def explain(self) -> Array:
         """All that a user's own explanation of this row takes."""
-        parts = self.subject.explain(self.arrays)
-        return parts.evidence() if isinstance(parts, PooledParts) else parts.contributions()
+        return self.subject.explain(self.arrays).summands()
 
     def inputs(self, kept: Array) -> list[Array]:
         cut = self.removal.cut.keeping(self.source, kept)
@@ -179,24 +177,21 @@ class RowRemoval:
         return np.asarray(direction if whole >= empty else -direction)
 
     @functools.cached_property
-    def _without_each(self) -> Parts:
+    def _without_each(self) -> LinearParts:
         """The whole row comes first."""
         return self.subject.explain(self.inputs(~np.eye(len(self) + 1, len(self), -1, dtype=bool)))
 
     def losses(self) -> Array:
         """(parts,): the score that is lost without each part."""
         parts = self._without_each
-        is_mixture = parts.traits.mixes_predictions
-        scores = (
-            parts.family.to_scores(parts.predict()) if is_mixture else parts.scores()
-        ) @ self.direction
-        return np.asarray(scores[0] - scores[1:])
+        scores = parts.scores() if parts.is_exact else parts.family.to_scores(parts.predict())
+        return np.asarray((scores[0] - scores[1:]) @ self.direction)
 
     def claims(self) -> Array:
         """(parts,): what the row's explanation says each part adds. This is the direct effect."""
         parts = self.parts.layer_view()
-        if isinstance(parts, PooledParts):
-            return np.asarray(self.over_places() @ parts.by_place()[0] @ self.direction)
+        if parts.place_shape:
+            return np.asarray(self.over_places() @ parts.summands()[0] @ self.direction)
         return np.asarray(self._attribute_changes() @ parts.weights()[0] @ self.direction)
 
     def _attribute_changes(self) -> Array:
@@ -205,37 +200,21 @@ class RowRemoval:
 
     def reaches_attributes(self) -> Array:
         """(parts,): False for those that only the context reads."""
-        if isinstance(self.parts, PooledParts):
+        if self.parts.place_shape:
             return np.ones(len(self), bool)
         return np.asarray(self._attribute_changes().any(axis=1))
 
     def over_places(self) -> Array:
         """(parts, places): how much of each place goes with each part."""
-        cut = self.removal.cut
-        if isinstance(cut, cuts.Ids) and not isinstance(self.parts, WordParts):
-            shares = (self.source == np.array(self.names)[:, None]).astype(float)
-            if not isinstance(self.parts, PooledParts) or self.parts.is_place.size == len(
-                self.source
-            ):
-                return shares
-        elif isinstance(
-            self.parts, WordParts
-        ):  # whichever ids became fewer, however they were made
-            ids, after = self.parts.attributes[0], self._without_each.attributes
-            words, owner = np.unique(ids, return_inverse=True)
-            counts = np.array(
-                [
-                    np.diff(np.searchsorted(np.sort(one), [words, words + 1]), axis=0)[0]
-                    for one in after
-                ]
-            )
-            return np.asarray(
-                ((counts[0] - counts[1:]) / counts[0].clip(1)).clip(0)[:, owner] * (ids != 0)
-            )
-        elif isinstance(cut, cuts.Segments) and isinstance(self.parts, PooledParts):
-            shape = self.parts.is_place.shape[1:]
-            if len(shape) == cut.place_axes:
-                return cut.over_places(self.source, shape)
+        cut, shape = self.removal.cut, self.parts.place_shape
+        if self.parts.token_ids is not None:  # whichever ids became fewer, however they were made
+            ids, after = self.token_ids, self._without_each.attributes
+            counts = np.array([np.bincount(one, minlength=ids.max() + 1)[ids] for one in after])
+            return np.asarray(((counts[0] - counts[1:]) / counts[0].clip(1)).clip(0) * (ids != 0))
+        if isinstance(cut, cuts.Ids) and shape in ((), self.source.shape):
+            return np.asarray(self.source == np.array(self.names)[:, None], float)
+        if isinstance(cut, cuts.Segments) and len(shape) == cut.place_axes:
+            return cut.over_places(self.source, shape)
         raise ValueError(
             f"The layer's places cannot be matched to the input's {cut.noun}s. Give the model "
             "token ids, an image or a sequence whose parts line up with its places."

@@ -18,7 +18,7 @@ from cen.analysis._report.time_scores import plot_totals
 
 def table(data: Observations, subgroups: Any) -> pd.DataFrame:
     """A line for all rows, and one for each subgroup. A score that is undefined there is NaN."""
-    predicted, owners = data.predict(data.parts), data.parts.owners()
+    predicted, owners = data.predict(data.parts), data.parts.owners
     members = {"all rows": np.ones(len(data.parts), bool)} | drawing.split_groups(
         subgroups, len(data.parts)
     )

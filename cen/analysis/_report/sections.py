@@ -24,9 +24,8 @@ from cen.analysis._posthoc.faithfulness import draw_rows, measure
 from cen.analysis._posthoc.removal import Removal
 from cen.analysis._report import performance as scores
 from cen.analysis._report.document import picture
-from cen.explanations._chain_parts import ChainParts
 from cen.explanations._explanation import Explanation, from_parts
-from cen.explanations._pooled_parts import PooledParts, WordParts
+from cen.explanations._linear_parts import LinearParts
 
 _MEANINGS = {
     "AUC": "AUC is how often a case ranks above a non-case: 0.5 is chance, and 1 is perfect.",
@@ -101,15 +100,15 @@ def _row(subject: Subject, position: int) -> str:
     table = f"<details><summary>As a table</summary>{row._repr_html_()}</details>"
     if parts.mask is not None and not parts.mask.any():
         return row._repr_html_()
-    if isinstance(parts, ChainParts):
+    if "tags" in parts.extras():
         return picture(plot_tags, row)
     if parts.family.pools():
         return _risks(row) + table
     if parts.family.time_grid is not None:
         return picture(plot_time_heatmap, row.cumulative())
-    if isinstance(parts, WordParts):
+    if parts.token_ids is not None:
         return highlight(row) + table
-    if isinstance(parts, PooledParts) and parts.is_place.ndim == 3:
+    if len(parts.place_shape) == 2:
         return picture(plot_overlay, row, _image(subject, position, parts)) + table
     step = None if parts.mask is None else int(parts.mask[0].argmax())
     return picture(plot_contributions, row, step=step) + table
@@ -124,7 +123,7 @@ def _risks(row: Explanation) -> str:
     return "".join(picture(plot_contributions, view, output=name) for name in view.output_names)
 
 
-def _image(subject: Subject, position: int, parts: PooledParts) -> Array:
+def _image(subject: Subject, position: int, parts: LinearParts) -> Array:
     """A stream may come back in another order, so an image counts only if it gives this row."""
     with contextlib.suppress(ValueError):
         arrays = [one[position : position + 1] for one in subject.raw().arrays]
@@ -132,7 +131,7 @@ def _image(subject: Subject, position: int, parts: PooledParts) -> Array:
             for array in arrays:
                 if array.ndim == 3 or (array.ndim == 4 and array.shape[3] in (1, 3, 4)):
                     return np.asarray(array[0])
-    return np.zeros(parts.is_place.shape[1:])
+    return np.zeros(parts.place_shape)
 
 
 def importance(subject: Subject) -> str:
@@ -167,7 +166,7 @@ def details(
 
 def _dictionary(subject: Subject) -> str:
     parts, explanation = subject.parts, from_parts(subject.parts)
-    if not parts.traits.is_convex or isinstance(parts, PooledParts):
+    if not parts.traits.is_convex or parts.place_shape:
         return ""
     if pools := parts.family.pools():
         return "".join(picture(plot_dictionary, explanation, output=name) for name in pools)
