@@ -44,6 +44,10 @@ class Sample:
     def outputs(self) -> int:
         return self.family.count_outputs(self.targets)
 
+    @property
+    def tie(self) -> Array:
+        return self.family.tie(self.outputs)
+
     @functools.cached_property
     def is_weighted(self) -> bool:
         return bool(np.ptp(self.weights) > 1e-9 * self.weights.max())

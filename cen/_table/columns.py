@@ -229,7 +229,7 @@ class Columns:
     def column_of(self) -> Array:
         return np.repeat(range(len(self.attributes)), [len(c.names) for c in self.described])
 
-    def read(self, table: pd.DataFrame) -> dict[Any, Array]:
+    def encode(self, table: pd.DataFrame) -> Encoded:
         """Each column's numbers or levels, with a warning about any that are new or wild."""
         values = {label: coder.read(table[label]) for label, coder in self.coders.items()}
         surprises = [
@@ -246,7 +246,7 @@ class Columns:
         self.warn_of_wild(values)
         if self.exposure is not None:
             values[self.exposure] = _read_exposure(table[self.exposure], str(self.exposure))
-        return values
+        return Encoded(self, values, table.index)
 
     def warn_of_wild(self, values: dict[Any, Array]) -> None:
         wild.warn(
@@ -256,9 +256,6 @@ class Columns:
                 if isinstance(coder, Numeric) and label in values
             ]
         )
-
-    def encode(self, table: pd.DataFrame) -> Encoded:
-        return Encoded(self, self.read(table), table.index)
 
 
 def _read_exposure(column: pd.Series, name: str) -> Array:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -12,31 +12,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from cen import _checks
 from cen._additive.likelihood import Sample
-from cen._explain.names import row_labels
-from cen._families import Family
-from cen._linear.traits import SHARED
 from cen._table import reading
-from cen._table.columns import Columns, Encoded, Numeric
+from cen._table.columns import Columns, Encoded
 from cen._types import Array
 from cen.estimators import _effects, _options, _stored
 from cen.estimators._effects import Measure
 from cen.estimators._fitting import procedure
 from cen.estimators._fitting.ensemble import HEAD_OPTIONS
-from cen.estimators._fitting.fitted import Fitted
+from cen.estimators._fitting.fitted import Fitted, Outcome
 from cen.estimators._fitting.network import private_seed
-from cen.estimators._fitting.trainer import Settings
-from cen.explanations._additive_parts import AdditiveParts
-from cen.explanations._explanation import NO_INTERVAL, Explanation, from_parts
-from cen.explanations._labels import Labels
-from cen.explanations._parts import Names
-from cen.explanations._table_parts import TableParts
+from cen.explanations._explanation import Explanation, from_parts
 from cen.layers import ContextualDense
-
-_NOTES = {
-    "weights": None,
-    "bias": "All rows share one set of weights: the context clearly helped only the bias",
-    "none": "All rows share one global model: the context did not clearly help",
-}
 
 ARGUMENTS = """
     Args:
@@ -63,7 +49,7 @@ ARGUMENTS = """
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class CENEstimator(BaseEstimator):
-    """Subclasses say what the outcome is, with the first four methods.
+    """Subclasses say what the outcome is, with the first two methods.
 
     The fields are the parameters. An old pickle that lacks a new one reads the class's default.
     """
@@ -87,47 +73,38 @@ class CENEstimator(BaseEstimator):
         """Checks the training targets of the rows with positive weight, and changes nothing."""
         raise NotImplementedError
 
-    def _family(self) -> Family:
-        """Of the fitted model."""
-        raise NotImplementedError
-
-    def _names(self) -> Any:
-        """Of the fitted model's outputs, as `cen.explain` takes them."""
-        raise NotImplementedError
-
     def _layer_targets(self, y: Any) -> Any:
         """Targets as `model_` would take them."""
         raise NotImplementedError
 
-    def _shown(self) -> tuple[Fitted, Family]:
-        """The fitted model in the outputs that explanations and `model_` have."""
-        return self._fitted, self._family()
-
-    def _head(self, outputs: int, **options: Any) -> Any:
+    def _head(self, **options: Any) -> Any:
         """The layer that ends `model_`."""
-        return ContextualDense(outputs, self._family().activations[0], **options)
+        family = self._fitted.outcome.family
+        activation = "exponential" if family.has_exposure else family.activations[0]
+        return ContextualDense(self._fitted.outputs, activation, **options)
 
-    def _finish_head(self, head: Any) -> None:
-        """Sets any weights that the built layer has beside its atoms."""
+    def _to_keras(self) -> keras.Model:
+        head = self._head(encoder="deterministic", name="explained", **HEAD_OPTIONS)
+        return self._fitted.shown.to_keras(head)
 
     def _measure(self, scale: str, at: Any) -> Measure:
         """What `effect` takes differences of."""
-        family = self._family()
+        outcome = self._fitted.outcome
+        family, wording = outcome.family, outcome.family.wording
         _checks.choice(
-            "scale", scale, ("score", "difference", *["ratio"] * bool(family.wording.ratio))
+            "scale", scale, ("score", "difference", *(["ratio"] if wording.ratio else []))
         )
         if at is not None:
             raise ValueError(f"`at` is a time, for survival models. Received: at={at!r}")
-        names = family.wording.name_outputs(self._fitted.outputs, self._names())[0]
-        if scale == "difference":
-            subject = "probability" if family.has_distribution else "the prediction"
-            return Measure(family.predict, names, f"Difference in {subject}")
-        label = (
-            family.wording.ratio
-            if scale == "ratio"
-            else f"Difference in {family.wording.units or 'the prediction'}"
-        )
-        return Measure(family.centre, names, label, scale == "ratio")
+        names = wording.name_outputs(self._fitted.outputs, outcome.names)[0]
+        if scale == "ratio":
+            return Measure(family.centre, names, wording.ratio, is_ratio=True)
+        if scale == "score":
+            return Measure(
+                family.centre, names, f"Difference in {wording.units or 'the prediction'}"
+            )
+        subject = "probability" if family.has_distribution else "the prediction"
+        return Measure(family.predict, names, f"Difference in {subject}")
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, counts: Any = None
@@ -146,75 +123,52 @@ class CENEstimator(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        _options.check_rows(table, y)
         _options.check_order(X, y=y, sample_weight=sample_weight, groups=groups, counts=counts)
-        weights = _options.row_weights(sample_weight, len(table))
-        if counts is None:
-            _options.warn_of_counts(weights, table)
-        counts = _options.row_counts(counts, len(table))
-        targets = self._read_targets(
-            y, _options.row_weights(weights * (counts > 0), len(table)), counts
-        )
+        weights, counts = _options.weigh_rows(table, y, sample_weight, counts)
+        targets = self._read_targets(y, weights, counts)
         kept = targets.row_weights > 0
-        table = table[kept]
-        columns = Columns.fit(table, self.context, self.attributes, counts[kept], targets.exposure)
-        encoded, rng = columns.encode(table), _options.generator(self.random_state)
+        columns = Columns.fit(
+            table[kept], self.context, self.attributes, counts[kept], targets.exposure
+        )
+        encoded = columns.encode(table[kept])
         sample = Sample(
-            family=targets.family,
+            family=targets.outcome.family,
             targets=targets.values[kept],
             weights=targets.row_weights[kept] / targets.row_weights.max(),
             counts=counts[kept],
             groups=_options.row_groups(groups, kept),
             offset=encoded.offset,
         )
-        settings = self._settings(columns, sample)
-        roles = _options.roles(columns, self.unpenalized, settings.signs)
-        result = procedure.fit(encoded, roles, sample, settings, rng)
-        result = procedure.in_raw_units(result, columns.scales, targets.mean, targets.scale)
-
-        for name in ("_model", "feature_names_in_"):
-            self.__dict__.pop(name, None)
-        self.__dict__.update(targets.fitted)
-        self._columns, self._findings = columns, result.findings
-        self._fitted = Fitted(result.additive, result.ensemble)
-        self.context_effect_, self.n_iter_ = result.effect, result.epochs
-        self.n_features_in_ = table.shape[1]
-        if all(isinstance(label, str) for label in columns.labels):
-            self.feature_names_in_ = np.array(columns.labels, dtype=object)
+        fitted = procedure.fit(
+            encoded, sample, targets.outcome, _options.settings(self, columns, sample)
+        )
+        self._hold(fitted.transformed(targets.scale * np.eye(sample.outputs), targets.mean))
         return self
 
-    def _settings(self, columns: Columns, sample: Sample) -> Settings:
-        signs = _options.sign_table(self.signs, columns, sample.family, sample.outputs)
-        is_additive, encoder = _options.encoder(self.encoder, signs is not None)
-        movable = np.array([label in columns.context for label in columns.attributes])
-        return Settings(
-            movable=movable[columns.column_of] & (signs is None or ~signs.any(axis=1)),
-            members=_checks.integer("n_estimators", self.n_estimators),
-            is_additive=is_additive,
-            encoder=encoder,
-            keep_network=_options.switch("keep_network", self.keep_network),
-            hidden_units=_options.widths(self.hidden_units),
-            shrinkage=_checks.non_negative("shrinkage", self.shrinkage),
-            learning_rate=_checks.non_negative("learning_rate", self.learning_rate),
-            batch_size=_checks.integer("batch_size", self.batch_size, minimum=2),
-            max_epochs=_checks.integer("max_epochs", self.max_epochs),
-            signs=signs,
-            verbose=bool(self.verbose),
-        )
+    def _hold(self, fitted: Fitted) -> None:
+        """Keeps the fit, and shows some of it in scikit-learn's manner."""
+        for name in ("_model", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        self._fitted, labels = fitted, fitted.columns.labels
+        self.context_effect_, self.n_iter_ = fitted.effect, fitted.epochs
+        self.n_features_in_ = len(labels)
+        if all(isinstance(label, str) for label in labels):
+            self.feature_names_in_ = np.array(labels, dtype=object)
+        self.__dict__.update(_stored.shown_outcome(fitted.outcome))
 
     def _encode(self, X: Any) -> Encoded:
         table = self._align(X)
-        return self._columns.encode(table)
+        return self._fitted.columns.encode(table)
 
     def _align(self, X: Any) -> pd.DataFrame:
         """The table under the training table's labels."""
-        check_is_fitted(self, "n_features_in_")
-        table, labels = reading.as_frame(X, self), self._columns.labels
+        check_is_fitted(self, "_fitted")
+        table, labels = reading.as_frame(X, self), self._fitted.columns.labels
         # A DataFrame is matched by label, unless it or the training table had only positions.
         if list(range(len(labels))) != labels and (
             hasattr(X, "columns") or hasattr(X, "to_pandas")
         ):
-            missing = [label for label in self._columns.needed if label not in table.columns]
+            missing = [label for label in self._fitted.columns.needed if label not in table.columns]
             if missing:
                 raise ValueError(
                     f"The table lacks the columns {_checks.listing(missing)}, which the model was "
@@ -240,27 +194,8 @@ class CENEstimator(BaseEstimator):
         contribution is measured from the training mean. A categorical column's weight and
         contribution are both the effect of the row's level, against the average level.
         """
-        return from_parts(self._parts(self._encode(X)))
-
-    def _parts(self, encoded: Encoded) -> TableParts:
-        fitted, family = self._shown()
-        described, fields = self._columns.described, fitted.fields(encoded)
-        is_shared = self.context_effect_ != "weights"
-        return (TableParts if self._fitted.additive is None else AdditiveParts)(
-            **fields,
-            family=family,
-            attributes=encoded.attributes,
-            sources=(SHARED,) * len(fields["atoms"])
-            if is_shared and self._fitted.additive is None
-            else None,
-            note=_NOTES[self.context_effect_],
-            names=Names(tuple(coder.name for coder in described)),
-            encoded_names=tuple(name for coder in described for name in coder.names),
-            raw_values=encoded.raw_values,
-            column_of=self._columns.column_of,
-            is_numeric=np.array([isinstance(coder, Numeric) for coder in described]),
-            labels=row_labels(pd.DataFrame(index=encoded.index)) or Labels(),
-        ).named(None, self._names())
+        encoded = self._encode(X)
+        return from_parts(self._fitted.shown.explain(encoded))
 
     def summary(self, level: float = 0.95, *, reference: Any = None) -> pd.DataFrame:
         """A line for each number or level: its mean weight, with an interval, and what changes it.
@@ -274,17 +209,10 @@ class CENEstimator(BaseEstimator):
             level: The intervals' coverage. One minus it is the chance of any false modifier.
             reference: A dict from a text column to a level. By default, the commonest.
         """
-        check_is_fitted(self, "n_features_in_")
-        if self._fitted.additive is None or self._fitted.ensemble is not None:
-            raise ValueError(f"This model has a network. {NO_INTERVAL}")
-        measure = self._measure("ratio" if self._family().wording.ratio else "score", None)
+        check_is_fitted(self, "_fitted")
+        scale = "ratio" if self._fitted.outcome.family.wording.ratio else "score"
         return _effects.summary(
-            self._fitted.additive,
-            self._columns,
-            self._findings,
-            measure,
-            _checks.level(level),
-            reference,
+            self._fitted, self._measure(scale, None), _checks.level(level), reference
         )
 
     def effect(
@@ -315,15 +243,9 @@ class CENEstimator(BaseEstimator):
             level: The intervals' coverage.
         """
         table = self._align(X)
-        return _effects.effect(
-            self._fitted,
-            self._columns.encode(table),
-            column,
-            values,
-            _effects.read_by(by, table),
-            self._measure(scale, at),
-            _checks.level(level),
-        )
+        encoded, groups = self._fitted.columns.encode(table), _effects.read_by(by, table)
+        measure, level = self._measure(scale, at), _checks.level(level)
+        return _effects.effect(self._fitted, encoded, column, values, groups, measure, level)
 
     @property
     def selection_(self) -> pd.DataFrame:
@@ -332,9 +254,9 @@ class CENEstimator(BaseEstimator):
         For a curve or surface, the evidence is a log Bayes factor. For a network, it is a lower
         bound on the loss that it saves on a held-out row.
         """
-        check_is_fitted(self, "n_features_in_")
+        check_is_fitted(self, "_fitted")
         kinds = {"term": str, "evidence": float, "needed": float, "is_kept": bool}
-        table = pd.DataFrame(self._findings.terms, columns=list(kinds))
+        table = pd.DataFrame(self._fitted.findings.terms, columns=list(kinds))
         return table.astype(kinds).set_index("term")
 
     @property
@@ -343,18 +265,10 @@ class CENEstimator(BaseEstimator):
 
         It is a copy: training it does not change the estimator.
         """
-        check_is_fitted(self, "n_features_in_")
+        check_is_fitted(self, "_fitted")
         if "_model" not in vars(self):
-            fitted, columns = self._shown()[0], self._columns
-            everything = sum(len(coder.names) for coder in columns.coders.values())
             with private_seed(0):
-                options = {"encoder": "deterministic", "name": "explained", **HEAD_OPTIONS}
-                head = self._head(fitted.outputs, **options)
-                inputs, codes = fitted.to_keras(head, (len(columns.scales), everything))
-                self._finish_head(head)
-                offset = None if columns.exposure is None else keras.Input((1,), name="offset")
-                output = head(inputs[1], context=codes, offset=offset)
-                self._model = keras.Model(inputs + [offset] * (offset is not None), output)
+                self._model = self._to_keras()
         return self._model
 
     def model_inputs(self, X: Any) -> list[Array]:
@@ -362,12 +276,8 @@ class CENEstimator(BaseEstimator):
 
         With an `exposure`, its logarithm comes third.
         """
-        return self._model_inputs(self._encode(X))
-
-    def _model_inputs(self, encoded: Encoded) -> list[Array]:
-        arrays = [self._fitted.keras_context(encoded), encoded.attributes]
-        arrays += [encoded.offset] * (self._columns.exposure is not None)
-        return [one.astype("float32") for one in arrays]
+        encoded = self._encode(X)
+        return self._fitted.keras_inputs(encoded)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -376,18 +286,16 @@ class CENEstimator(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return _stored.dump(dict(vars(self)))
+        return _stored.dump(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(_stored.load(state))
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Targets:
-    family: Family
+class Targets(NamedTuple):
+    outcome: Outcome
     values: Array  # shaped like the family's predictions
     row_weights: Array
-    fitted: dict[str, Any]  # the estimator's new attributes
     mean: Any = 0.0  # what was removed from a regression's targets
     scale: Any = 1.0
     exposure: Any = None  # a column of X

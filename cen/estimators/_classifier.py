@@ -12,10 +12,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from cen import _checks
-from cen._families import Family, resolve
 from cen._types import Array
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
+from cen.estimators._fitting.fitted import Outcome
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
@@ -62,12 +62,8 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
             weights = weights * (
                 indicators @ compute_class_weight(self.class_weight, classes=classes, y=seen)
             )
-        return Targets(
-            family=_family_for(classes),
-            values=indicators if len(classes) > 2 else indicators[:, 1:],
-            row_weights=weights,
-            fitted={"classes_": classes},
-        )
+        outcome = Outcome.of_classes(classes)
+        return Targets(outcome, indicators if len(classes) > 2 else indicators[:, 1:], weights)
 
     def _layer_targets(self, y: Any) -> Array:
         labels = _labels(y)
@@ -79,12 +75,6 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
             )
         return np.asarray(matches.argmax(axis=1))
 
-    def _family(self) -> Family:
-        return _family_for(self.classes_)
-
-    def _names(self) -> list[str]:
-        return [str(one) if isinstance(one, str) else f"class {one}" for one in self.classes_]
-
     def decision_function(self, X: Any) -> Array:
         """Returns (rows,) log-odds of `classes_[1]`, or (rows, classes) logits for more."""
         scores = self._scores(X)
@@ -92,7 +82,7 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
 
     def predict_proba(self, X: Any) -> Array:
         """Returns (rows, classes) probabilities, in the order of `classes_`."""
-        scores, family = self._scores(X), self._family()
+        scores, family = self._scores(X), self._fitted.outcome.family
         return np.asarray(family.as_table(family.predict(scores))[:, 0])
 
     def predict(self, X: Any) -> Array:
@@ -117,7 +107,3 @@ def _labels(y: Any, warn: bool = False) -> Array:
     if not isinstance(dtype, np.dtype) and getattr(dtype, "kind", "O") in "biu":  # nullable
         return labels.astype(bool if getattr(dtype, "kind", "") == "b" else int)
     return labels
-
-
-def _family_for(classes: Array) -> Family:
-    return resolve("softmax" if len(classes) > 2 else "sigmoid")

@@ -10,7 +10,6 @@ import pandas as pd
 from scipy import stats
 
 from cen import _checks
-from cen._additive.fitting import Findings
 from cen._additive.model import Additive
 from cen._table import reading
 from cen._table.columns import Categorical, Columns, Encoded, Numeric, select
@@ -30,15 +29,11 @@ class Measure(NamedTuple):
     is_ratio: bool = False  # the exponential is reported
 
 
-def summary(
-    model: Additive,
-    columns: Columns,
-    findings: Findings,
-    measure: Measure,
-    level: float,
-    given: Any,
-) -> pd.DataFrame:
+def summary(fitted: Fitted, measure: Measure, level: float, given: Any) -> pd.DataFrame:
     """`measure` must be linear."""
+    model, columns = fitted.additive, fitted.columns
+    if model is None or fitted.ensemble is not None:
+        raise ValueError(f"This model has a network. {NO_INTERVAL}")
     model = model.transformed(measure.of_scores(np.eye(len(model.start))))
     references, lines = _references(columns, given), {}
     curved = [model.curved(output) for output in range(len(measure.names))]
@@ -53,7 +48,7 @@ def summary(
         for output, output_name in enumerate(measure.names):
             tests = [
                 (chance, other, is_kept)
-                for name, other, directions, chance, is_kept in findings.modifiers
+                for name, other, directions, chance, is_kept in fitted.findings.modifiers
                 if name == coder.name and model.directions[output, list(directions)].any()
             ]
             real = (

@@ -12,7 +12,7 @@ from cen._types import Array
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, Targets
 from cen.estimators._effects import Measure
-from cen.estimators._fitting.fitted import Fitted
+from cen.estimators._fitting.fitted import Outcome
 from cen.estimators._timed import TIME_ARGUMENTS, TimedEstimator
 from cen.layers._hazard import ContextualHazard, set_baseline
 from cen.survival import _causes, _data
@@ -37,13 +37,10 @@ class CENHazard(TimedEstimator):
     proportional: Any = "auto"
     cause_names: Any = None
     cause_names_: tuple[str, ...] = dataclasses.field(init=False)
-    _is_proportional: bool = dataclasses.field(init=False)
 
     def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
-        targets, is_fixed = (
-            self._layer_targets(y),
-            _options.switch("proportional", self.proportional),
-        )
+        targets = self._layer_targets(y)
+        is_fixed = _options.switch("proportional", self.proportional)
         varies = None if is_fixed is None else not is_fixed
         if not _options.encoder(self.encoder, bool(self.signs))[0]:
             if varies:
@@ -56,15 +53,11 @@ class CENHazard(TimedEstimator):
         grid = self._allow_for_entry(grid, targets[weights > 0, 2:].min(initial=np.inf))
         names = _causes.cause_names(self.cause_names, _causes.count_causes(targets[weights > 0, 1]))
         _causes.warn_of_rare(names, targets[:, 1], counts * (weights > 0))
-        family = Hazard(grid, None, names, varies_in_time=varies)
+        family = Hazard(grid, self.time_unit, names, varies_in_time=varies)
         # A row of weight zero may have any code.
         targets[:, 1] *= weights > 0
-        return Targets(
-            family=family,
-            values=family.check_targets(targets, len(names) * len(grid)),
-            row_weights=weights,
-            fitted={"time_grid_": grid, "cause_names_": names, "_is_proportional": bool(is_fixed)},
-        )
+        values = family.check_targets(targets, len(names) * len(grid))
+        return Targets(Outcome(family=family, is_proportional=bool(is_fixed)), values, weights)
 
     def _allow_for_entry(self, grid: Array, first: float) -> Array:
         """The time before the first entry gets an interval of its own, whose hazard is zero."""
@@ -86,26 +79,14 @@ class CENHazard(TimedEstimator):
     def _layer_targets(self, y: Any) -> Array:
         return _causes.read(y)
 
-    def _family(self) -> Hazard:
-        return Hazard(self.time_grid_, self.time_unit, self.cause_names_)
-
     def _predictions(self, scores: Array) -> Array:
-        return np.asarray(self._family().by_cause(scores))
+        return np.asarray(self._fitted.outcome.family.by_cause(scores))
 
-    def _shown(self) -> tuple[Fitted, Hazard]:
-        """The fit has a score for each interval, since risks depend on the baseline's error too."""
-        family = self._family()
-        if not self._is_proportional:
-            return self._fitted, family
-        logs = family.by_cause(self._fitted.intercepts)
-        shown = dataclasses.replace(family, baseline=logs - logs.mean(axis=1, keepdims=True))
-        return self._fitted.transformed(np.transpose([*family.pools().values()])), shown
-
-    def _head(self, outputs: int, **options: Any) -> Any:
+    def _head(self, **options: Any) -> Any:
         return ContextualHazard(
             self.time_grid_,
             num_causes=len(self.cause_names_),
-            proportional=self._is_proportional,
+            proportional=self._fitted.outcome.is_proportional,
             time_knots=len(self.time_grid_),
             smoothness=0.0,
             cause_names=self.cause_names_,
@@ -113,29 +94,24 @@ class CENHazard(TimedEstimator):
             **options,
         )
 
-    def _finish_head(self, head: Any) -> None:
-        family = self._shown()[1]
-        set_baseline(head, np.zeros(family.shape) if family.baseline is None else family.baseline)
+    def _to_keras(self) -> Any:
+        model, family = super()._to_keras(), self._fitted.shown.outcome.family
+        logs = np.zeros(family.shape) if family.baseline is None else family.baseline
+        set_baseline(model.get_layer("explained"), logs)
+        return model
 
     def _measure(self, scale: str, at: Any) -> Measure:
-        if _checks.choice("scale", scale, ("score", "ratio", "difference", "rmst")) not in (
-            "score",
-            "ratio",
-        ):
+        _checks.choice("scale", scale, ("score", "ratio", "difference", "rmst"))
+        if scale in ("difference", "rmst"):
             return self._measure_by(scale, at)
-        grid, family = self.time_grid_, self._family()
+        grid, family = self.time_grid_, self._fitted.outcome.family
         shares, when = np.full(len(grid), 1 / len(grid)), ""
         if at is not None:
             shares = np.eye(len(grid))[np.searchsorted(grid, _data.check_horizon(at, grid))]
             when = f" at {family.wording.name_time(at)}"
-        label = (
-            family.wording.ratio if scale == "ratio" else f"Difference in {family.wording.units}"
-        )
+        label = family.wording.ratio if scale == "ratio" else "Difference in log hazard"
         return Measure(
-            lambda scores: family.by_cause(scores) @ shares,
-            self.cause_names_,
-            label + when,
-            scale == "ratio",
+            lambda s: family.by_cause(s) @ shares, self.cause_names_, label + when, scale == "ratio"
         )
 
     def predict_log_hazard(self, X: Any) -> Array:

@@ -9,10 +9,11 @@ import pandas as pd
 
 from cen import _checks
 from cen._additive.candidates import Role
-from cen._families import Family
+from cen._additive.likelihood import Sample
 from cen._table.columns import Columns, Numeric, select
 from cen._types import Array
 from cen.estimators._fitting.network import private_seed
+from cen.estimators._fitting.trainer import Settings
 from cen.layers._encoders import Encoder, can_export, get_encoder, is_additive, traits_of
 
 _MIN_GROUPS = 8
@@ -43,6 +44,16 @@ def require_complete(y: Any) -> None:
         )
 
 
+def weigh_rows(table: pd.DataFrame, y: Any, sample_weight: Any, counts: Any) -> tuple[Array, Array]:
+    """The training rows' weights and counts."""
+    check_rows(table, y)
+    weights = row_weights(sample_weight, len(table))
+    if counts is None:
+        _warn_of_counts(weights, table)
+    counts = _row_counts(counts, len(table))
+    return row_weights(weights * (counts > 0), len(table)), counts
+
+
 def row_weights(sample_weight: Any, rows: int) -> Array:
     weights = np.ones(rows) if sample_weight is None else np.array(np.asarray(sample_weight), float)
     if weights.shape != (rows,):
@@ -56,7 +67,7 @@ def row_weights(sample_weight: Any, rows: int) -> Array:
     return np.where(weights < 1e-9 * weights.max(), 0, weights)
 
 
-def row_counts(counts: Any, rows: int) -> Array:
+def _row_counts(counts: Any, rows: int) -> Array:
     values = np.ones(rows) if counts is None else np.array(np.asarray(counts), float)
     is_whole = np.isfinite(values) & (values >= 0) & (values == values.round())
     if values.shape != (rows,) or not is_whole.all() or not values.any():
@@ -79,7 +90,7 @@ def row_groups(groups: Any, kept: Array) -> Array | None:
     return numbers
 
 
-def warn_of_counts(weights: Array, table: pd.DataFrame) -> None:
+def _warn_of_counts(weights: Array, table: pd.DataFrame) -> None:
     """Large whole numbers on a short table, or on one whose rows repeat, are seldom weights."""
     is_large = (weights == weights.round()).all() and weights.mean() >= 20
     if is_large and (len(table) < 100 or table.astype(str).duplicated().mean() > 0.25):
@@ -87,7 +98,7 @@ def warn_of_counts(weights: Array, table: pd.DataFrame) -> None:
             "`sample_weight` is relative, so the fit counts these rows as at most "
             f"{len(table):,} people. If the numbers say how many people each row stands for, pass "
             "them as `counts=`. If not, divide them by their mean.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
@@ -100,7 +111,29 @@ def switch(name: str, given: Any) -> bool | None:
     return None
 
 
-def roles(columns: Columns, unpenalized: Any, signs: Array | None) -> list[Role]:
+def settings(estimator: Any, columns: Columns, sample: Sample) -> Settings:
+    signs = _sign_table(estimator.signs, columns, len(sample.tie), sample.family.is_relative)
+    is_additive, network = encoder(estimator.encoder, signs is not None)
+    movable = np.array([label in columns.context for label in columns.attributes])
+    return Settings(
+        roles=_roles(columns, estimator.unpenalized, None if signs is None else signs @ sample.tie),
+        movable=movable[columns.column_of] & (signs is None or ~signs.any(axis=1)),
+        members=_checks.integer("n_estimators", estimator.n_estimators),
+        is_additive=is_additive or not columns.context,
+        encoder=network if columns.context else None,
+        keep_network=switch("keep_network", estimator.keep_network),
+        hidden_units=_widths(estimator.hidden_units),
+        shrinkage=_checks.non_negative("shrinkage", estimator.shrinkage),
+        learning_rate=_checks.non_negative("learning_rate", estimator.learning_rate),
+        batch_size=_checks.integer("batch_size", estimator.batch_size, minimum=2),
+        max_epochs=_checks.integer("max_epochs", estimator.max_epochs),
+        signs=signs,
+        verbose=bool(estimator.verbose),
+        rng=_generator(estimator.random_state),
+    )
+
+
+def _roles(columns: Columns, unpenalized: Any, signs: Array | None) -> list[Role]:
     is_empty = unpenalized is None or np.shape(unpenalized) == (0,)
     treatments = [] if is_empty else select("unpenalized", unpenalized, columns.labels)
     if strays := [label for label in treatments if label not in columns.attributes]:
@@ -124,7 +157,7 @@ def roles(columns: Columns, unpenalized: Any, signs: Array | None) -> list[Role]
     return result
 
 
-def generator(random_state: Any) -> np.random.Generator:
+def _generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31 - 1))
     if not (random_state is None or isinstance(random_state, np.random.Generator)):
@@ -132,7 +165,7 @@ def generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
-def widths(hidden_units: Any) -> tuple[int, ...]:
+def _widths(hidden_units: Any) -> tuple[int, ...]:
     sizes = tuple(hidden_units) if np.iterable(hidden_units) else (hidden_units,)
     if not sizes:
         raise ValueError("`hidden_units` needs at least one layer, as in `(64,)`.")
@@ -160,17 +193,16 @@ def encoder(given: Any, has_signs: bool) -> tuple[bool, Encoder | None]:
     return False, result
 
 
-def sign_table(signs: Any, columns: Columns, family: Family, outputs: int) -> Array | None:
+def _sign_table(signs: Any, columns: Columns, outputs: int, is_relative: bool) -> Array | None:
     """(attributes, outputs), or None without signs."""
     if signs is not None and not isinstance(signs, Mapping):
         raise ValueError(f'`signs` must be a dict, such as {{"age": 1}}. Received: signs={signs!r}')
-    tie = family.tie(outputs)
-    table, outputs = np.zeros((len(columns.scales), len(tie))), len(tie)
+    table = np.zeros((len(columns.scales), outputs), int)
     for key, sign in (signs or {}).items():
         label = select("signs", [key], columns.labels)[0]
         if label not in columns.attributes or not isinstance(columns.coders[label], Numeric):
             raise ValueError(f"`signs` names {key!r}, which is not a numeric attribute column.")
-        shapes = [(outputs,)] if family.is_relative else [(outputs,), ()]
+        shapes = [(outputs,)] if is_relative else [(outputs,), ()]
         if np.shape(sign) not in shapes or not np.isin(sign, (-1, 0, 1)).all():
             raise ValueError(
                 f"A sign is 1, -1 or 0, or a list of {outputs} such, one for each output. "
@@ -178,4 +210,4 @@ def sign_table(signs: Any, columns: Columns, family: Family, outputs: int) -> Ar
                 f"matter. Received {sign!r} for {key!r}"
             )
         table[np.searchsorted(columns.column_of, columns.attributes.index(label))] = sign
-    return (table @ tie).astype(int) if table.any() else None
+    return table if table.any() else None

@@ -17,7 +17,7 @@ from cen._table import reading, wild
 from cen._types import Array
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
-from cen.layers import ContextualDense
+from cen.estimators._fitting.fitted import Outcome
 
 _FAMILIES = {"gaussian": "linear", "poisson": "poisson", "gamma": "gamma", "tweedie": "tweedie"}
 
@@ -43,9 +43,6 @@ class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
         power: For `"tweedie"`, the power of the mean that the variance follows, between 1 and 2.
     """
     __module__ = "cen.estimators"  # pickles name this path
-
-    _output_names: tuple[str, ...] = dataclasses.field(init=False)
-    _is_flat: bool = dataclasses.field(init=False)
 
     def _new_family(self) -> Family:
         family = resolve(_FAMILIES[_checks.choice("family", self.family, _FAMILIES)])
@@ -75,58 +72,29 @@ class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
         elif family.has_dispersion:  # so that no unit of money changes a network's penalties
             size = np.average(values, 0, weights * counts)
             values, mean = values / size, np.log(size)
-        names = (
-            [f"output {i}" for i in range(values.shape[1])]
-            if values.shape[1] > 1
-            else ["prediction"]
-        )
+        names = [f"output {i}" for i in range(len(seen))] if len(seen) > 1 else ["prediction"]
         if isinstance(y, pd.DataFrame) or getattr(y, "name", None) is not None:
             names = [str(name) for name in pd.DataFrame(y).columns]
-        return Targets(
-            family=family,
-            values=values,
-            row_weights=weights,
-            fitted={
-                "_output_names": tuple(names),
-                "_is_flat": np.asarray(y).ndim == 1,
-                "_outcome": (
-                    family.name,
-                    {"power": family.power} if isinstance(family, Tweedie) else {},
-                ),
-            },
-            mean=mean,
-            scale=scale,
-            exposure=self.exposure,
-        )
+        outcome = Outcome(family=family, columns=tuple(names), is_flat=np.asarray(y).ndim == 1)
+        return Targets(outcome, values, weights, mean, scale, self.exposure)
 
     def _layer_targets(self, y: Any) -> Array:
-        if isinstance(y, pd.DataFrame) and sorted(map(str, y)) == sorted(self._output_names):
-            y = y.rename(columns=str)[list(self._output_names)]
+        names = list(self._fitted.outcome.names)
+        if isinstance(y, pd.DataFrame) and sorted(map(str, y)) == sorted(names):
+            y = y.rename(columns=str)[names]
         return _numbers(y)
-
-    def _family(self) -> Family:
-        name, fields = vars(self).get("_outcome", ("linear", {}))  # which old pickles lack
-        return dataclasses.replace(resolve(name), **fields)
-
-    def _head(self, outputs: int, **options: Any) -> Any:
-        if self._family().has_exposure:
-            return ContextualDense(outputs, "exponential", **options)
-        return super()._head(outputs, **options)
-
-    def _names(self) -> tuple[str, ...]:
-        return self._output_names
 
     def predict(self, X: Any) -> Array:
         """Returns predictions, shaped like the training target."""
-        scores = self._scores(X)
-        predicted: Array = self._family().predict(scores)
-        return predicted[:, 0] if self._is_flat else predicted
+        scores, outcome = self._scores(X), self._fitted.outcome
+        predicted: Array = outcome.family.predict(scores)
+        return predicted[:, 0] if outcome.is_flat else predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Returns R², or with another `family` D²: the share of the deviance that is explained."""
         _options.check_order(X, y=y, sample_weight=sample_weight)
-        check_is_fitted(self, "n_features_in_")
-        family, targets = self._family(), self._layer_targets(y)
+        check_is_fitted(self, "_fitted")
+        family, targets = self._fitted.outcome.family, self._layer_targets(y)
         if not isinstance(family, LogMean):
             return float(super().score(X, targets, sample_weight))
         pairs = zip(targets.T, family.predict(self._scores(X)).T, strict=True)

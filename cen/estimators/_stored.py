@@ -1,25 +1,45 @@
 """An estimator's pickle format: built-in values and arrays, so the private classes may change."""
 
+import dataclasses
 from typing import Any
 
 from cen._additive import stored as additive
 from cen._additive.fitting import Findings
+from cen._families import resolve
+from cen._families.hazard import Hazard
+from cen._families.mtlr import Mtlr
 from cen._table.columns import Categorical, Columns, Numeric
 from cen.estimators._fitting.ensemble import Ensemble
-from cen.estimators._fitting.fitted import Fitted
+from cen.estimators._fitting.fitted import Fitted, Outcome
 
 FORMAT = 3  # formats 1 and 2 hold an ensemble, and no additive model
-_ENSEMBLE = ("hidden", "gate", "atoms", "moved")
+_COLUMNS = ("labels", "context", "attributes", "exposure")
+_CODERS = {
+    Numeric: ("name", "mean", "scale", "missing_share", "knots", "usual"),
+    Categorical: ("name", "slots", "names", "shares"),
+}
+_ENSEMBLE = {"hidden": "hidden", "gate": "gate", "atoms": "atoms", "moved": "slopes"}
+
+
+def shown_outcome(outcome: Outcome) -> dict[str, Any]:
+    """What an estimator shows of it. The pickle holds these attributes as they are."""
+    found = {"classes_": outcome.classes, "time_grid_": outcome.family.time_grid}
+    found["cause_names_"] = tuple(outcome.family.pools()) or None
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def dump(attributes: dict[str, Any]) -> dict[str, Any]:
-    state = {name: value for name, value in attributes.items() if name != "_model"}
-    if "_columns" in state:
-        coders = {label: vars(coder) for label, coder in state["_columns"].coders.items()}
-        state["_columns"] = vars(state["_columns"]) | {"coders": coders}
-        fitted, state["_findings"] = state.pop("_fitted"), tuple(state["_findings"])
+    """Parameters and public attributes stay as they are, and the fit goes by named fields."""
+    state = {name: value for name, value in attributes.items() if name not in ("_model", "_fitted")}
+    if (fitted := attributes.get("_fitted")) is not None:
+        coders = {k: _fields(one, _CODERS[type(one)]) for k, one in fitted.columns.coders.items()}
+        state["_columns"] = _fields(fitted.columns, _COLUMNS) | {"coders": coders}
+        state["_findings"] = (fitted.findings.terms, fitted.findings.modifiers)
+        state |= _dump_outcome(fitted.outcome)
         if fitted.ensemble is not None:
-            state["_ensemble"] = dict(zip(_ENSEMBLE, vars(fitted.ensemble).values(), strict=True))
+            state["_ensemble"] = {
+                k: getattr(fitted.ensemble, name) for k, name in _ENSEMBLE.items()
+            }
         if fitted.additive is not None:
             state["_additive"] = additive.dump(fitted.additive)
     return state | {"_format": FORMAT}
@@ -32,16 +52,45 @@ def load(state: dict[str, Any]) -> dict[str, Any]:
             f"This estimator was saved in format {found}, and this keras-cen reads formats up to "
             f"{FORMAT}. Upgrade keras-cen."
         )
-    if "_columns" in state:
-        coders = {label: _coder(fields) for label, fields in state["_columns"]["coders"].items()}
-        state["_columns"] = Columns(**state["_columns"] | {"coders": coders})
-        state["_findings"] = Findings(*state.get("_findings", ([], [])))
+    if (columns := state.pop("_columns", None)) is not None:
+        coders = {label: _coder(fields) for label, fields in columns["coders"].items()}
         model, ensemble = state.pop("_additive", None), state.pop("_ensemble", None)
         state["_fitted"] = Fitted(
-            model and additive.load(model),
-            ensemble and Ensemble(*(ensemble[key] for key in _ENSEMBLE)),
+            columns=Columns(**columns | {"coders": coders}),
+            outcome=_pop_outcome(state),
+            findings=Findings(*state.pop("_findings", ([], []))),
+            additive=model and additive.load(model),
+            ensemble=ensemble and Ensemble(**{name: ensemble[k] for k, name in _ENSEMBLE.items()}),
+            effect=state["context_effect_"],
+            epochs=state["n_iter_"],
         )
     return state
+
+
+def _fields(owner: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(owner, name) for name in names}
+
+
+def _dump_outcome(outcome: Outcome) -> dict[str, Any]:
+    family = outcome.family
+    if outcome.columns is None:
+        return {"_is_proportional": outcome.is_proportional} if family.pools() else {}
+    options = {"power": family.power} if family.name == "tweedie" else {}
+    names = {"_output_names": outcome.columns, "_is_flat": outcome.is_flat}
+    return names | {"_outcome": (family.name, options)}
+
+
+def _pop_outcome(state: dict[str, Any]) -> Outcome:
+    if "classes_" in state:
+        return Outcome.of_classes(state["classes_"])
+    if "cause_names_" in state:
+        hazard = Hazard(state["time_grid_"], state["time_unit"], state["cause_names_"])
+        return Outcome(family=hazard, is_proportional=state.pop("_is_proportional"))
+    if "time_grid_" in state:
+        return Outcome(family=Mtlr(state["time_grid_"], state["time_unit"]))
+    name, options = state.pop("_outcome", ("linear", {}))  # which old pickles lack
+    family = dataclasses.replace(resolve(name), **options)
+    return Outcome(family=family, columns=state.pop("_output_names"), is_flat=state.pop("_is_flat"))
 
 
 def _coder(fields: dict[str, Any]) -> Numeric | Categorical:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cen._explain.keras_subject import KerasSubject
-from cen._explain.names import row_labels
 from cen._explain.subject import Raw, Subject, adapt
 from cen._table import reading
 from cen._table.columns import Encoded, Numeric
 from cen._types import Array
 from cen.estimators._base import CENEstimator
+from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
 
 
@@ -23,67 +23,60 @@ class EstimatorSubject(Subject):
     ) -> None:
         self.estimator, self.table, self._names = estimator, table, names
         aligned = estimator._align(table)
-        values, self._index = estimator._columns.read(aligned), aligned.index
-        self._encoded, coders = (
-            Encoded(estimator._columns, values, self._index),
-            estimator._columns.coders,
-        )
+        self._fitted, self._columns = estimator._fitted.shown, estimator._fitted.columns
+        self._encoded = self._columns.encode(aligned)
         # A mere exposure is no part to take out, and changes no difference of scores.
-        self._values = {label: values[label] for label in aligned.columns if label in coders}
-        self._fitted = estimator._shown()[0]
-        self.has_shared_weights = estimator.context_effect_ != "weights"
+        self._labels = [label for label in aligned.columns if label in self._columns.coders]
+        self.has_shared_weights = self._fitted.effect != "weights"
 
     @functools.cached_property
     def parts(self) -> LinearParts:
-        return self.estimator._parts(self._encoded).named(*self._names)
+        return self._fitted.explain(self._encoded).named(*self._names)
 
     def context_of(self, attribute: int) -> Array | None:
-        columns = self.estimator._columns
-        if self.estimator.context_effect_ == "none":
+        if self._fitted.effect == "none":
             return self._encoded.context[:, :0]
-        is_context = columns.attributes[columns.column_of[attribute]] in columns.context
-        return None if is_context else self._encoded.context
+        label = self._columns.attributes[self._columns.column_of[attribute]]
+        return None if label in self._columns.context else self._encoded.context
 
     def raw(self) -> Raw:
         """A level that no table has stands for the average level."""
-        coders = [self.estimator._columns.coders[label] for label in self._values]
-        table = np.stack(list(self._values.values()), axis=1)
-        average = np.array(
-            [c.mean if isinstance(c, Numeric) else " average" for c in coders], object
-        )
-        labels = row_labels(pd.DataFrame(index=self._index))
-        return Raw([table], [[coder.name for coder in coders]], labels, average.astype(table.dtype))
+        coders = [self._columns.coders[label] for label in self._labels]
+        table = np.stack([self._encoded.values[label] for label in self._labels], axis=1)
+        average = [c.mean if isinstance(c, Numeric) else " average" for c in coders]
+        names, labels = [coder.name for coder in coders], Labels.of(self._encoded.index)
+        return Raw([table], [names], labels, np.array(average, table.dtype))
 
     def _encode(self, arrays: list[Array]) -> Encoded:
-        columns = self.estimator._columns
+        coders = self._columns.coders
         values = {
-            label: column.astype(float) if isinstance(columns.coders[label], Numeric) else column
-            for label, column in zip(self._values, arrays[0].T, strict=True)
+            label: column.astype(float) if isinstance(coders[label], Numeric) else column
+            for label, column in zip(self._labels, arrays[0].T, strict=True)
         }
-        return Encoded(columns, values, pd.RangeIndex(len(arrays[0])))
+        return Encoded(self._columns, values, pd.RangeIndex(len(arrays[0])))
 
     def explain(self, arrays: list[Array]) -> LinearParts:
-        return self.estimator._parts(self._encode(arrays)).named(*self._names)
+        return self._fitted.explain(self._encode(arrays)).named(*self._names)
 
     def scores(self, arrays: list[Array]) -> Array:
         return self._fitted.scores(self._encode(arrays))
 
     def in_keras(self, arrays: list[Array]) -> tuple[KerasSubject, list[Array]]:
-        return self._in_keras, self.estimator._model_inputs(self._encode(arrays))
+        return self._in_keras, self._fitted.keras_inputs(self._encode(arrays))
 
     def targets(self, y: Any) -> Any:
         return self.estimator._layer_targets(super().targets(y))
 
     @functools.cached_property
     def _in_keras(self) -> KerasSubject:
-        inputs = self.estimator._model_inputs(self._encoded)
+        inputs = self._fitted.keras_inputs(self._encoded)
         return KerasSubject(self.estimator.model_, inputs, None, (None, None), False)
 
     def vary(self, *arguments: Any) -> tuple[Array, Array]:
         return self._in_keras.vary(*arguments)
 
     def inputs_with(self, row: int, samples: Array) -> pd.DataFrame:
-        columns = self.estimator._columns
+        columns = self._columns
         means = [
             c.mean for c in columns.described if isinstance(c, Numeric) and not c.missing_share
         ]

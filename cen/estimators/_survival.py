@@ -9,6 +9,7 @@ from cen._families.mtlr import Mtlr
 from cen._types import Array
 from cen.estimators._base import ARGUMENTS, Targets
 from cen.estimators._effects import Measure
+from cen.estimators._fitting.fitted import Outcome
 from cen.estimators._timed import TIME_ARGUMENTS, TimedEstimator, _Curve  # noqa: F401  (pickles name it here)
 from cen.layers import ContextualSurvival
 
@@ -27,21 +28,16 @@ class CENSurvival(TimedEstimator):
     def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
         targets = self._layer_targets(y)
         grid = self._make_grid(targets, counts * (weights > 0))
-        values = Mtlr(grid).check_targets(targets, len(grid))
-        return Targets(
-            family=Mtlr(grid), values=values, row_weights=weights, fitted={"time_grid_": grid}
-        )
+        family = Mtlr(grid, self.time_unit)
+        return Targets(Outcome(family=family), family.check_targets(targets, len(grid)), weights)
 
     def _layer_targets(self, y: Any) -> Array:
         return Mtlr().as_array(y)
 
-    def _family(self) -> Mtlr:
-        return Mtlr(self.time_grid_, self.time_unit)
-
     def _predictions(self, scores: Array) -> Array:
-        return np.asarray(self._family().log_probabilities(scores))
+        return np.asarray(self._fitted.outcome.family.log_probabilities(scores))
 
-    def _head(self, outputs: int, **options: Any) -> Any:
+    def _head(self, **options: Any) -> Any:
         return ContextualSurvival(self.time_grid_, time_unit=self.time_unit, **options)
 
     def _measure(self, scale: str, at: Any) -> Measure:
@@ -51,7 +47,7 @@ class CENSurvival(TimedEstimator):
             return self._measure_by(scale, at)
         if at is not None:
             raise ValueError('`at` goes with `scale="difference"` or `"rmst"`.')
-        view = self._family().cumulative()
+        view = self._fitted.outcome.family.cumulative()
         names = view.wording.name_outputs(len(self.time_grid_), None)[0]
         return Measure(view.view, names, f"Difference in {view.wording.units}")
 

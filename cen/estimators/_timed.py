@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from cen import _checks, survival
-from cen._families.wording import Intervals
 from cen._types import Array
 from cen.estimators import _options
 from cen.estimators._base import CENEstimator
@@ -31,9 +30,6 @@ class TimedEstimator(CENEstimator, _OwnParameters):
         """As `cen.survival` takes them."""
         raise NotImplementedError
 
-    def _names(self) -> None:
-        return None
-
     def _make_grid(self, targets: Array, counts: Array) -> Array:
         time, event = targets[:, 0], targets[:, 1] > 0
         if np.ndim(self.time_grid) == 0:
@@ -46,16 +42,15 @@ class TimedEstimator(CENEstimator, _OwnParameters):
 
     def _measure_by(self, scale: str, at: Any) -> Measure:
         """The risk by a time, or the event-free time up to it."""
-        family, grid = self._family(), self.time_grid_
+        family, grid = self._fitted.outcome.family, self.time_grid_
         time, at = (
-            Intervals(grid=grid, time_unit=self.time_unit).name_time(at),
+            family.wording.name_time(at),
             _data.check_horizon(at, grid),
         )
 
         def event_free_time(scores: Array) -> Array:
-            return survival.restricted_mean_time(self._predictions(scores), grid, horizon=at)[
-                :, None
-            ]
+            predictions = self._predictions(scores)
+            return survival.restricted_mean_time(predictions, grid, horizon=at)[:, None]
 
         if scale == "rmst":
             return Measure(event_free_time, ["time"], f"Difference in event-free time up to {time}")

@@ -62,6 +62,11 @@ class Ensemble:
         atoms[:, :, -1] += self.traits.constant(atoms.shape[1])[:, None] * shift
         return dataclasses.replace(self, atoms=atoms, slopes=self.slopes @ matrix)
 
+    def in_units(self, scales: Array) -> "Ensemble":
+        """For attributes that are not divided by their scales."""
+        atoms, slopes = self.atoms / np.append(scales, 1)[:, None], self.slopes / scales[:, None]
+        return dataclasses.replace(self, atoms=atoms, slopes=slopes)
+
     def with_shared_weights(self, context: Array) -> "Ensemble":
         """The same, with each member's mean weights for every row. The bias still varies."""
         atoms = self.atoms.copy()

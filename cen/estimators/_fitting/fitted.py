@@ -1,4 +1,4 @@
-"""An estimator's model: an additive one, an ensemble of networks, or their sum."""
+"""All that a fit produces. Predictions, explanations and the Keras model are views of it."""
 
 import dataclasses
 import functools
@@ -7,19 +7,64 @@ from typing import Any
 import keras
 import numpy as np
 
+from cen._additive.fitting import Findings
 from cen._additive.model import CHUNK, Additive
 from cen._additive.sharing import Layout
-from cen._linear.traits import FREE
-from cen._table.columns import Encoded
+from cen._families import resolve
+from cen._linear.traits import FREE, SHARED
+from cen._table.columns import Columns, Encoded, Numeric
 from cen._types import Array
 from cen.estimators._fitting.ensemble import Ensemble, set_atoms
+from cen.explanations._additive_parts import AdditiveParts
+from cen.explanations._labels import Labels
+from cen.explanations._parts import Names
+from cen.explanations._table_parts import TableParts
 from cen.layers._additive_codes import AdditiveCodes
 
+# What the context affects, from least to most, and what an explanation then says.
+EFFECTS = {
+    "none": "All rows share one global model: the context did not clearly help",
+    "bias": "All rows share one set of weights: the context clearly helped only the bias",
+    "weights": None,
+}
 
-@dataclasses.dataclass(frozen=True)
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Outcome:
+    """What the training targets were."""
+
+    family: Any
+    classes: Array | None = None
+    columns: tuple[str, ...] | None = None  # of a regression's targets
+    is_flat: bool = False  # those had one dimension
+    is_proportional: bool = False  # explanations have one output for each cause
+
+    @classmethod
+    def of_classes(cls, classes: Array) -> "Outcome":
+        return cls(family=resolve("softmax" if len(classes) > 2 else "sigmoid"), classes=classes)
+
+    @property
+    def names(self) -> Any:
+        """Of the outputs, as `cen.explain` takes them."""
+        if self.classes is None:
+            return self.columns
+        return [str(one) if isinstance(one, str) else f"class {one}" for one in self.classes]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Fitted:
-    additive: Additive | None
-    ensemble: Ensemble | None
+    """Its model is an additive one, an ensemble of networks, or their sum."""
+
+    columns: Columns
+    outcome: Outcome
+    findings: Findings
+    additive: Additive | None = None
+    ensemble: Ensemble | None = None
+    effect: str = "none"
+    epochs: int = 0
+
+    def replace(self, **changes: Any) -> "Fitted":
+        return dataclasses.replace(self, **changes)
 
     @functools.cached_property
     def _layout(self) -> Layout:
@@ -28,25 +73,36 @@ class Fitted:
 
     @property
     def outputs(self) -> int:
-        return (
-            len(self._layout.model.start)
-            if self.ensemble is None
-            else self.ensemble.atoms.shape[-1]
-        )
+        if self.ensemble is None:
+            return len(self._layout.model.start)
+        return int(self.ensemble.atoms.shape[-1])
 
-    def transformed(self, matrix: Array) -> "Fitted":
-        """With the scores `scores @ matrix`."""
+    def transformed(self, matrix: Array, shift: Array | float = 0.0) -> "Fitted":
+        """With the scores `scores @ matrix + shift`."""
         additive, ensemble = self.additive, self.ensemble
-        return Fitted(
-            None if additive is None else additive.transformed(matrix),
-            None if ensemble is None else ensemble.transformed(matrix),
-        )
+        if additive is not None:
+            additive, shift = additive.transformed(matrix, shift), 0.0
+        if ensemble is not None:
+            ensemble = ensemble.transformed(matrix, shift)
+        return self.replace(additive=additive, ensemble=ensemble)
 
-    @property
-    def intercepts(self) -> Array:
-        """(outputs,): the biases, up to whatever the outputs' codes add."""
+    @functools.cached_property
+    def shown(self) -> "Fitted":
+        """In the outputs that explanations and the Keras model have.
+
+        Proportional hazards are fitted with a score for each interval too, since risks depend on
+        the baseline's error.
+        """
+        if not self.outcome.is_proportional:
+            return self
+        family = self.outcome.family
         own = 0 if self.additive is None else self._layout.atoms[-1, -1]
-        return np.asarray(own + (0 if self.ensemble is None else self.ensemble.atoms[0, -1, -1]))
+        logs = family.by_cause(
+            own + (0 if self.ensemble is None else self.ensemble.atoms[0, -1, -1])
+        )
+        shown = dataclasses.replace(family, baseline=logs - logs.mean(axis=1, keepdims=True))
+        means = np.transpose([*family.pools().values()])
+        return self.transformed(means).replace(outcome=Outcome(family=shown))
 
     def scores(self, encoded: Encoded) -> Array:
         total = encoded.offset
@@ -56,15 +112,16 @@ class Fitted:
             total = total + self.ensemble.scores(encoded.context, encoded.attributes)
         return np.asarray(total)
 
-    def fields(self, encoded: Encoded) -> dict[str, Any]:
-        """Of the explanation's `Parts`."""
-        codes, atoms = [], []
+    def explain(self, encoded: Encoded) -> TableParts:
+        codes, atoms, described = [], [], self.columns.described
         fields: dict[str, Any] = {}
         if (ensemble := self.ensemble) is not None:
             codes.append(ensemble.codes(encoded.context))
             atoms.append(ensemble.atoms.reshape(-1, *ensemble.atoms.shape[2:]))
             row_bias = -encoded.attributes @ ensemble.slopes.mean(axis=0)
             fields = {"traits": ensemble.traits, "members": len(ensemble), "row_bias": row_bias}
+        if self.additive is None and self.effect != "weights":
+            fields["sources"] = (SHARED,) * len(atoms[0])
         if self.additive is not None:
             values = encoded.everything
             pieces = np.array_split(values, 1 + len(values) // CHUNK)
@@ -72,39 +129,53 @@ class Fitted:
             atoms.insert(0, self._layout.atoms)
             fields |= {"traits": FREE, "model": self.additive, "column_values": values}
             fields["own_codes"] = len(atoms[0])
-        if encoded.columns.exposure is not None:
-            fields["offset"] = encoded.offset
         joined = np.concatenate(atoms)
-        return fields | {
-            "codes": np.hstack(codes),
-            "atoms": joined[:, :-1],
-            "atom_bias": joined[:, -1],
-        }
+        return (TableParts if self.additive is None else AdditiveParts)(
+            **fields,
+            family=self.outcome.family,
+            attributes=encoded.attributes,
+            offset=None if self.columns.exposure is None else encoded.offset,
+            codes=np.hstack(codes),
+            atoms=joined[:, :-1],
+            atom_bias=joined[:, -1],
+            note=EFFECTS[self.effect],
+            names=Names(tuple(coder.name for coder in described)),
+            encoded_names=tuple(name for coder in described for name in coder.names),
+            raw_values=encoded.raw_values,
+            column_of=self.columns.column_of,
+            is_numeric=np.array([isinstance(coder, Numeric) for coder in described]),
+            labels=Labels.of(encoded.index),
+        ).named(None, self.outcome.names)
 
-    def keras_context(self, encoded: Encoded) -> Array:
-        pieces = []
+    def keras_inputs(self, encoded: Encoded) -> list[Array]:
+        context = []
         if self.ensemble is not None:
-            pieces += [encoded.context, encoded.attributes[:, self.ensemble.has_slope]]
-        return np.hstack(pieces + ([] if self.additive is None else [encoded.everything]))
-
-    def to_keras(self, head: Any, widths: tuple[int, int]) -> tuple[list[Any], Any]:
-        """Builds `head` on the codes of both parts. Returns the inputs, and the codes.
-
-        `widths` are the numbers of encoded values of the attributes and of all columns.
-        """
-        split = 0 if self.ensemble is None else self.ensemble.keras_width
-        context = keras.Input((split + widths[1] * (self.additive is not None),), name="context")
-        attributes = keras.Input((widths[0],), name="attributes")
-        codes, atoms = [], []
+            context += [encoded.context, encoded.attributes[:, self.ensemble.has_slope]]
         if self.additive is not None:
-            codes.append(AdditiveCodes(self.additive, dtype="float32")(context[:, split:]))
-            atoms.append(self._layout.atoms)
+            context.append(encoded.everything)
+        arrays = [np.hstack(context), encoded.attributes]
+        if self.columns.exposure is not None:
+            arrays.append(encoded.offset)
+        return [one.astype("float32") for one in arrays]
+
+    def to_keras(self, head: Any) -> keras.Model:
+        """Builds the layer `head` on the codes of both parts."""
+        split = 0 if self.ensemble is None else self.ensemble.keras_width
+        width = sum(len(coder.names) for coder in self.columns.coders.values())
+        context = keras.Input((split + (0 if self.additive is None else width),), name="context")
+        attributes = keras.Input((len(self.columns.scales),), name="attributes")
+        pieces = []  # each part's codes and atoms
+        if self.additive is not None:
+            layer = AdditiveCodes(self.additive, dtype="float32")
+            pieces.append((layer(context[:, split:]), self._layout.atoms))
+        if self.ensemble is not None:
+            pieces.append(self.ensemble.in_keras(context[:, :split]))
+        codes, atoms = zip(*pieces, strict=True)
         if self.ensemble is None:
-            atoms.append(0 * atoms[0][:1])  # for the 1 that the layer's encoder adds
-        else:
-            own_codes, own_atoms = self.ensemble.in_keras(context[:, :split])
-            codes, atoms = [*codes, own_codes], [*atoms, own_atoms]
-        joined = keras.ops.concatenate(codes, axis=1)
-        head.build(attributes.shape, joined.shape)
+            atoms += (0 * atoms[0][:1],)  # for the 1 that the layer's encoder adds
+        offset = None if self.columns.exposure is None else keras.Input((1,), name="offset")
+        output = head(attributes, context=keras.ops.concatenate(list(codes), axis=1), offset=offset)
         set_atoms(head, np.concatenate(atoms))
-        return [context, attributes], joined
+        return keras.Model(
+            [one for one in (context, attributes, offset) if one is not None], output
+        )

@@ -1,125 +1,103 @@
 """Fits a table: the additive or the global model first, and then any network."""
 
 import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 
 from cen._additive import fitting
-from cen._additive.candidates import Role
 from cen._additive.fitting import MAX_SHARED, Findings
 from cen._additive.likelihood import Sample
-from cen._additive.model import Additive
 from cen._additive.sharing import Layout
 from cen._table.columns import Encoded
 from cen._types import Array
 from cen.estimators._fitting import probe, repeats, wide
-from cen.estimators._fitting.ensemble import Ensemble
-from cen.estimators._fitting.trainer import EFFECTS, Settings, Trainer
+from cen.estimators._fitting.fitted import EFFECTS, Fitted, Outcome
+from cen.estimators._fitting.trainer import Settings, Trainer
 
 _MIN_ROWS_TO_ADD = 500  # below this, a network does not find what the curves missed
 _MATERIAL = 0.0025  # of what the curves explain: a smaller gain is not worth their intervals
 
 
-class Result(NamedTuple):
-    """The ensemble is for standardised attributes."""
-
-    additive: Additive | None
-    ensemble: Ensemble | None
-    effect: str
-    epochs: int
-    findings: Findings
-
-
-def fit(
-    encoded: Encoded,
-    roles: list[Role],
-    sample: Sample,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> Result:
-    scales, count = encoded.columns.scales, fitting.count_shared(roles, sample)
-    is_additive = settings.is_additive or not encoded.columns.context
-    if count > MAX_SHARED and is_additive and not (settings.encoder and encoded.columns.context):
+def fit(encoded: Encoded, sample: Sample, outcome: Outcome, settings: Settings) -> Fitted:
+    fitted = Fitted(columns=encoded.columns, outcome=outcome, findings=Findings([], []))
+    count = fitting.count_shared(settings.roles, sample)
+    if count <= MAX_SHARED:
+        fitted = _with_curves(fitted, encoded, sample, settings)
+    elif settings.encoder is None:
         raise ValueError(
             f"The additive fit takes at most {MAX_SHARED:,} shared weights, and this table needs "
             f"{count:,}: one for each number or level among the attributes, times the outputs. "
             'Choose fewer `attributes`, or use `encoder="deterministic"` with a context.'
         )
-    model, findings, needed = None, Findings([], []), 1e-6
-    if count <= MAX_SHARED:
-        if not is_additive:
-            roles = [dataclasses.replace(role, is_context=False) for role in roles]
-        model, findings = fitting.fit(encoded.everything, roles, sample)
-        scores = model.scores(encoded.everything)
-        repeats.warn(encoded, sample, scores + sample.offset, _effect(model) != EFFECTS[0])
-    tie = sample.family.tie(sample.outputs)
-    average = (tie / tie.sum(axis=1, keepdims=True)).T
-    start, shape = np.zeros((len(scales) + 1, len(tie))), np.zeros(sample.outputs)
-    if settings.signs is not None:
-        settings = dataclasses.replace(settings, signs=settings.signs @ average)
-    if model is None:
-        first = sample.family.start(sample.targets, sample.mass)
-        offset = sample.offset + (shape := first - first @ average @ tie)
-        start = wide.fit(encoded.attributes / scales, sample.tied(offset), settings.signs)
-    elif not is_additive:
-        whole, model = Layout(model).atoms[-1] * np.append(scales, 1)[:, None], None
-        start = whole @ average
-        offset = sample.offset + (shape := whole[-1] - start[-1] @ tie)
-    elif _skips_network(encoded, settings):
-        return Result(model, None, _effect(model), 0, findings)
+    if count > MAX_SHARED or not settings.is_additive:
+        return _network_alone(fitted, encoded, sample, settings)
+    keep = settings.keep_network
+    if settings.encoder is None and keep:
+        raise ValueError('`keep_network=True` needs a context, and `encoder="auto"`.')
+    is_wanted = len(encoded.index) >= _MIN_ROWS_TO_ADD if keep is None else keep
+    if settings.encoder is None or not is_wanted:
+        return fitted
+    return _with_network(fitted, encoded, sample, settings)
+
+
+def _with_curves(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Settings) -> Fitted:
+    """Or with the global model, if that is only to start a network."""
+    roles = settings.roles
+    if not settings.is_additive:
+        roles = [dataclasses.replace(role, is_context=False) for role in roles]
+    model, findings = fitting.fit(encoded.everything, roles, sample)
+    layout = Layout(model)
+    effect = "weights" if layout.shares else "bias" if layout.used else "none"
+    fitted = fitted.replace(additive=model, findings=findings, effect=effect)
+    repeats.warn(encoded, sample, fitted.scores(encoded), effect != "none")
+    return fitted
+
+
+def _with_network(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Settings) -> Fitted:
+    """Adds one to the curves, if held-out rows confirm it."""
+    scores = fitted.scores(encoded)
+    needed = _MATERIAL * _explained(sample, scores)
+    found = np.inf if settings.keep_network else probe.gain(encoded.everything, sample, scores)
+    if found <= needed:
+        return _noting(fitted, [("network: trees on the residuals", found, needed, False)])
+    start = np.zeros((len(encoded.columns.scales) + 1, len(sample.tie)))
+    ensemble, effect, epochs, lines = Trainer(encoded, sample.tied(scores), start, settings).fit(
+        needed
+    )
+    return _noting(fitted, lines).replace(
+        ensemble=None if effect == "none" else ensemble.transformed(sample.tie),
+        effect=max(effect, fitted.effect, key=list(EFFECTS).index),
+        epochs=epochs,
+    )
+
+
+def _network_alone(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Settings) -> Fitted:
+    """It starts from the global model. The part of that bias which it cannot move is an offset."""
+    scales, average = encoded.columns.scales, (sample.tie / sample.tie.sum(axis=1, keepdims=True)).T
+    if fitted.additive is None:
+        bias = sample.family.start(sample.targets, sample.mass)
+        fixed = bias - bias @ average @ sample.tie
+        start = wide.fit(
+            encoded.attributes / scales, sample.tied(sample.offset + fixed), settings.signs
+        )
     else:
-        offset = sample.offset + scores
-        needed = _MATERIAL * _explained(sample, offset)
-        found = np.inf if settings.keep_network else probe.gain(encoded.everything, sample, offset)
-        if found <= needed:
-            line = ("network: trees on the residuals", found, needed, False)
-            return Result(
-                model, None, _effect(model), 0, findings._replace(terms=[*findings.terms, line])
-            )
-    attributes = encoded.attributes / scales
-    trainer = Trainer(encoded.context, attributes, sample.tied(offset), start, settings, rng)
-    ensemble, effect, epochs, lines = trainer.fit(needed)
-    ensemble = ensemble.transformed(tie, shape)
-    findings = findings._replace(terms=findings.terms + lines)
-    if model is None:
-        return Result(None, ensemble, effect, epochs, findings)
-    both = max(effect, _effect(model), key=EFFECTS.index)
-    return Result(model, None if effect == EFFECTS[0] else ensemble, both, epochs, findings)
+        whole = Layout(fitted.additive).atoms[-1] * np.append(scales, 1)[:, None]
+        start = whole @ average
+        fixed = whole[-1] - start[-1] @ sample.tie
+    trainer = Trainer(encoded, sample.tied(sample.offset + fixed), start, settings)
+    ensemble, effect, epochs, lines = trainer.fit(1e-6)
+    ensemble = ensemble.transformed(sample.tie, fixed)
+    return _noting(fitted, lines).replace(
+        additive=None, ensemble=ensemble, effect=effect, epochs=epochs
+    )
+
+
+def _noting(fitted: Fitted, lines: list[tuple[str, float, float, bool]]) -> Fitted:
+    return fitted.replace(findings=fitted.findings._replace(terms=fitted.findings.terms + lines))
 
 
 def _explained(sample: Sample, scores: Array) -> float:
     """How far the mean loss is below that of one prediction for all rows."""
     family, targets = sample.family, sample.targets
-    start = family.start(targets, sample.mass, sample.offset)
-    plain = family.loss(start + sample.offset, targets)
+    plain = family.loss(family.start(targets, sample.mass, sample.offset) + sample.offset, targets)
     return max(1e-3, float(np.average(plain - family.loss(scores, targets), weights=sample.mass)))
-
-
-def _skips_network(encoded: Encoded, settings: Settings) -> bool:
-    if settings.encoder is None or not encoded.columns.context:
-        if settings.keep_network:
-            raise ValueError('`keep_network=True` needs a context, and `encoder="auto"`.')
-        return True
-    if settings.keep_network is None:
-        return len(encoded.index) < _MIN_ROWS_TO_ADD
-    return not settings.keep_network
-
-
-def _effect(model: Additive) -> str:
-    layout = Layout(model)
-    return "weights" if layout.shares else "bias" if layout.used else "none"
-
-
-def in_raw_units(result: Result, scales: Array, mean: Array, scale: Array) -> Result:
-    """Undoes the scaling of the attributes, and the given one of a regression's targets."""
-    additive, ensemble = result.additive, result.ensemble
-    if additive is not None:
-        additive, mean = additive.transformed(np.diag(scale + 0 * additive.start), mean), 0 * mean
-    if ensemble is not None:
-        ensemble = dataclasses.replace(
-            ensemble,
-            atoms=ensemble.atoms / np.append(scales, 1)[:, None],
-            slopes=ensemble.slopes / scales[:, None],
-        ).transformed(np.diag(scale + np.zeros(ensemble.atoms.shape[-1])), mean)
-    return result._replace(additive=additive, ensemble=ensemble)

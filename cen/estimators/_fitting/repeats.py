@@ -42,7 +42,7 @@ def warn(encoded: Encoded, sample: Sample, scores: Array, is_flexible: bool) -> 
             "separate evidence, so the fit may invent effects, and its intervals are too narrow. "
             "Pass `groups=` with a label for each person or original row. In place of "
             "oversampling, use `class_weight`.",
-            stacklevel=4,
+            stacklevel=5,
         )
 
 

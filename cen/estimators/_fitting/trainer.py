@@ -9,13 +9,14 @@ import keras
 import numpy as np
 
 from cen import _progress
+from cen._additive.candidates import Role
 from cen._additive.likelihood import Sample
+from cen._table.columns import Encoded
 from cen._types import Array
 from cen.constraints import AtomConstraint
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.estimators._fitting.network import Network, Shrinkage, private_seed
 
-EFFECTS = ("none", "bias", "weights")
 _MIN_ROWS = 50  # below this, validation could not show that a context helps
 _MIN_FOLDS, _MAX_VALIDATION_ROWS = 8, 4000
 _SPARSITY = 0.005
@@ -24,6 +25,7 @@ _MIN_STEPS, _PATIENCE, _RATE_CUTS = 40, 3, 2
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
+    roles: list[Role]
     members: int
     is_additive: bool
     encoder: Any  # of the network, or None
@@ -33,54 +35,47 @@ class Settings:
     learning_rate: float
     batch_size: int
     max_epochs: int
-    signs: Array | None  # (attributes, outputs)
+    signs: Array | None  # (attributes, a network's outputs)
     movable: Array  # (attributes,): those that are context too, and have no sign
     verbose: bool
+    rng: np.random.Generator
 
 
-@dataclasses.dataclass
 class Trainer:
     """Each member validates on its own share of the rows, so the ensemble trains on them all."""
 
-    context: Array
-    attributes: Array  # standardised
-    sample: Sample
-    start: Array  # (attributes + 1, outputs)
-    settings: Settings
-    rng: np.random.Generator
-
-    def __post_init__(self) -> None:
-        self.family, self.targets = self.sample.family, self.sample.targets
-        self.row_weights = self.sample.mass / self.sample.mass.mean()
-        groups = self.sample.groups
-        self.groups = np.arange(len(self.context)) if groups is None else groups
+    def __init__(self, encoded: Encoded, sample: Sample, start: Array, settings: Settings) -> None:
+        """`start` is a linear model of the standardised attributes, (attributes + 1, outputs)."""
+        self.sample, self.start, self.settings = sample, start, settings
+        self.family, self.targets, self.rng = sample.family, sample.targets, settings.rng
+        self.context, self.scales = encoded.context, encoded.columns.scales
+        self.attributes = encoded.attributes / self.scales
+        self.row_weights = sample.mass / sample.mass.mean()
+        self.groups = np.arange(len(self.context)) if sample.groups is None else sample.groups
 
     def fit(self, needed: float) -> tuple[Ensemble, str, int, list[Any]]:
         """Also returns what the context affects, the epochs, and the comparisons' results."""
         network, keep = self._build(), self.settings.keep_network
-        plain = network.snapshot()
+        ensemble = network.snapshot()
         if len(self.context) < _MIN_ROWS and keep:
             raise ValueError(f"`keep_network=True` needs at least {_MIN_ROWS} rows to train on.")
         if len(self.context) < _MIN_ROWS or keep is False:
-            return plain, EFFECTS[0], 0, []
+            return ensemble.in_units(self.scales), "none", 0, []
         self.held_out = self._split()
         best, epochs = self._train(network)
-        candidates = dict(
-            zip(EFFECTS, (plain, best.with_shared_weights(self.context), best), strict=True)
-        )
-        losses = {name: self._validate(one) for name, one in candidates.items()}
-        chosen, gains = EFFECTS[0], {}
-        for name in EFFECTS[1:]:
-            gains[name] = self._least_gain(losses[chosen] - losses[name])
-            chosen = name if keep or gains[name] > needed else chosen
-        ensemble = candidates[chosen]
-        if chosen != EFFECTS[0]:
+        effect, gains = "none", {}
+        for name, rival in (("bias", best.with_shared_weights(self.context)), ("weights", best)):
+            gains[name] = self._least_gain(self._validate(ensemble) - self._validate(rival))
+            if keep or gains[name] > needed:
+                effect, ensemble = name, rival
+        if effect != "none":
             ensemble = ensemble.with_plain_bias(
                 self.context, self.attributes, self.settings.movable
             )
-        kept = EFFECTS[: EFFECTS.index(chosen) + 1]
-        lines = [(f"network: {name}", gain, needed, name in kept) for name, gain in gains.items()]
-        return ensemble, chosen, epochs, lines
+        lines = [
+            (f"network: {n}", gain, needed, effect in (n, "weights")) for n, gain in gains.items()
+        ]
+        return ensemble.in_units(self.scales), effect, epochs, lines
 
     def _split(self) -> list[Array]:
         """A group's rows stay together."""
@@ -114,11 +109,7 @@ class Trainer:
             "explanation_regularizer": Shrinkage(self.start[:-1], shrinkage, ridge, smoothness)
         }
         if settings.signs is not None:
-            signs = {
-                i: row.round().astype(int).tolist()
-                for i, row in enumerate(settings.signs)
-                if row.any()
-            }
+            signs = {i: row.tolist() for i, row in enumerate(settings.signs) if row.any()}
             options["kernel_constraint"] = AtomConstraint(signs=signs)
         with private_seed(int(self.rng.integers(2**31))):
             shape = self.context.shape[1], settings.hidden_units
@@ -194,9 +185,7 @@ class Trainer:
         With a standard error, a few huge gains would count against the network.
         """
         rows, rng = np.concatenate(self.held_out), np.random.default_rng(0)
-        groups, weights = (
-            np.unique(self.groups[rows], return_inverse=True)[1],
-            self.row_weights[rows],
-        )
+        groups = np.unique(self.groups[rows], return_inverse=True)[1]
+        weights = self.row_weights[rows]
         totals = np.bincount(groups, weights * gains) / weights.sum()
         return float(np.quantile([rng.choice(totals, len(totals)).sum() for _ in range(500)], 0.01))
