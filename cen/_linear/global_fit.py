@@ -18,12 +18,15 @@ def fit(
     signs: Array | None = None,
     start: Array | None = None,
     offset: Array | float = 0.0,
+    directions: Array | None = None,
 ) -> Array:
     """Minimises the mean loss plus penalties. Returns (features + 1, outputs), the bias last.
 
     `smoothness` is on differences between neighbouring outputs. `signs` is (features, outputs).
+    With (outputs, n) `directions`, the scores move only along those, and the result has n columns.
     """
-    shape = (features.shape[1] + 1, family.count_outputs(targets))
+    moves = np.eye(family.count_outputs(targets)) if directions is None else directions
+    shape = (features.shape[1] + 1, moves.shape[1])
     shares = np.ones(len(features)) if row_weights is None else row_weights
     shares = shares / shares.sum()
     strength = np.append(np.full(shape[0] - 1, ridge), 1e-6)[:, None]
@@ -39,14 +42,13 @@ def fit(
 
     def objective(flat: Array) -> tuple[float, Array]:
         weights = scale * flat.reshape(shape) @ basis
-        scores = apply(weights, features) + offset
-        loss, slope = family.loss(scores, targets), family.gradient(scores, targets)
-        slope *= shares[:, None]
+        scores = apply(weights @ moves.T, features) + offset
+        slope = family.gradient(scores, targets) @ moves * shares[:, None]
         gradient = np.vstack([features.T @ slope, slope.sum(axis=0)]) + 2 * strength * weights
         steps = np.diff(weights[:-1], axis=1)
         gradient[:-1] -= 2 * smoothness * np.diff(steps, axis=1, prepend=0, append=0)
         penalty = np.sum(strength * weights**2) + smoothness * np.sum(steps**2)
-        return shares @ loss + penalty, (scale * gradient @ basis.T).ravel()
+        return shares @ family.loss(scores, targets) + penalty, (scale * gradient @ basis.T).ravel()
 
     bounds = None
     if signs is not None:
@@ -57,8 +59,8 @@ def fit(
     result = optimize.minimize(
         objective, first.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options
     )
-    return np.asarray(scale * result.x.reshape(shape) @ basis)
+    return scale * result.x.reshape(shape) @ basis
 
 
 def apply(weights: Array, features: Array) -> Array:
-    return np.asarray(features @ weights[:-1] + weights[-1])
+    return features @ weights[:-1] + weights[-1]

@@ -10,9 +10,8 @@ from scipy import stats
 from cen import _checks, _progress
 from cen._explain.subject import Subject, read
 from cen._types import Array
-from cen.analysis._confirm import linear_rows
 from cen.analysis._confirm.check import WeightCheck
-from cen.analysis._confirm.linear_rows import LinearRows
+from cen.analysis._confirm.correction import LinearRows
 from cen.analysis._diagnosis import alignment
 from cen.analysis._diagnosis.observations import Observations
 
@@ -55,16 +54,11 @@ def confirm_weights(
     subject = read(model, inputs, layer, (attribute_names, None), verbose)
     data = alignment.observe(subject, y, groups)
     count = _checks.integer("max_attributes", max_attributes)
-    return confirm(subject, data, level, count, verbose).drop(columns="spread")
+    return confirm(subject, data, level, count, verbose, means_only=False).drop(columns="spread")
 
 
 def confirm(
-    subject: Subject,
-    data: Observations,
-    level: float,
-    count: int,
-    verbose: bool,
-    means_only: bool = False,
+    subject: Subject, data: Observations, level: float, count: int, verbose: bool, means_only: bool
 ) -> pd.DataFrame:
     """With each attribute's standard deviation as `spread`."""
     clusters = data.clusters()
@@ -73,16 +67,15 @@ def confirm(
             f"Intervals need at least {_MIN_CLUSTERS} independent rows or groups. "
             f"Received {clusters.max() + 1}."
         )
-    rows, lines = linear_rows.of(data, clusters), {}
+    rows, lines = LinearRows(data), {}
     width, spreads = stats.t.isf((1 - level) / 2, clusters.max()), rows.values.std(axis=0)
     chosen = range(min(count, len(rows.names)))
     for column in _progress.track(chosen, len(chosen), "Confirming", "attribute", verbose):
         check = WeightCheck(rows, column, _context(subject, data, rows, column))
-        for (output, group), (mean, shift, error, *rest) in (
-            check.means() if means_only else check.lines()
-        ):
-            interval = mean + shift + width * error * np.array([0, -1, 1])
-            lines[rows.names[column], output, group] = (mean, *interval, *rest, spreads[column])
+        for output, group, line in check.means() if means_only else check.lines():
+            ends = line.predicted + line.correction + width * line.error * np.array([0, -1, 1])
+            figures = (line.predicted, *ends, line.p_varies, line.note, spreads[column])
+            lines[rows.names[column], output, group] = figures
     table = pd.DataFrame(lines.values(), pd.MultiIndex.from_tuples(lines), [*_COLUMNS, "spread"])
     table = table.rename_axis(["attribute", "output", "group"])
     return table.droplevel("output") if len(rows.output_names) == 1 else table

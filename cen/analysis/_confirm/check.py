@@ -1,17 +1,25 @@
 """Corrects one attribute's weights, on average and in thirds, and tests whether they vary."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from cen._types import Array
-from cen.analysis._confirm.linear_rows import LinearRows
+from cen.analysis._confirm.correction import LinearRows
 
 _GROUPS = ("low", "middle", "high")
 _TOO_FEW = "too few rows for each outcome"
 _MIN_ROWS, _MAX_COLUMNS, _DETERMINED = 10, 1024, 0.95
+
+
+class Line(NamedTuple):
+    predicted: float  # the model's mean weight
+    correction: float = np.nan
+    error: float = np.nan
+    p_varies: float = np.nan
+    note: str = ""
 
 
 class WeightCheck:
@@ -25,25 +33,23 @@ class WeightCheck:
 
     def _has_enough(self, chosen: Array) -> bool:
         """If these rows nearly all share one outcome, the sandwich error is far too small."""
-        family, targets = self.rows.outcomes.family, self.rows.outcomes.targets[chosen]
+        family, targets = self.rows.family, self.rows.targets[chosen]
         if len(targets) < _MIN_ROWS or not family.has_classes:
             return len(targets) >= _MIN_ROWS and family.count_events(targets) >= _MIN_ROWS / 2
         return bool(len(targets) - family.as_table(targets).sum(axis=0).max() >= _MIN_ROWS / 2)
 
     def _prepare(self, column: int, context: Array | None) -> str:
-        rows, own, outcomes = self.rows, self.own, self.rows.outcomes
+        rows, own, family = self.rows, self.own, self.rows.family
         if self._differs.sum() < _MIN_ROWS:
             return "too few rows differ in this attribute"
         if not self._has_enough(self._differs):
             return _TOO_FEW
         if context is None or _explained(own, _leading(context, len(own) // 5)) > _DETERMINED:
             return "the context determines this attribute, so it has no weight to confirm"
-        information = min(len(own), 2.0 * outcomes.family.count_events(outcomes.targets))
-        if outcomes.family.has_distribution:  # the rows outside the commonest outcome
-            information = 2 * min(
-                information / 2,
-                (1 - outcomes.family.as_table(outcomes.targets).mean(axis=0).max()) * information,
-            )
+        information = min(len(own), 2.0 * family.count_events(rows.targets))
+        if family.has_distribution:  # the rows outside the commonest outcome
+            commonest = family.as_table(rows.targets).mean(axis=0).max()
+            information *= min(1, 2 * (1 - commonest))
         room = max(2, int(information) // (15 * self.weights.shape[1]))
         others = np.delete(np.arange(len(rows.names)), column)
         others = others[np.ptp(rows.values[:, others], axis=0) > 0]
@@ -66,39 +72,35 @@ class WeightCheck:
         self.controls = np.hstack([kept, _leading(products.reshape(len(own), -1), room)])
         return ""
 
-    def means(self) -> Iterator[tuple[tuple[str, str], tuple[Any, ...]]]:
+    def means(self) -> Iterator[tuple[str, str, Line]]:
         """As `lines`, for all rows only and with no test, which takes one fit for all outputs."""
-        found = self._correct(np.ones((len(self.own), 1)), slice(None))
-        shifts, errors = np.full((2, 1, self.weights.shape[1]), np.nan) if found is None else found
-        note = (self.problem or _TOO_FEW) if found is None else ""
+        found = self._correct(np.ones((len(self.own), 1)))
         for i, output in enumerate(self.rows.output_names):
-            yield (
-                (output, "all"),
-                (self.weights[:, i].mean(), shifts[0, i], errors[0, i], np.nan, note),
-            )
+            yield output, "all", self._line(self.weights[:, i].mean(), found, (0, i))
 
-    def lines(self) -> Iterator[tuple[tuple[str, str], tuple[Any, ...]]]:
-        """For each output and group: the mean weight, its correction, error, p-value and note."""
-        for position, output in enumerate(self.rows.output_names):
-            weights = self.weights[:, position]
-            mean, varying = weights.mean(), weights - weights.mean()
+    def lines(self) -> Iterator[tuple[str, str, Line]]:
+        """For each output and group."""
+        for i, output in enumerate(self.rows.output_names):
+            weights = self.weights[:, i]
             varies = np.ptp(weights) > 1e-5 * np.abs(weights).max()
-            terms = np.stack([np.ones_like(varying), varying * varies], axis=1)
-            found = self._correct(terms, position)
-            if found is None:
-                note = self.problem or _TOO_FEW
-                yield (output, "all"), (mean, np.nan, np.nan, np.nan, note)
+            varying = (weights - weights.mean()) * varies
+            found = self._correct(np.c_[np.ones_like(varying), varying])
+            line = self._line(weights.mean(), found, (0, i))
+            if found is None or not varies:
+                note = line.note or "the model gives all rows one weight"
+                yield output, "all", line._replace(note=note)
                 continue
             # The true slope on the model's row-specific part is 1 plus the correction.
-            freedom = self.rows.outcomes.clusters.max()
-            p_value = stats.t.sf((1 + found[0][1]) / found[1][1], freedom) if varies else np.nan
-            note = "" if varies else "the model gives all rows one weight"
-            yield (output, "all"), (mean, found[0][0], found[1][0], p_value, note)
-            if varies:
-                for group, line in self._thirds(weights, position):
-                    yield (output, group), (*line[:3], p_value, line[3])
+            p_value = stats.t.sf((1 + found[0][1, i]) / found[1][1, i], self.rows.clusters.max())
+            for group, one in [("all", line), *self._thirds(weights, i)]:
+                yield output, group, one._replace(p_varies=p_value)
 
-    def _thirds(self, weights: Array, position: int) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    def _line(self, mean: float, found: Any, at: tuple[int, int]) -> Line:
+        if found is None:
+            return Line(mean, note=self.problem or _TOO_FEW)
+        return Line(mean, found[0][at], found[1][at])
+
+    def _thirds(self, weights: Array, position: int) -> Iterator[tuple[str, Line]]:
         third = np.searchsorted(np.quantile(weights, [1 / 3, 2 / 3]), weights)
         if len(np.unique(third)) < 3:  # tied weights: the lowest, the highest, and any between
             third = (weights > weights.min()).astype(int) + (weights == weights.max())
@@ -106,23 +108,21 @@ class WeightCheck:
         members = (third[:, None] == present).astype(float)
         means = weights @ members / members.sum(axis=0)
         inside = np.where(np.abs(rest := weights - members @ means) > 1e-9, rest, 0)
-        found = self._correct(np.c_[members, inside], position)
+        found = self._correct(np.c_[members, inside])
         for i, group in enumerate(present):
             if found is None or not self._has_enough(self._differs & (third == group)):
-                yield _GROUPS[group], (means[i], np.nan, np.nan, "too few rows in this group")
+                yield _GROUPS[group], Line(means[i], note="too few rows in this group")
             else:
-                yield _GROUPS[group], (means[i], found[0][i], found[1][i], "")
+                yield _GROUPS[group], self._line(means[i], found, (i, position))
 
-    def _correct(self, terms: Array, position: int | slice) -> tuple[Array, Array] | None:
+    def _correct(self, terms: Array) -> tuple[Array, Array] | None:
         """Corrections to the weight, in proportion to each of the terms."""
         if self.problem:
             return None
         expected = self.expected[:, None]
         controls = np.hstack([self.controls, terms, expected * terms])
-        found = self.rows.outcomes.correct(
-            (self.own[:, None] - expected) * terms, _leading(controls, len(controls), False)
-        )
-        return None if found is None else (found.values[:, position], found.errors[:, position])
+        controls = _leading(controls, len(controls), centre=False)
+        return self.rows.correct((self.own[:, None] - expected) * terms, controls)
 
 
 def _leading(values: Array, count: int, centre: bool = True) -> Array:
@@ -137,7 +137,7 @@ def _leading(values: Array, count: int, centre: bool = True) -> Array:
     values = values[:, is_real] / norms[is_real]
     strengths, axes = np.linalg.eigh(values.T @ values)
     kept = np.flatnonzero(strengths > 1e-9)[::-1][:count]
-    return np.asarray(values @ axes[:, kept] / np.sqrt(strengths[kept]))
+    return values @ axes[:, kept] / np.sqrt(strengths[kept])
 
 
 def _explained(values: Array, components: Array) -> float:

@@ -1,82 +1,86 @@
 """Regresses held-out outcomes on a few terms, with the model's own scores as an offset."""
 
-import dataclasses
-from typing import NamedTuple
-
 import numpy as np
 
-from cen._families import Family
+from cen._linear import global_fit
 from cen._types import Array
+from cen.analysis._diagnosis.observations import Observations
+
+_MAX_OUTPUTS, _MAX_CANDIDATES = 12, 200
+_RIDGE = 1e-7  # negligible, but it settles repeated controls and the shift that all classes share
 
 
-class Correction(NamedTuple):
-    values: Array  # (terms, directions)
-    errors: Array
+class LinearRows:
+    """Any explanation as one linear model for each observation.
 
+    Attributes:
+        names: Of the attributes, those that matter most first; with their `positions` in the layer.
+        values: (n, attributes)
+        directions: (outputs, directions): how a correction moves the scores.
+        weights: (n, attributes, directions), with a `bias` of (n, directions).
+    """
 
-@dataclasses.dataclass(frozen=True)
-class Outcomes:
-    family: Family
-    scores: Array  # (n, outputs)
-    targets: Array
-    directions: Array  # (outputs, directions): how a correction moves the scores
-    clusters: Array  # (n,), numbered from 0
+    def __init__(self, data: Observations) -> None:
+        parts, family = data.parts, data.family
+        self.directions, self.output_names = np.eye(parts.num_outputs), list(parts.names.outputs)
+        if pools := family.pools():  # too few events fall in one interval to confirm its weight
+            self.directions, self.output_names = np.sign([*pools.values()]).T, list(pools)
+        elif family.time_grid is not None:
+            self.directions = np.ones((parts.num_outputs, 1))
+            self.output_names = ["mean over the intervals"]
+        if not parts.is_exact or len(self.output_names) > _MAX_OUTPUTS:
+            raise ValueError(
+                f"Weights can be confirmed for at most {_MAX_OUTPUTS} outputs, and not for a "
+                "mixture, whose weights do not make its prediction."
+            )
+        names, positions, values, weights = parts.regressors(_MAX_CANDIDATES)
+        average = self.directions / self.directions.sum(axis=0)
+        weights, values = family.centre(weights.astype(float)) @ average, values.astype(float)
+        order = np.argsort(-values.std(axis=0) * np.abs(weights).mean(axis=(0, 2)), kind="stable")
+        self.names, self.positions = [names[i] for i in order], positions[order]
+        self.values, self.weights = values[:, order], weights[:, order]
+        bias = parts.flat(parts.unconstrained().bias()) - data.log_exposure
+        self.bias = family.centre(bias) @ average
+        self.family, self.targets, self.clusters = family, data.targets, data.clusters()
+        self._scores = parts.conditional_scores(data.targets)
 
-    def correct(self, terms: Array, controls: Array) -> Correction | None:
-        """The terms' coefficients, with sandwich errors. None if the data cannot settle them."""
+    def correct(self, terms: Array, controls: Array) -> tuple[Array, Array] | None:
+        """The (terms, directions) coefficients and sandwich errors. None under separation.
+
+        The controls must span a constant.
+        """
+        family, targets, directions = self.family, self.targets, self.directions
         design = np.hstack([terms, controls])
         scale = np.sqrt(np.square(design).mean(axis=0))
         design = design / np.where(scale > 0, scale, 1)
-        size, count = design.shape[1], self.directions.shape[1]
-        # Negligible, but it settles repeated controls and the shift that all classes share.
-        ridge, values = 1e-7 * len(design), np.zeros((size, count))
-
-        def loss(values: Array) -> float:
-            total = self.family.loss(self._shifted(design @ values), self.targets).sum()
-            return float(total + ridge * np.square(values).sum() / 2)
-
-        for _ in range(30):
-            slopes, curvature = self._derivatives(design @ values)
-            hessian = _hessian(design, curvature) + ridge * np.eye(size * count)
-            gradient = (design.T @ slopes + ridge * values).T.ravel()
-            step = np.linalg.solve(hessian, gradient).reshape(count, size).T
-            if abs(gradient @ step.T.ravel()) < 1e-8 * loss(values):
-                break
-            before = loss(values)
-            values = values - next(
-                (s for s in (step / 2**i for i in range(20)) if loss(values - s) < before), 0
-            )
-        else:
+        size, count, wanted = design.shape[1], directions.shape[1], terms.shape[1]
+        fitted = global_fit.fit(
+            family, targets, design, _RIDGE / 2, offset=self._scores, directions=directions
+        )
+        scores = self._scores + global_fit.apply(fitted @ directions.T, design)
+        if family.has_distribution and family.loss(scores, targets).sum() < 0.5 * size * count:
             return None
-        if self.family.has_distribution and loss(values) < 0.5 * size * count:  # separation
-            return None
-        wanted, inverse = terms.shape[1], np.linalg.inv(hessian).reshape(count, size, count, size)
+        slopes = family.gradient(scores, targets) @ directions
+        curvature = directions.T @ family.curvature(scores, targets) @ directions
+        inverse = _inverse_hessian(design, curvature)
+        # A step of Newton's removes what the search left, in whatever units the outcome has.
+        values = fitted[:-1] - np.einsum("pa,apbq->qb", design.T @ slopes, inverse)
         # A row pulls the fit toward itself, so its residual is too small by its leverage.
         reach = np.einsum("np,apbq->nabq", design, inverse, optimize=True)
         leverage = np.einsum("nabq,nq,nba->n", reach, design, curvature, optimize=True) / count
         slopes = slopes / (1 - leverage.clip(0, 0.9))[:, None]
-        influence = np.einsum("na,nabq->nqb", slopes, reach[..., :wanted])
         totals = np.zeros((self.clusters.max() + 1, wanted, count))
-        np.add.at(totals, self.clusters, influence)
+        np.add.at(totals, self.clusters, np.einsum("na,nabq->nqb", slopes, reach[..., :wanted]))
         errors = np.sqrt(np.square(totals).sum(axis=0) * len(totals) / (len(totals) - 1))
         units = np.where(scale > 0, scale, np.nan)[:wanted, None]
-        return Correction(values[:wanted] / units, errors / units)
-
-    def _shifted(self, shifts: Array) -> Array:
-        return np.asarray(self.scores + shifts @ self.directions.T)
-
-    def _derivatives(self, shifts: Array) -> tuple[Array, Array]:
-        scores = self._shifted(shifts)
-        curvature = (
-            self.directions.T @ self.family.curvature(scores, self.targets) @ self.directions
-        )
-        return self.family.gradient(scores, self.targets) @ self.directions, curvature
+        return values[:wanted] / units, errors / units
 
 
-def _hessian(design: Array, curvature: Array) -> Array:
-    """Ordered by direction, then by term."""
+def _inverse_hessian(design: Array, curvature: Array) -> Array:
+    """(directions, terms, directions, terms)"""
     count, size = curvature.shape[1], design.shape[1]
     blocks = np.empty((count, size, count, size))
     for a, b in zip(*np.triu_indices(count), strict=True):
         blocks[a, :, b] = blocks[b, :, a] = design.T @ (design * curvature[:, a, b, None])
-    return blocks.reshape(count * size, count * size)
+    hessian = blocks.reshape(count * size, -1) + _RIDGE * len(design) * np.eye(count * size)
+    return np.linalg.inv(hessian).reshape(blocks.shape)
