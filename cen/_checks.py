@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cen._types import Array
 
@@ -75,13 +76,11 @@ def rows(chosen: Any, total: int) -> Array:
             f"`rows` must be a count, or a list of positions below {total}. "
             f"Received: rows={chosen!r}"
         )
-    return np.asarray(positions % total)
+    return positions % total
 
 
 def groups(labels: Any, total: int) -> Array:
     """Numbers the rows' groups from 0."""
-    import pandas as pd
-
     codes = pd.factorize(pd.Series(labels))[0] if np.ndim(labels) == 1 else np.zeros(0)
     if len(codes) != total or (codes < 0).any():
         raise ValueError(

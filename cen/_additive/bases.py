@@ -48,7 +48,7 @@ class Basis:
 
     def at(self, values: Array) -> Array:
         if len(self.knots) < 16:
-            return np.asarray(self.change(values) + self.at_average[:, None])
+            return self.change(values) + self.at_average[:, None]
         # Looking the piece up is far cheaper than a product over all pieces.
         own, (levels, slopes) = values[self.column.start : self.column.stop], self._pieces
         piece = np.searchsorted(self.knots, own[0])

@@ -101,7 +101,7 @@ def _covariance(search: Search, wider: Quadratic) -> Array:
             place = wider.places[term]
             spread = np.sqrt(2 / max(np.square(wider.freedom[place]).sum(), 0.5))  # of its log
             moves.append(inverse[:, place] @ wider.mean[place] / prior.variance * spread)
-    return np.asarray(covariance + np.transpose(moves) @ moves)
+    return covariance + np.transpose(moves) @ moves
 
 
 def _partners(likelihood: Likelihood, terms: Sequence[Term]) -> dict[int, list[Array]]:

@@ -55,9 +55,7 @@ class Sample:
     @functools.cached_property
     def worth(self) -> Array:
         """The weights, scaled to add up to the number of equal rows that would say as much."""
-        return np.asarray(
-            self.weights * (self.counts @ self.weights) / (self.counts @ self.weights**2)
-        )
+        return self.weights * (self.counts @ self.weights) / (self.counts @ self.weights**2)
 
     @functools.cached_property
     def mass(self) -> Array:
@@ -71,11 +69,9 @@ class Likelihood:
         if sample.groups is not None:
             order = np.argsort(sample.groups, kind="stable")
             values, sample = values[order], sample.take(order)
-        self.values, self.sample, self.family = (
-            np.ascontiguousarray(values.T),
-            sample,
-            sample.family,
-        )
+        self.values = np.ascontiguousarray(values.T)
+        self.sample = sample
+        self.family = sample.family
         self.rows, self.size = len(values), float(sample.mass.sum())
         self.start = self.family.start(sample.targets, sample.mass, sample.offset)
         self.directions = self.family.directions(self.start)
@@ -114,7 +110,7 @@ class Likelihood:
 
     def slopes(self, scores: Array) -> Array:
         """Of one person's loss, without weights."""
-        return np.asarray(self.directions.matrix.T @ self.family.gradient(*self._outputs(scores)).T)
+        return self.directions.matrix.T @ self.family.gradient(*self._outputs(scores)).T
 
     def information(self, scores: Array, rows: slice) -> Array:
         """(directions, directions, rows), likewise."""

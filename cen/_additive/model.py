@@ -70,7 +70,7 @@ class Additive:
         result = np.zeros((self.directions.shape[1], len(values)))
         for rows, at in chunks(values):
             algebra.add_up(self.terms, self.pieces, at, result[:, rows])
-        return np.asarray(result.T @ self.directions.T + self.start)
+        return result.T @ self.directions.T + self.start
 
     def gradient(self, values: Array, slopes: Array) -> Array:
         """(coefficients,): of a sum over rows, whose slopes in the scores are (rows, outputs)."""

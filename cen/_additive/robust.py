@@ -39,7 +39,7 @@ def excess(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
     expected = [
         model.mean[own] @ model.gram[own, own] @ model.mean[own] for own in model.places.values()
     ]
-    return np.asarray(np.maximum(means, along / (noise[starts] * expected + 1e-300)).clip(1))
+    return np.maximum(means, along / (noise[starts] * expected + 1e-300)).clip(1)
 
 
 def meat(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
@@ -55,7 +55,7 @@ def floored(middle: Array, model: Quadratic) -> Array:
     precision = model.gram + np.diag(1 / model.variances)
     ratios, axes = linalg.eigh(middle, precision, subset_by_value=(-np.inf, _LEAST))
     lifted = precision @ axes * np.sqrt((_LEAST - ratios).clip(0))
-    return np.asarray(middle + lifted @ lifted.T)
+    return middle + lifted @ lifted.T
 
 
 def pulls(likelihood: Likelihood, model: Quadratic, scores: Array) -> Iterator[Array]:

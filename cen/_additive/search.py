@@ -188,7 +188,7 @@ class Search:
     def _squares(self, scores: Array) -> Array:
         likelihood = self.likelihood
         squares = likelihood.slopes(scores) ** 2 / likelihood.curvatures(scores)
-        return np.asarray(squares @ likelihood.sample.mass)
+        return squares @ likelihood.sample.mass
 
     def _quadratic(
         self, priors: dict[Term, Prior], gram: Array, centre: Array, noise: Array

@@ -163,4 +163,4 @@ class Rows:
         elif not basis.is_linear:
             own = own + basis.secant(self.values)
         products = (outer([*one[:place], own, *one[place:]], self.ones) for one in states)
-        return np.asarray(sum(products) / len(states))
+        return np.mean(list(products), axis=0)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -108,65 +107,44 @@ class KerasSubject(Subject):
         return self, arrays
 
     @functools.cached_property
-    def _run(self) -> Callable[[Any], Any]:
-        layer = self._whole.readout.layer
-
-        def run(inputs: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
-            offset, attributes, *others = inputs
-            with recording() as calls:
-                layer(attributes, **dict(zip(("context", "mask"), others, strict=False)))
-            forward = calls[0][1]
-            if self.parts.offset is not None:
-                forward = dataclasses.replace(forward, offset=offset)
-            return forward.scores, forward.predict(forward.scores)
-
-        return _backend.compile_inference(run, layer.variables, jit_compile=False)
-
-    @functools.cached_property
     def _context_spread(self) -> Array:
         features = self.context.reshape(-1, self.context.shape[-1])
-        return np.asarray(np.sort(features, axis=0).std(axis=0, dtype=float))
+        return np.sort(features, axis=0).std(axis=0, dtype=float)
 
     def vary(
         self, row: int, step: int | None, samples: Array, noise: float, seed: int
     ) -> tuple[Array, Array]:
-        rng = np.random.default_rng(seed)
-        pieces: list[list[Array]] = []
-        for batch, arrays in self._copies(row, samples, self.parts.mask):
-            arrays[0][:, slice(None) if step is None else step] = batch
-            if noise:
-                noisy = arrays[1][not pieces :]  # the first sample is the row itself
-                noisy += noise * self._context_spread * rng.standard_normal(noisy.shape)
-            pieces.append(
-                [one if step is None else one[:, step] for one in self._call(row, arrays)]
-            )
-        return self._joined(pieces)
-
-    def vary_places(self, row: int, kept: Array) -> tuple[Array, Array]:
-        copies = self._copies(row, kept, None)
-        return self._joined([self._call(row, [*arrays, batch]) for batch, arrays in copies])
-
-    def _copies(self, row: int, samples: Array, mask: Any) -> Iterator[tuple[Array, list[Array]]]:
-        """Batches of the samples, each with as many copies of what the layer got for the row."""
-        parts = self.parts
-        given = [parts.attributes, self.context, *([] if mask is None else [mask])]
-        size = max(
-            1, _BATCH_ELEMENTS // (given[0][row].size + given[1][row].size + parts.codes[row].size)
-        )
+        parts, rng, pieces = self.parts, np.random.default_rng(seed), []
+        given = {"attributes": parts.attributes, "context": self.context, "mask": parts.mask}
+        own = {name: one[row][None] for name, one in given.items() if one is not None}
+        size = max(1, _BATCH_ELEMENTS // sum(one.size for one in [*own.values(), parts.codes[row]]))
         for start in range(0, len(samples), size):
             batch = samples[start : start + size]
-            yield batch, [np.repeat(one[row][None], len(batch), axis=0) for one in given]
-
-    def _call(self, row: int, arrays: list[Array]) -> list[Array]:
-        offset = np.zeros(1, "float32") if self.parts.offset is None else self.parts.offset[[row]]
-        tensors = tuple(map(_backend.from_host, [offset, *arrays]))
-        return [_backend.to_host(one) for one in self._run(tensors)]
-
-    def _joined(self, pieces: list[list[Array]]) -> tuple[Array, Array]:
+            arrays = {name: one.repeat(len(batch), axis=0) for name, one in own.items()}
+            if parts.place_shape:
+                arrays["mask"] = batch
+            else:
+                arrays["attributes"][:, slice(None) if step is None else step] = batch
+            if noise:
+                noisy = arrays["context"][start == 0 :]  # the first sample is the row itself
+                noisy += noise * self._context_spread * rng.standard_normal(noisy.shape)
+            pieces.append(
+                [a if step is None else a[:, step] for a in self._call_layer(row, arrays)]
+            )
         scores, predicted = (np.concatenate(one).astype(float) for one in zip(*pieces, strict=True))
-        if not self.parts.is_exact:
-            return self.parts.family.to_scores(predicted), predicted
-        return self.parts.family.centre(scores.reshape(len(scores), -1)), predicted
+        if not parts.is_exact:
+            return parts.family.to_scores(predicted), predicted
+        return parts.family.centre(scores.reshape(len(scores), -1)), predicted
+
+    def _call_layer(self, row: int, arrays: dict[str, Array]) -> list[Array]:
+        """Its scores and predictions, with that row's offset."""
+        tensors = {name: keras.ops.convert_to_tensor(one) for name, one in arrays.items()}
+        with recording() as calls:
+            self._whole.readout.layer(tensors.pop("attributes"), **tensors)
+        forward = calls[0][1]
+        if (offset := self.parts.offset) is not None:
+            forward = dataclasses.replace(forward, offset=_backend.from_host(offset[[row]]))
+        return [_backend.to_host(one) for one in (forward.scores, forward.predict(forward.scores))]
 
 
 def _with_context(forward: Forward, outputs: list[Tensor]) -> dict[str, Tensor]:

@@ -79,11 +79,10 @@ class Subject:
     def vary(
         self, row: int, step: int | None, samples: Array, noise: float, seed: int
     ) -> tuple[Array, Array]:
-        """Scores and predictions for other attributes, in a row's context plus some noise."""
-        raise NotImplementedError
+        """Scores and predictions for other attributes, in a row's context plus some noise.
 
-    def vary_places(self, row: int, kept: Array) -> tuple[Array, Array]:
-        """As `vary`, for a pooled row with only the places in each of the masks `kept`."""
+        For a pooled row, the samples are masks of the places that stay.
+        """
         raise NotImplementedError
 
     def inputs_with(self, row: int, samples: Array) -> Any:

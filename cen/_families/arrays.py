@@ -17,21 +17,21 @@ class _NumPy:
         return getattr(np, name)
 
     def softplus(self, values: Array) -> Array:
-        return np.asarray(np.logaddexp(0, values))
+        return np.logaddexp(0, values)
 
     def sigmoid(self, values: Array) -> Array:
         return np.exp(-self.softplus(-values))
 
     def logsumexp(self, values: Array, axis: int) -> Array:
         top = values.max(axis=axis, keepdims=True)
-        return np.asarray(np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis))
+        return np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis)
 
     def log_softmax(self, values: Array) -> Array:
         return values - self.logsumexp(values, -1)[..., None]
 
     def softmax(self, values: Array) -> Array:
         shares = np.exp(values - values.max(axis=-1, keepdims=True))
-        return np.asarray(shares / shares.sum(axis=-1, keepdims=True))
+        return shares / shares.sum(axis=-1, keepdims=True)
 
 
 NUMPY = _NumPy()

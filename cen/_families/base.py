@@ -86,8 +86,8 @@ class Family:
         """(rows, n, n): the curvature along (outputs, n) directions. It is never negative."""
         curvature = self.curvature(scores, targets)
         if len(directions) == 1:  # a stack of 1 x 1 products would be slow
-            return np.asarray(curvature * (directions.T @ directions))
-        return np.asarray(directions.T @ curvature @ directions)
+            return curvature * (directions.T @ directions)
+        return directions.T @ curvature @ directions
 
     def directions(self, start: Array) -> Directions:
         if self.is_relative:  # contrasts that favour no class
@@ -100,7 +100,7 @@ class Family:
 
         A family that `has_exposure` must allow for the (rows, 1) offset that they are added to.
         """
-        return np.asarray(self.to_scores(np.average(targets, 0, weights, keepdims=True))[0])
+        return self.to_scores(np.average(targets, 0, weights, keepdims=True))[0]
 
     def plainest(self, targets: Array) -> "Family":
         """The same outcome with the fewest scores, for a reference model of these targets."""
@@ -120,7 +120,7 @@ class Family:
 
     def risk(self, scores: Array, at: float | None) -> Array:
         """(rows, n): probabilities, for survival of an event by the time `at`."""
-        return np.asarray(self.predict(scores))
+        return self.predict(scores)
 
     def count_events(self, targets: Array) -> float:
         """How many rows bear on the least known output, where most say only "nothing yet"."""
@@ -172,7 +172,7 @@ class Family:
 
     def error(self, predicted: Array, targets: Array) -> Array:
         """(rows,), for comparing models. Unlike the loss, a few rash rows cannot dominate it."""
-        return np.asarray(np.square(predicted - targets).sum(axis=1))
+        return np.square(predicted - targets).sum(axis=1)
 
     def distance(self, predicted: Array, others: Array) -> Array:
         """(rows,): how far two predictions are apart, up to a constant."""

@@ -21,14 +21,14 @@ class Bernoulli(Family):
 
     def to_scores(self, predicted: Array) -> Array:
         predicted = predicted.clip(1e-7, 1 - 1e-7)  # where float32 runs out of digits
-        return np.asarray(np.log(predicted) - np.log1p(-predicted))
+        return np.log(predicted) - np.log1p(-predicted)
 
     def loss(self, scores: Tensor, targets: Tensor) -> Tensor:
         ops = ops_for(scores)
         return ops.sum(ops.softplus(scores) - targets * scores, axis=-1)
 
     def gradient(self, scores: Array, targets: Array) -> Array:
-        return np.asarray(self.predict(scores) - targets)
+        return self.predict(scores) - targets
 
     def curvature(self, scores: Array, targets: Array) -> Array:
         return diagonal(self.predict(scores) * self.predict(-scores))
@@ -41,4 +41,4 @@ class Bernoulli(Family):
         return values[:, 1:] if (outputs, values.shape[1]) == (1, 2) else values
 
     def mistakes(self, predicted: Array, targets: Array) -> Array:
-        return np.asarray(((predicted > 0.5) != (targets > 0.5)).mean(axis=1))
+        return ((predicted > 0.5) != (targets > 0.5)).mean(axis=1)

@@ -176,10 +176,10 @@ class Hazard(Family):
         hazards, (events, at_risk) = self.by_cause(predicted), self.split(targets)
         chances = hazards * np.diff(np.asarray(self.time_grid), prepend=0)
         losses = np.sum(hazards * at_risk - events * np.log(chances.clip(1e-12)), (1, 2))
-        return np.asarray(np.minimum(losses, -np.log(1e-12)))
+        return np.minimum(losses, -np.log(1e-12))
 
     def distance(self, predicted: Array, others: Array) -> Array:
-        return np.asarray(np.square(self.to_scores(predicted) - self.to_scores(others)).mean(1))
+        return np.square(self.to_scores(predicted) - self.to_scores(others)).mean(1)
 
     def score(self, predicted: Array, targets: Array) -> float:
         return -float(self.error(predicted, targets).mean())

@@ -57,7 +57,7 @@ class Mtlr(Categorical):
         means = _sum_to_end(chances[:, None] * logits) / later[:, None]
         slopes = logits[:, :-1] - means[..., 1:]
         weights = sum(_exposure(targets)) * hazard * (1 - hazard)
-        return np.asarray((slopes * weights[:, None]) @ slopes.swapaxes(1, 2))
+        return (slopes * weights[:, None]) @ slopes.swapaxes(1, 2)
 
     def directions(self, start: Array) -> Directions:
         """How the scores move with each interval's log hazard: all together, or in waves."""
@@ -111,7 +111,7 @@ class Mtlr(Categorical):
         return -float(self.error(predicted, targets).mean())
 
     def risk(self, scores: Array, at: float | None) -> Array:
-        return np.asarray(1 - self.predict(scores) @ self.shares_after(np.array([at], float)).T)
+        return 1 - self.predict(scores) @ self.shares_after(np.array([at], float)).T
 
 
 def _sum_to_end(values: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ class LogMean(Family):
         return _exp((2 - self.power) * scores), targets * _exp((1 - self.power) * scores)
 
     def gradient(self, scores: Array, targets: Array) -> Array:
-        return np.asarray(np.subtract(*self._terms(scores, targets)))
+        return np.subtract(*self._terms(scores, targets))
 
     def curvature(self, scores: Array, targets: Array) -> Array:
         expected, seen = self._terms(scores, targets)
@@ -59,7 +59,7 @@ class LogMean(Family):
         return super().check_targets(y, outputs)
 
     def error(self, predicted: Array, targets: Array) -> Array:
-        return np.asarray(2 * self.loss(self.to_scores(predicted), targets))
+        return 2 * self.loss(self.to_scores(predicted), targets)
 
     def score(self, predicted: Array, targets: Array) -> float:
         """The share of the deviance that is explained."""

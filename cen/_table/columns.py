@@ -161,7 +161,7 @@ class Encoded:
     def offset(self) -> Array:
         """(rows, 1): the logarithm of any exposure."""
         exposure = self.values.get(self.columns.exposure, np.ones(len(self.index)))
-        return np.asarray(np.log(exposure)[:, None])
+        return np.log(exposure)[:, None]
 
     @property
     def raw_values(self) -> Array:
@@ -196,10 +196,8 @@ class Columns:
             (exposure,) = select("exposure", [exposure], labels)
         others = None if exposure is None else [label for label in labels if label != exposure]
         context, attributes = (others if one is None else one for one in (context, attributes))
-        context, attributes = (
-            [] if np.shape(context) == (0,) else select("context", context, labels),
-            select("attributes", attributes, labels),
-        )
+        context = [] if np.shape(context) == (0,) else select("context", context, labels)
+        attributes = select("attributes", attributes, labels)
         used = list(dict.fromkeys([*context, *attributes]))
         reading.check_layout(table[used])
         coders: dict[Any, Numeric | Categorical] = {}

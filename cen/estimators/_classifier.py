@@ -73,7 +73,7 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
                 f"y holds the labels {_checks.listing(pd.unique(labels[~matches.any(axis=1)]))}, "
                 f"and the model's classes are {_checks.listing(self.classes_)}."
             )
-        return np.asarray(matches.argmax(axis=1))
+        return matches.argmax(axis=1)
 
     def decision_function(self, X: Any) -> Array:
         """Returns (rows,) log-odds of `classes_[1]`, or (rows, classes) logits for more."""
@@ -83,12 +83,12 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
     def predict_proba(self, X: Any) -> Array:
         """Returns (rows, classes) probabilities, in the order of `classes_`."""
         scores, family = self._scores(X), self._fitted.outcome.family
-        return np.asarray(family.as_table(family.predict(scores))[:, 0])
+        return family.as_table(family.predict(scores))[:, 0]
 
     def predict(self, X: Any) -> Array:
         """Returns each row's most probable class."""
         positions = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[positions])
+        return self.classes_[positions]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Returns the accuracy."""

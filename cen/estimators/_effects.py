@@ -204,10 +204,8 @@ def _interval(
     for i, change in enumerate(after.value - before.value):
         slopes = gradient(before.slopes[i], after.slopes[i])
         width = reach * np.sqrt(max(slopes @ model.covariance @ slopes, 0))
-        ends, even = (
-            [change - width, change + width],
-            (before.slopes[i] + after.slopes[i]).mean(axis=0),
-        )
+        ends = [change - width, change + width]
+        even = (before.slopes[i] + after.slopes[i]).mean(axis=0)
         if not np.allclose(
             after.slopes[i], even / 2, 1e-6, 1e-9 * np.abs(even).max()
         ):  # not linear

@@ -80,7 +80,7 @@ class CENHazard(TimedEstimator):
         return _causes.read(y)
 
     def _predictions(self, scores: Array) -> Array:
-        return np.asarray(self._fitted.outcome.family.by_cause(scores))
+        return self._fitted.outcome.family.by_cause(scores)
 
     def _head(self, **options: Any) -> Any:
         return ContextualHazard(

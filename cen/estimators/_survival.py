@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from cen import _checks
 from cen._families.mtlr import Mtlr
 from cen._types import Array
@@ -35,7 +33,7 @@ class CENSurvival(TimedEstimator):
         return Mtlr().as_array(y)
 
     def _predictions(self, scores: Array) -> Array:
-        return np.asarray(self._fitted.outcome.family.log_probabilities(scores))
+        return self._fitted.outcome.family.log_probabilities(scores)
 
     def _head(self, **options: Any) -> Any:
         return ContextualSurvival(self.time_grid_, time_unit=self.time_unit, **options)

@@ -43,10 +43,8 @@ class TimedEstimator(CENEstimator, _OwnParameters):
     def _measure_by(self, scale: str, at: Any) -> Measure:
         """The risk by a time, or the event-free time up to it."""
         family, grid = self._fitted.outcome.family, self.time_grid_
-        time, at = (
-            family.wording.name_time(at),
-            _data.check_horizon(at, grid),
-        )
+        time = family.wording.name_time(at)
+        at = _data.check_horizon(at, grid)
 
         def event_free_time(scores: Array) -> Array:
             predictions = self._predictions(scores)

@@ -68,7 +68,7 @@ def offset_shares(parts: Parts) -> Array:
     bias, offset = parts.flat(parts.bias()).astype(float), parts.flat(np.asarray(parts.full_offset))
     pieces = (parts.flat(parts.scores()) - bias, offset, bias - offset)
     sizes = np.array([np.abs(parts.family.centre(piece)).sum() for piece in pieces])
-    return np.asarray(sizes / (sizes.sum() or 1))
+    return sizes / (sizes.sum() or 1)
 
 
 def describe_shares(parts: Parts) -> str:

@@ -45,11 +45,6 @@ class LinearParts(Parts):
     log_codes: Array | None = None
     spread: Array | None = None  # of the variational logits
 
-    @classmethod
-    def of_rows(cls, weights: Array, bias: Array, **fields: Any) -> Self:
-        """Each row's own linear model becomes an atom that only that row uses."""
-        return cls(traits=FREE, codes=np.eye(len(bias)), atoms=weights, atom_bias=bias, **fields)
-
     def named(self, attribute_names: Any, output_names: Any) -> Self:
         """Checks the given names. Where there are none, and the parts have none, it makes some."""
         attributes, *outputs = self.names
@@ -131,7 +126,7 @@ class LinearParts(Parts):
         """(n, atoms): every code that is not of padding."""
         if self.mask is None:
             return self.codes.reshape(-1, len(self.atoms))
-        return np.asarray(self.codes[self.mask if self.codes.ndim == 3 else self.mask.any(axis=1)])
+        return self.codes[self.mask if self.codes.ndim == 3 else self.mask.any(axis=1)]
 
     def learnt(self) -> list[Array]:
         return [self.atoms, self.atom_bias]
@@ -180,7 +175,7 @@ class LinearParts(Parts):
         if not self.is_mixture:
             return super().predict()
         experts = np.stack([expert.predict() for expert in self.experts()], axis=-2)
-        return np.asarray(self.family.mix(experts, self.aligned_codes()))
+        return self.family.mix(experts, self.aligned_codes())
 
     def posterior(self) -> Array:
         """(rows, [steps], experts): for a mixture, p(expert given the predicted outcome)."""

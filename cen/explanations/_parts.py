@@ -81,7 +81,7 @@ class Parts:
         return None if self.offset is None else np.broadcast_to(self.offset, self.bias().shape)
 
     def scores(self) -> Array:
-        return np.asarray(self.contributions().sum(axis=-2) + self.bias())
+        return self.contributions().sum(axis=-2) + self.bias()
 
     def values(self) -> Array:
         """(rows, [steps], d): the attributes as the user knows them."""
@@ -89,7 +89,7 @@ class Parts:
 
     def predict(self) -> Array:
         """(rows, [steps], ...): values or probabilities."""
-        return np.asarray(self.family.predict(self.scores().astype(float)))
+        return self.family.predict(self.scores().astype(float))
 
     def predicted_outputs(self) -> Array:
         """(rows, [steps]): the likeliest class or interval, or else the highest score.
@@ -97,11 +97,11 @@ class Parts:
         A lone yes-or-no output gives 1 for "no".
         """
         if not self.family.has_distribution:
-            return np.asarray(self.scores().argmax(axis=-1))
+            return self.scores().argmax(axis=-1)
         predicted = self.predict()[..., : self.num_outputs]
         if self.names.negative:
             return (predicted[..., 0] < 0.5).astype(int)
-        return np.asarray(predicted.argmax(axis=-1))
+        return predicted.argmax(axis=-1)
 
     def bad_rows(self) -> Array:
         """The positions of the rows that hold NaN or infinity."""
@@ -162,7 +162,7 @@ class Parts:
         """(rows, [steps], ...) with one entry for each row, or for each step that is no padding."""
         if self.mask is None:
             return values
-        return np.asarray(np.broadcast_to(values, (*self.mask.shape, *values.shape[2:]))[self.mask])
+        return np.broadcast_to(values, (*self.mask.shape, *values.shape[2:]))[self.mask]
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

@@ -74,10 +74,10 @@ class PooledParts(LinearParts):
 
     def scores(self) -> Array:
         totals = self._in_chunks(lambda chunk: chunk.summands().sum(axis=1), self.atom_bias.size)
-        return np.asarray(totals + self.bias())
+        return totals + self.bias()
 
     def real_codes(self) -> Array:
-        return np.asarray(self.codes[self.is_place])
+        return self.codes[self.is_place]
 
     def extras(self) -> dict[str, Callable[[], Any]]:
         return super().extras() | {"evidence": self.evidence, "mask": lambda: self.is_place}
@@ -187,7 +187,7 @@ class WordParts(PooledParts):
         weights = self.codes @ self.atom_bias
         for codes, atom in zip(np.moveaxis(self.codes, -1, 0), self.atoms, strict=True):
             weights = weights + codes[..., None] * atom[positions]
-        return np.asarray(weights * self.is_place[..., None])
+        return weights * self.is_place[..., None]
 
     def contributions(self) -> Array:
         return self.weights() * self.factor()
@@ -236,9 +236,7 @@ class AveragedParts(PooledParts):
     predicts_from_scores = False
 
     def predict(self) -> Array:
-        return np.asarray(
-            (self.family.predict(self.place_scores().astype(float)) * self.factor()).sum(axis=1)
-        )
+        return (self.family.predict(self.place_scores().astype(float)) * self.factor()).sum(axis=1)
 
 
 def pool_steps(parts: LinearParts, power: float, averages_predictions: bool) -> PooledParts:

@@ -128,10 +128,8 @@ class ContextualLayer(keras.layers.Layer):
         if not self.encoder.built:
             self.encoder.dtype_policy = self.dtype_policy
             self.encoder.build(tuple(context_shape))
-        width, outputs = (
-            self._vector_shape(attributes_shape)[-1],
-            self._outputs_per_atom(context_shape),
-        )
+        width = self._vector_shape(attributes_shape)[-1]
+        outputs = self._outputs_per_atom(context_shape)
         columns = self.encoder._num_codes * outputs
         _validation.check_signs(self.kernel_constraint, width, outputs)
         self.kernel = self.add_weight(
@@ -232,10 +230,8 @@ class ContextualLayer(keras.layers.Layer):
             code_mask = None if mask is None else ops.any(mask, axis=1, keepdims=True)
         elif len(context.shape) > len(attributes.shape) and mask is not None:
             code_mask = ops.repeat(mask[:, None], context.shape[1], axis=1)
-        encoding, count = (
-            self.encoder._encode(features, code_mask, training),
-            self.encoder._num_codes,
-        )
+        encoding = self.encoder._encode(features, code_mask, training)
+        count = self.encoder._num_codes
         if encoding.penalty is not None:
             self._penalise(encoding.penalty)
         bias = ops.zeros(self.kernel.shape[1:], self.dtype) if self.bias is None else self.bias

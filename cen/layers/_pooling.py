@@ -75,10 +75,8 @@ class ContextualPooling(ContextualLayer):
             encoder = DictionaryEncoder(4, balance=0)
         super().__init__(family_of(activation), encoder=encoder, **kwargs)
         self.units, self.activation = _checks.integer("units", units), activation
-        self.pooling, self.place_bias = (
-            _checks.choice("pooling", pooling, _POWERS),
-            bool(place_bias),
-        )
+        self.pooling = _checks.choice("pooling", pooling, _POWERS)
+        self.place_bias = bool(place_bias)
         self.vocabulary_size = None
         if vocabulary_size is not None:
             self.vocabulary_size = _checks.integer("vocabulary_size", vocabulary_size, minimum=2)
@@ -192,7 +190,7 @@ class ContextualPooling(ContextualLayer):
             )
         fields["attributes"] = ids.astype("int32")
         fields["known_ids"] = np.unique(fields["attributes"])
-        return np.asarray(kernel[fields["known_ids"]] * self._gains().repeat(self.units))
+        return kernel[fields["known_ids"]] * self._gains().repeat(self.units)
 
     def _parts(self, **fields: Any) -> LinearParts:
         if self.vocabulary_size is None:

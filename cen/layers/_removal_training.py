@@ -38,10 +38,8 @@ class RemovalConsistency(keras.layers.Layer):
         super().__init__(**kwargs)
         is_config = isinstance(model, dict)
         self.model = keras.saving.deserialize_keras_object(model) if is_config else model
-        self.factor, self.grid = (
-            _checks.non_negative("factor", factor),
-            _checks.integer("grid", grid),
-        )
+        self.factor = _checks.non_negative("factor", factor)
+        self.grid = _checks.integer("grid", grid)
         self.rate = _checks.non_negative("rate", rate)
         if not 0 < self.rate < 1:
             raise ValueError(f"`rate` must lie between 0 and 1. Received: rate={rate!r}")

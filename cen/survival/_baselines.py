@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cen import _checks
 from cen._types import Array
@@ -62,8 +63,6 @@ def _cox(
     train: Array, test: Array, time: Array, event: Array, grid: Array, penalizer: float
 ) -> Array:
     """(test rows, grid): cumulative hazards."""
-    import pandas as pd
-
     data = pd.DataFrame(train).add_prefix("x").assign(time=time, event=event)
     fit = lifelines().CoxPHFitter(penalizer=penalizer).fit(data, "time", "event")
     steps = fit.baseline_cumulative_hazard_

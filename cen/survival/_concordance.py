@@ -59,7 +59,7 @@ def _count_lower(rank: Array, weights: Array, own_ranks: Array, starts: Array) -
         by_code = np.argsort(codes)
         totals, first = np.append(0, weights[by_code].cumsum()), wanted * (len(keys) + 1)
         start, stop = np.searchsorted(codes[by_code], [first + starts, first + len(keys)])
-        return np.asarray(totals[stop] - totals[start])
+        return totals[stop] - totals[start]
 
     lower = with_key(rank, own_ranks) / 2
     # A lower rank shares the case's leading bits, and then has a 0 where the case has a 1.

@@ -36,7 +36,7 @@ class LinearCurves:
 
     def restricted_mean(self, end: float) -> Array:
         times = np.append(self.edges[self.edges < end], end)
-        return np.asarray(np.trapezoid(self.survival(times), times, axis=1))
+        return np.trapezoid(self.survival(times), times, axis=1)
 
     def median(self) -> Array:
         knots, curves = self.as_lines()
@@ -137,7 +137,7 @@ def predictions_from_incidence(incidence: Any, time_grid: Any) -> Array:
     steps = steps.clip(1e-30)
     passed = -np.log1p(-steps.sum(axis=1).cumsum(axis=1).clip(0, 1 - 1e-12))
     total = np.diff(passed, prepend=0).clip(1e-30) / np.diff(grid, prepend=0)
-    return np.asarray(np.log(steps / steps.sum(axis=1, keepdims=True) * total[:, None]))
+    return np.log(steps / steps.sum(axis=1, keepdims=True) * total[:, None])
 
 
 def read(predictions: Any, time_grid: Any) -> Curves:

@@ -29,7 +29,7 @@ class HazardCurves:
 
     def survival(self, times: Array) -> Array:
         interval, inside = self._locate(times)
-        return np.asarray(np.exp(-self._passed[:, interval] - inside))
+        return np.exp(-self._passed[:, interval] - inside)
 
     def incidence(self, times: Array) -> Array:
         """(rows, causes, times)"""
@@ -37,14 +37,12 @@ class HazardCurves:
         exposed = self._shares * np.exp(-self._passed[:, None, :-1])
         steps = exposed * -np.expm1(-self._total * self._widths)[:, None]
         before = np.pad(steps.cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
-        return np.asarray(
-            before[..., interval] - exposed[..., interval] * np.expm1(-inside)[:, None]
-        )
+        return before[..., interval] - exposed[..., interval] * np.expm1(-inside)[:, None]
 
     def restricted_mean(self, end: float) -> Array:
         spent = (end - self.edges[:-1]).clip(0, self._widths)
         areas = np.exp(-self._passed[:, :-1]) * -np.expm1(-self._total * spent) / self._total
-        return np.asarray(areas.sum(axis=1))
+        return areas.sum(axis=1)
 
     def median(self) -> Array:
         spent = ((np.log(2) - self._passed[:, :-1]) / self._total).clip(0, self._widths)

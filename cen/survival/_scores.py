@@ -1,9 +1,10 @@
 """Scores of survival predictions against right-censored outcomes."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cen import _checks
 from cen._types import Array
@@ -11,9 +12,6 @@ from cen.survival import _concordance, _curves
 from cen.survival._causes import check_causes
 from cen.survival._data import as_numbers, check_grid, check_outcomes
 from cen.survival._observed import Censoring, aalen_johansen
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def concordance_index(time: Any, event: Any, risk: Any) -> float:
@@ -89,7 +87,7 @@ def brier_score(
         risk**2 / censoring.at(times),
         (is_case[:, None] - risk) ** 2 * (event / censoring.before(time))[:, None],
     )
-    return np.asarray(errors.mean(axis=0))
+    return errors.mean(axis=0)
 
 
 def integrated_brier_score(
@@ -145,7 +143,7 @@ def calibration(
     event: Any,
     num_groups: int = 10,
     cause: int | None = None,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Sets predicted survival at one time beside the Kaplan-Meier estimate, in groups of rows.
 
     With `cause`, it sets that cause's predicted incidence beside the Aalen-Johansen estimate.
@@ -155,8 +153,6 @@ def calibration(
         95% interval from `lower` to `upper`, and `followed`, the rows known to outlive `at`.
         Where `followed` is zero, `observed` is only the group's last estimate before `at`.
     """
-    import pandas as pd
-
     curves, time, codes = _prepare(predictions, time_grid, time, event)
     moment, event = _curves.within_grid("at", at, curves.edges).item(), codes > 0
     risk, is_case = _risk(curves, np.array([moment]), codes, cause)
@@ -182,7 +178,7 @@ def score_table(
     event: Any,
     times: Any = None,
     cause: int | None = None,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Scores several models on the same rows, one line each. Needs the `survival` extra.
 
     Args:
@@ -200,8 +196,6 @@ def score_table(
         Harrell's C of the restricted mean time. `c_td`: `time_dependent_concordance`. `ibs`:
         `integrated_brier_score`.
     """
-    import pandas as pd
-
     if not isinstance(predictions, Mapping):
         raise TypeError('`predictions` must be a dict, such as {"CEN": model.predict(inputs)}.')
     lines = {}

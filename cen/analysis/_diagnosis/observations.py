@@ -26,10 +26,8 @@ class Observations:
                 "The layer's activation must be none, sigmoid, softmax, log_softmax or "
                 "exponential, so that its output can be set against `y`."
             )
-        y, axes = (
-            parts.family.as_array(y),
-            (len(parts),) if parts.mask is None else parts.mask.shape,
-        )
+        y = parts.family.as_array(y)
+        axes = (len(parts),) if parts.mask is None else parts.mask.shape
         if y.shape[: len(axes)] != axes:
             raise ValueError(
                 f"`y` must hold the targets of the same rows, in a shape that starts with {axes}. "
@@ -63,7 +61,7 @@ class Observations:
 
     def folds(self, count: int, rng: np.random.Generator) -> Array:
         clusters = self.clusters()
-        return np.asarray((rng.permutation(clusters.max() + 1) % count)[clusters])
+        return (rng.permutation(clusters.max() + 1) % count)[clusters]
 
     def __len__(self) -> int:
         return len(self.targets)

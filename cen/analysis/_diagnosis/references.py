@@ -25,7 +25,7 @@ def base_rate(data: Observations, rng: np.random.Generator) -> Array:
         if family.time_grid is not None or family.has_exposure:  # either biases the mean
             start = family.start(targets, np.ones(len(targets)), offset[others])
             result[number] = family.predict(start)
-    return np.asarray(np.array([result[number] for number in fold]) * np.exp(offset))
+    return np.array([result[number] for number in fold]) * np.exp(offset)
 
 
 def discrimination(data: Observations, own: Array, rng: np.random.Generator) -> tuple[float, bool]:

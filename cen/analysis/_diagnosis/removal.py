@@ -116,12 +116,10 @@ def _pull(
 
     It is measured against the way to an unrelated row's, since any change lowers confidence.
     """
-    family, own, array, total = (
-        whole.family,
-        whole.predict(),
-        arrays[position],
-        np.zeros(len(whole)),
-    )
+    family = whole.family
+    own = whole.predict()
+    array = arrays[position]
+    total = np.zeros(len(whole))
     full = family.distance(own, np.roll(own, 1, axis=0)).mean() - family.distance(own, own).mean()
     for shift in (1, 3, 5):
         swapped = np.where(inside, np.roll(array, shift, axis=0), array)

@@ -34,10 +34,8 @@ def check_weights(subject: Subject, data: Observations, verbose: bool) -> Findin
         (factor * ours - found).abs() > material
     )
     names = list(dict.fromkeys(known.index.get_level_values(0)[is_off]))
-    count, varying = (
-        known.index.get_level_values(0).nunique(),
-        (known["p_varies"] < 0.05 / len(known)),
-    )
+    count = known.index.get_level_values(0).nunique()
+    varying = known["p_varies"] < 0.05 / len(known)
     figures = {"weights checked": float(count), "weights contradicted": float(len(names))}
     answer = f"{_checks.count(count, 'mean weight')} could be checked against the outcomes."
     if real := list(dict.fromkeys(known.index.get_level_values(0)[varying])):

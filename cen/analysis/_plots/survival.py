@@ -174,11 +174,9 @@ def plot_calibration(
     `cen.survival.calibration`, and `time_unit` and `cause_names` are for the labels.
     """
     options = {"time": time, "event": event, "num_groups": num_groups, "cause": cause}
-    table, noun, method = (
-        calibration(predictions, time_grid, at, **options),
-        "survival",
-        "Kaplan-Meier",
-    )
+    table = calibration(predictions, time_grid, at, **options)
+    noun = "survival"
+    method = "Kaplan-Meier"
     top = 1.0
     if cause is not None:
         name = _causes.cause_names(cause_names, _curves.read(predictions, time_grid).num_causes)[

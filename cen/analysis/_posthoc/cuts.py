@@ -53,10 +53,8 @@ class Strings(Cut):
         return list(dict.fromkeys(word.lower() for word in self._pieces(row)[1::2]))
 
     def keeping(self, row: Any, kept: Array) -> Array:
-        pieces, position = (
-            np.array(self._pieces(row), object),
-            {n: i for i, n in enumerate(self.names(row))},
-        )
+        pieces = np.array(self._pieces(row), object)
+        position = {n: i for i, n in enumerate(self.names(row))}
         stays = np.ones((len(kept), len(pieces)), bool)
         stays[:, 1::2] = kept[:, [position[word.lower()] for word in pieces[1::2]]]
         texts = np.array(["".join(pieces[line]) for line in stays], object)

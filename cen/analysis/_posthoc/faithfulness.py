@@ -60,10 +60,8 @@ def faithfulness(
     """
     against = [against] if isinstance(against, str) else against
     against = [_checks.choice("against", name, _PEERS) for name in against]
-    seed, samples = (
-        _checks.integer("seed", seed, 0),
-        _checks.integer("num_samples", num_samples, 10),
-    )
+    seed = _checks.integer("seed", seed, 0)
+    samples = _checks.integer("num_samples", num_samples, 10)
     if baseline is not None and hasattr(getattr(model, "best_estimator_", model), "named_steps"):
         raise ValueError(
             "A Pipeline's columns are removed after its transformers, so `baseline` would be in "

@@ -7,8 +7,7 @@ from cen import _checks
 from cen._explain.subject import read
 from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._posthoc import lime_runners
-from cen.analysis._posthoc.lime_harness import compare
-from cen.analysis._posthoc.lime_runners import Options
+from cen.analysis._posthoc.lime_harness import Options, compare
 
 
 def compare_with_lime(

@@ -1,5 +1,8 @@
 """Runs LIME on chosen rows, and measures it against the CEN."""
 
+import dataclasses
+import functools
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,184 +16,214 @@ from cen._linear.traits import FREE
 from cen._types import Array
 from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._posthoc import lime_runners
-from cen.analysis._posthoc.black_box import black_box
-from cen.analysis._posthoc.lime_row import RowComparison
-from cen.analysis._posthoc.lime_runners import Options, Predict, Runner
+from cen.analysis._posthoc.lime_runners import Fit, Predict, Runner
 from cen.analysis._posthoc.places import PlacesSubject
+from cen.analysis._stability import cosine
 from cen.explanations._explanation import Explanation, from_parts
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._view import choose_output, locate
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    seed: int = 0
+    output: str | int | None = None
+    step: int | None = None
+    context_noise: float = 0.0
+    black_box: Any = None
+    texts: Any = None
+    images: Any = None
+    num_samples: int = 5000
+    num_seeds: int = 3
+    top_k: int = 5
+    with_default: bool = True
+
+    @property
+    def setting(self) -> str:
+        if self.black_box is not None:
+            return "LIME explained a separate black box, so it measures that model's total effects."
+        moved = f"perturbed by {self.context_noise:g} standard deviations"
+        context = moved if self.context_noise else "held fixed"
+        return f"LIME perturbed the attributes, with the context {context}."
+
+
 def compare(subject: Subject, positions: Array, options: Options, verbose: bool) -> LimeComparison:
-    raw = [one for one in (options.texts, options.images) if one is not None]
-    if raw and (options.black_box is None or len(raw) > 1 or len(raw[0]) != len(subject.parts)):
-        raise ValueError(
-            "`texts` or `images` need a `black_box` that takes them, and one entry for each of "
-            f"the {len(subject.parts)} rows of `inputs`."
-        )
-    if subject.parts.place_shape:
-        if options.context_noise or options.step is not None or (options.black_box and not raw):
-            raise ValueError(
-                "With ContextualPooling, LIME switches places off. Leave out `context_noise` and "
-                "`step`, and give a `black_box` the `texts` or `images` that it takes."
-            )
-        subject = PlacesSubject(subject, positions)
-        positions = np.arange(len(positions))
-    seconds = subject.seconds / len(subject.parts)
     harness = _Harness(subject, options, positions)
     tracked = _progress.track(range(len(positions)), len(positions), "LIME", "row", verbose)
-    ours, theirs, defaults, lines = zip(*(harness.compare_row(i) for i in tracked), strict=True)
-
-    chosen = harness.flat_parts()
-    index = chosen.labels.as_index()
-    default = None
-    if options.with_default:
-        default = pd.DataFrame(np.array(defaults), index, list(chosen.names.attributes))
-    note = subject.parts.caveat
+    ours, theirs, defaults, lines = zip(*map(harness.compare_row, tracked), strict=True)
+    parts, index = harness.parts, subject.parts.labels.take(positions).as_index()
     return LimeComparison(
-        _explanation(chosen, ours, note, not subject.parts.is_exact),
-        _explanation(chosen, theirs, "LIME's estimate: not exact", True),
-        default,
-        harness.setting,
-        pd.DataFrame(list(lines), index).assign(cen_seconds=seconds),
-    )
-
-
-def _explanation(
-    parts: LinearParts, models: Sequence[Array], note: str | None, is_approximate: bool
-) -> Explanation:
-    """Each row's (attributes + 1, outputs) model becomes an atom that only that row uses."""
-    atoms = np.array(models)
-    return from_parts(
-        parts.replace(
-            codes=np.eye(len(atoms)),
-            atoms=atoms[:, :-1],
-            atom_bias=atoms[:, -1],
-            note=note,
-            is_approximate=is_approximate,
-        )
+        harness.explanation(ours, parts.caveat, not parts.is_exact),
+        harness.explanation(theirs, "LIME's estimate: not exact", True),
+        pd.DataFrame(defaults, index, list(parts.names.attributes))
+        if options.with_default
+        else None,
+        options.setting,
+        pd.DataFrame(lines, index).assign(cen_seconds=subject.seconds / len(subject.parts)),
     )
 
 
 class _Harness:
+    """It counts the compared rows from 0."""
+
     def __init__(self, subject: Subject, options: Options, positions: Array) -> None:
-        self.subject, self.options, self.positions = subject, options, positions
-        self.parts = parts = subject.parts
-        self.steps = [self._step(row) for row in positions]
-        self.values = np.array(
-            [
-                parts.attributes[row][step or 0] if parts.has_steps else parts.attributes[row]
-                for row, step in zip(positions, self.steps, strict=True)
-            ],
-            float,
-        )
-        count = len(parts.names.outputs)
+        _check(options, subject.parts)
+        self.options, self.positions = options, positions
+        self.has_places = bool(subject.parts.place_shape)
+        self.subject = PlacesSubject(subject, positions) if self.has_places else subject
+        self.rows = np.arange(len(positions)) if self.has_places else positions
+        self.parts = parts = self.subject.parts.take(self.rows)
+        self.steps = [self._step(parts.take(slice(i, i + 1))) for i in range(len(parts))]
+        where: Any = (range(len(parts)), self.steps) if parts.has_steps else ...
+        self.values = parts.attributes[where].astype(float)
         output = options.output
         if output is None and parts.family.time_grid is not None:
-            output = count // 2
-        if output is not None and output == parts.names.negative:
-            output = 0  # the same comparison, with the signs flipped on both sides
-        chosen = np.ones(count) if output is None else choose_output(parts, output).signs
-        self.outputs = np.flatnonzero(chosen).tolist()
+            output = parts.num_outputs // 2
+        signs = np.ones(parts.num_outputs) if output is None else choose_output(parts, output).signs
+        self.outputs = np.flatnonzero(signs).tolist()
         self.runner = self._runner()
-        if options.black_box is None:
-            moved = f"perturbed by {options.context_noise:g} standard deviations"
-            self.setting = (
-                "LIME perturbed the attributes, with the context"
-                f" {moved if options.context_noise else 'held fixed'}."
-            )
-        else:
-            self.black_box = black_box(options.black_box, parts)
-            self.setting = (
-                "LIME explained a separate black box, so it measures that model's total effects."
-            )
+        if options.black_box is not None:
+            self.black_box = lime_runners.black_box(options.black_box, parts)
 
-    def _step(self, row: int) -> int | None:
-        step, mask = self.options.step, self.parts.mask
-        step = int(mask[row].argmax()) if step is None and mask is not None else step
-        locate(self.parts.take(np.array([row])), step)
+    def _step(self, row: LinearParts) -> int | None:
+        step = self.options.step
+        step = int(row.mask[0].argmax()) if step is None and row.mask is not None else step
+        locate(row, step)
         return step
 
     def _runner(self) -> Runner:
-        options, parts = self.options, self.parts.layer_view()
-        width, order = (
-            parts.attributes.shape[-1],
-            self.subject.positions if isinstance(self.subject, PlacesSubject) else slice(None),
-        )
-        if options.black_box is not None and options.context_noise:
-            raise ValueError("A black box has no context to perturb. Leave out `context_noise`.")
+        options, count, width = self.options, self.options.num_samples, self.values.shape[1]
         if options.texts is not None:
-            return lime_runners.Text(
-                np.array(list(options.texts), object)[order],
-                parts.names.attributes,
-                options.num_samples,
-            )
-        needed = (
-            np.count_nonzero(parts.attributes, axis=-1).max()
-            if isinstance(self.subject, PlacesSubject)
-            else width
-        )
-        if options.num_samples <= needed + 1:
+            texts = np.array(list(options.texts), object)[self.positions]
+            return lime_runners.Text(texts, self.parts.atom_names(), count)
+        needed = np.count_nonzero(self.values, axis=1).max() if self.has_places else width
+        if count <= needed + 1:
             raise ValueError(
                 f"LIME needs more samples than the {needed} attributes. Raise `num_samples`."
             )
         if options.images is not None:
-            return lime_runners.Image(options.images, order, width, options.num_samples)
-        if isinstance(self.subject, PlacesSubject):
-            return lime_runners.Presence(parts.attributes, options.num_samples)
-        background = parts.flat(parts.attributes)
-        runner = lime_runners.Tabular(
-            background, dict(zip(self.positions, self.values, strict=True)), options.num_samples
+            return lime_runners.Image(options.images, self.positions, width, count)
+        if self.has_places:
+            numbered = [lime_runners.numbered_text(np.flatnonzero(one)) for one in self.values]
+            return lime_runners.Text(numbered, tuple(map(str, range(width))), count)
+        background = self.subject.parts.design()
+        return lime_runners.Tabular(background, self.values, count, options.with_default)
+
+    def _predict(self, number: int, samples: Any) -> tuple[Array, Array]:
+        options, row = self.options, self.rows[number]
+        if options.black_box is not None:
+            is_table = self.runner.gives_weights
+            return self.black_box(self.subject.inputs_with(row, samples) if is_table else samples)
+        if self.has_places:
+            samples = lime_runners.presence(samples, self.runner.width)
+        return self.subject.vary(
+            row, self.steps[number], samples, options.context_noise, options.seed
         )
-        for matched in (True, False)[: 1 + options.with_default]:
-            runner.prepare(matched)
-        return runner
-
-    def _predictor(self, row: int, step: int | None) -> Predict:
-        def predict(samples: Any) -> tuple[Array, Array]:
-            options = self.options
-            if options.black_box is None:
-                return self.subject.vary(row, step, samples, options.context_noise, options.seed)
-            if self.runner.gives_weights:
-                samples = self.subject.inputs_with(row, samples)
-            return self.black_box(samples)
-
-        return predict
 
     def compare_row(self, number: int) -> tuple[Array, Array, Array, dict[str, Any]]:
         """CEN's and matched LIME's models, default LIME's coefficients, and the figures."""
-        row, step, values = self.positions[number], self.steps[number], self.values[number]
-        one = self.parts.layer_view().take(np.array([row])).unconstrained()
+        runner, step, values = self.runner, self.steps[number], self.values[number]
+        one = self.parts.layer_view().take(np.array([number])).unconstrained()
         at = locate(one, step)
         ours = one.family.centre(np.vstack([one.weights()[at], one.bias()[at]]).astype(float))
         scores = values @ ours[:-1] + ours[-1]
         output = max(self.outputs, key=lambda position: scores[position])
-        run = RowComparison(self.runner, self.options, row, values, self._predictor(row, step))
+        truth = self.subject.vary(self.rows[number], step, values[None], 0.0, 0)[0][0, output]
+        line: dict[str, Any] = {"output": self.parts.names.outputs[output]}
+        if step is not None:
+            line["step"] = step
 
-        theirs, agreement, figures = run.matched(ours[:-1, output], output, self.outputs)
-        truth = self.subject.vary(row, step, values[None], 0.0, 0)[0][0, output]
-        line = {
-            "output": self.parts.names.outputs[output],
-            **({} if step is None else {"step": step}),
-        }
-        line |= agreement | {"cen_error": abs(scores[output] - truth)} | figures
+        fits, figures = self._measure(number, output, self.outputs, matched=True)
+        # Weights are compared on LIME's scale, so that no attribute counts more for its unit.
+        reference = ours[:-1, output] * (runner.scale if runner.gives_weights else values)
+        line |= self._agreement(number, reference, fits[output].coefficients * runner.scale)
+        line["cen_error"] = abs(scores[output] - truth)
+        line |= {f"lime_{name}": value for name, value in figures.items()}
+        theirs = np.transpose([self._as_model(fits[other], values) for other in self.outputs])
+
         default = np.zeros(len(values))
         if self.options.with_default:
-            default, figures = run.default(ours[:-1, output], output)
-            line |= figures
+            fits, figures = self._measure(number, output, [output], matched=False)
+            default = fits[output].coefficients
+            # They say what the row's values do against usual ones, as contributions do.
+            agreement = self._agreement(number, ours[:-1, output] * (values - runner.mean), default)
+            line |= {f"default_{name}": value for name, value in (agreement | figures).items()}
         return ours[:, self.outputs], theirs, self.parts.sum_by_name(default), line
 
-    def flat_parts(self) -> LinearParts:
-        """The compared rows, steps and outputs, as a plain explanation that awaits its atoms."""
-        parts = self.parts.take(self.positions).detached()
-        parts = parts.as_kind(LinearParts) if parts.has_steps else parts
-        is_whole = parts.family.activations and len(self.outputs) == len(parts.names.outputs)
-        return parts.replace(
+    def _measure(
+        self, number: int, output: int, outputs: list[int], matched: bool
+    ) -> tuple[dict[int, Fit], dict[str, Any]]:
+        """A fit for each of the `outputs`, and LIME's own figures on `output`."""
+        fit, seed = functools.partial(self.runner.fit, number, matched=matched), self.options.seed
+        predict: Predict = functools.partial(self._predict, number)
+        remembered: list[Any] = []  # one seed gives the same samples for every output
+
+        def once(samples: Any) -> Any:
+            remembered[:] = remembered or [predict(samples)]
+            return remembered[0]
+
+        start, first = time.perf_counter(), fit(once, output, seed)
+        figures = {"error": abs(first.prediction - first.truth), "fidelity": first.fidelity}
+        figures["seconds"] = time.perf_counter() - start
+        if others := [fit(predict, output, seed + i) for i in range(1, self.options.num_seeds)]:
+            runs = np.array([one.coefficients for one in (first, *others)])
+            runs *= self.runner.scale if matched else 1
+            size = np.square(runs).mean(axis=0).sum()
+            figures["spread"] = np.sqrt(runs.var(axis=0, ddof=1).sum() / size) if size else 0.0
+        return {i: first if i == output else fit(once, i, seed) for i in outputs}, figures
+
+    def _as_model(self, fit: Fit, values: Array) -> Array:
+        weights = fit.coefficients
+        if not self.runner.gives_weights:
+            weights = np.divide(weights, values, out=np.zeros_like(weights), where=values != 0)
+        return np.append(weights, fit.prediction - weights @ values)
+
+    def _agreement(self, number: int, ours: Array, theirs: Array) -> dict[str, float]:
+        ours, theirs = (one[self.runner.compared(number)] for one in (ours, theirs))
+        count = min(self.options.top_k, len(ours))
+        tops = [np.argsort(-np.abs(one), kind="stable")[:count] for one in (ours, theirs)]
+        # Signs count where LIME gave a coefficient and the CEN's entry is more than rounding.
+        both = (theirs != 0) & (np.abs(ours) > 1e-4 * np.abs(ours).max())
+        same_sign = np.sign(ours[both]) == np.sign(theirs[both])
+        return {
+            "cosine": float(cosine(ours, theirs)),
+            "sign_agreement": same_sign.mean() if both.any() else float(not ours.any()),
+            "top_k_agreement": len(np.intersect1d(tops[0], tops[1])) / count,
+        }
+
+    def explanation(self, models: Sequence[Array], note: str | None, is_rough: bool) -> Explanation:
+        """Each row's (attributes + 1, outputs) model becomes an atom that only that row uses."""
+        parts, atoms = self.parts.detached(), np.array(models)
+        is_whole = parts.family.activations and len(self.outputs) == parts.num_outputs
+        flat = parts.as_kind(
+            LinearParts if parts.has_steps else type(parts),
             family=parts.family if is_whole or parts.family.is_identity else Opaque(),
             traits=FREE,
             attributes=self.values,
+            codes=np.eye(len(atoms)),
+            atoms=atoms[:, :-1],
+            atom_bias=atoms[:, -1],
             members=1,
             names=parts.names._replace(outputs=tuple(parts.names.outputs[i] for i in self.outputs)),
+            note=note,
+            is_approximate=is_rough,
             **dict.fromkeys(("log_codes", "spread", "row_bias", "offset", "mask", "interval_bias")),
         )
+        return from_parts(flat)
+
+
+def _check(options: Options, parts: LinearParts) -> None:
+    raw = [one for one in (options.texts, options.images) if one is not None]
+    if raw and (options.black_box is None or len(raw) > 1 or len(raw[0]) != len(parts)):
+        raise ValueError(
+            "`texts` or `images` need a `black_box` that takes them, and one entry for each of "
+            f"the {len(parts)} rows of `inputs`."
+        )
+    moves_more = options.context_noise or options.step is not None
+    if parts.place_shape and (moves_more or (options.black_box and not raw)):
+        raise ValueError(
+            "With ContextualPooling, LIME switches places off. Leave out `context_noise` and "
+            "`step`, and give a `black_box` the `texts` or `images` that it takes."
+        )
+    if options.black_box is not None and options.context_noise:
+        raise ValueError("A black box has no context to perturb. Leave out `context_noise`.")

@@ -1,40 +1,29 @@
-"""Runs the `lime` package on one row at a time, and returns plain arrays."""
+"""Points the `lime` package at a model, one row at a time, and returns plain arrays."""
 
 import contextlib
-import dataclasses
 import io
 import math
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LinearRegression
 
-from cen import _checks
+from cen import _backend, _checks
 from cen._types import Array
+from cen.explanations._linear_parts import LinearParts
 
 # From a batch of LIME's samples to (samples, outputs) scores, and the outputs as users see them.
 Predict = Callable[[Any], tuple[Array, Array]]
+_MATCHED = {
+    "discretize_continuous": False,
+    "feature_selection": "none",
+    "sample_around_instance": True,
+}
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Options:
-    seed: int = 0
-    output: str | int | None = None
-    step: int | None = None
-    context_noise: float = 0.0
-    black_box: Any = None
-    texts: Any = None
-    images: Any = None
-    num_samples: int = 5000
-    num_seeds: int = 3
-    top_k: int = 5
-    with_default: bool = True
-
-
-@dataclasses.dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """One surrogate model of one output."""
 
     coefficients: Array  # (attributes,)
@@ -60,6 +49,10 @@ class Runner:
         """Returns lime's explanation, and (attribute, coefficient) pairs."""
         raise NotImplementedError
 
+    def _options(self, matched: bool) -> dict[str, Any]:
+        plain = {"model_regressor": LinearRegression(), "num_features": self.width}
+        return {"num_samples": self.num_samples} | (plain if matched else {})
+
     def fit(self, row: int, predict: Predict, output: int, seed: int, matched: bool) -> Fit:
         seen: list[float] = []
 
@@ -84,52 +77,33 @@ class Runner:
 class Tabular(Runner):
     gives_weights = True
 
-    def __init__(self, attributes: Array, rows: dict[int, Array], num_samples: int) -> None:
+    def __init__(self, attributes: Array, rows: Any, num_samples: int, with_default: bool) -> None:
         super().__init__(attributes.shape[1], num_samples)
         self.rows = rows
         # lime reads only each column's distribution. Sorted, that is the same in any row order.
         background = np.sort(attributes.astype(float), axis=0)
-        self._background = background[:: -(-len(background) // 10_000)]
+        sample = background[:: -(-len(background) // 10_000)]
         self.mean, spread = background.mean(axis=0), background.std(axis=0)
         # A step too small for float32 to resolve would read as a weight of zero, or as noise.
-        self.scale = np.where(
-            spread > 0,
-            np.maximum(spread, 1e-3 * np.abs(self.mean)),
-            np.maximum(np.abs(self.mean), 1),
-        )
-        self._explainers: dict[bool, Any] = {}
-
-    def prepare(self, matched: bool) -> Any:
-        if matched not in self._explainers:
-            options = {
-                "discretize_continuous": False,
-                "feature_selection": "none",
-                "sample_around_instance": True,
-            }
-            explainer = lime("lime_tabular").LimeTabularExplainer(
-                self._background,
-                "regression",
-                random_state=np.random.RandomState(0),
-                **options if matched else {},
-            )
-            if matched:
-                explainer.scaler.scale_ = self.scale
-            self._explainers[matched] = explainer
-        return self._explainers[matched]
+        size = np.abs(self.mean)
+        self.scale = np.where(spread > 0, np.maximum(spread, 1e-3 * size), np.maximum(size, 1))
+        self._explainers = {True: _tabular_explainer(sample, **_MATCHED)}
+        self._explainers[True].scaler.scale_ = self.scale
+        if with_default:
+            self._explainers[False] = _tabular_explainer(sample)
 
     def _explain(self, row: int, function: Any, seed: int, matched: bool) -> tuple[Any, Any]:
-        explainer = self.prepare(matched)
+        explainer = self._explainers[matched]
         explainer.random_state.seed(seed)
-        result = explainer.explain_instance(
-            self.rows[row].astype(float),
-            function,
-            num_samples=self.num_samples,
-            **_options(matched, self.width),
-        )
+        result = explainer.explain_instance(self.rows[row], function, **self._options(matched))
+        scale = self.scale if matched else np.ones(self.width)
         # In regression mode, entry 0 has the opposite sign.
-        return result, [
-            (i, value / (self.scale[i] if matched else 1)) for i, value in result.local_exp[1]
-        ]
+        return result, [(i, value / scale[i]) for i, value in result.local_exp[1]]
+
+
+def _tabular_explainer(sample: Array, **options: Any) -> Any:
+    kind = lime("lime_tabular").LimeTabularExplainer
+    return kind(sample, "regression", random_state=np.random.RandomState(0), **options)
 
 
 class Text(Runner):
@@ -144,24 +118,14 @@ class Text(Runner):
         found = [self.positions[w] for w in _words(self.texts[row].lower()) if w in self.positions]
         if not found:
             raise ValueError(
-                f"No word of the text at position {row} is an attribute's name. Pass the words as "
-                "`attribute_names`, or choose other rows."
+                f"No word of the text {self.texts[row][:40]!r} is an attribute's name. Pass the "
+                "words as `attribute_names`, or choose other rows."
             )
         return np.isin(range(self.width), found)
 
     def _explain(self, row: int, function: Any, seed: int, matched: bool) -> tuple[Any, Any]:
-        explainer = lime("lime_text").LimeTextExplainer(
-            split_expression=_words,
-            feature_selection="none" if matched else "auto",
-            random_state=seed,
-        )
-        result = explainer.explain_instance(
-            self.texts[row],
-            function,
-            labels=(0,),
-            num_samples=self.num_samples,
-            **_options(matched, self.width),
-        )
+        selection = "none" if matched else "auto"
+        result = explain_text(self.texts[row], function, seed, selection, **self._options(matched))
         pairs = [(self.positions.get(word.lower()), value) for word, value in result.as_list(0)]
         return result, [pair for pair in pairs if pair[0] is not None]
 
@@ -185,12 +149,10 @@ class Image(Runner):
                 " of a smaller copy with the same proportions, flattened row by row."
             )
         right = width // down
-        self.segments = (np.arange(height) * down // height)[:, None] * right + np.arange(
-            across
-        ) * right // across
-        self.mean_image = (
-            np.sort(self.images, axis=0).mean(axis=0, dtype=float).reshape(height, across, -1)
-        )
+        lines, columns = np.arange(height) * down // height, np.arange(across) * right // across
+        self.segments = lines[:, None] * right + columns
+        mean = np.sort(self.images, axis=0).mean(axis=0, dtype=float)
+        self.mean_image = mean.reshape(height, across, -1)
         self.images = self.images[rows]
 
     def _explain(self, row: int, function: Any, seed: int, matched: bool) -> tuple[Any, Any]:
@@ -204,55 +166,59 @@ class Image(Runner):
                 labels=(0,),
                 top_labels=None,
                 hide_color=self.mean_image,
-                num_samples=self.num_samples,
                 batch_size=self.num_samples,
                 segmentation_fn=lambda image: self.segments,
-                **_options(True, self.width) if matched else {},
+                **self._options(matched),
             )
         return result, result.local_exp[0]
 
 
-class Presence(Runner):
-    """LIME switches off some of the attributes that are not zero, as it does a text's words."""
-
-    def __init__(self, values: Array, num_samples: int) -> None:
-        super().__init__(values.shape[1], num_samples)
-        self.values = values
-
-    def compared(self, row: int) -> Array:
-        return np.asarray(self.values[row] != 0)
-
-    def _explain(self, row: int, function: Any, seed: int, matched: bool) -> tuple[Any, Any]:
-        explainer = lime("lime_text").LimeTextExplainer(
-            split_expression=str.split,
-            feature_selection="none" if matched else "auto",
-            random_state=seed,
-        )
-        result = explainer.explain_instance(
-            numbered_text(np.flatnonzero(self.values[row])),
-            lambda texts: function(presence(texts, self.width)),
-            labels=(0,),
-            num_samples=self.num_samples,
-            **_options(matched, self.width),
-        )
-        return result, [(int(word[1:-1]), value) for word, value in result.as_list(0)]
-
-
 def numbered_text(positions: Any) -> str:
-    return " ".join(f"<{position}>" for position in positions)
+    """LIME switches any parts off, if they are written as a text of their numbers."""
+    return " ".join(map(str, positions))
 
 
 def presence(texts: list[str], width: int) -> Array:
     """Which words of a `numbered_text` each of LIME's samples still has."""
-    position, kept = {f"<{i}>": i for i in range(width)}, np.zeros((len(texts), width), bool)
+    kept = np.zeros((len(texts), width), bool)
     for line, text in zip(kept, texts, strict=True):
-        line[[position[word] for word in text.split()]] = True
+        line[list(map(int, text.split()))] = True
     return kept
 
 
-def _options(matched: bool, width: int) -> dict[str, Any]:
-    return {"model_regressor": LinearRegression(), "num_features": width} if matched else {}
+def explain_text(text: str, function: Any, seed: int, selection: str, **options: Any) -> Any:
+    explainer = lime("lime_text").LimeTextExplainer(
+        split_expression=_words, feature_selection=selection, random_state=seed
+    )
+    return explainer.explain_instance(text, function, labels=(0,), **options)
 
 
 def _words(text: str) -> list[str]:
     return re.findall(r"\w+(?:'\w+)?", text)
+
+
+def black_box(model: Any, parts: LinearParts) -> Predict:
+    """Takes a Keras model, a scikit-learn estimator or a function, of the outcome in `parts`."""
+    methods, family = ("predict_on_batch", "predict_proba", "predict", "__call__"), parts.family
+    function = next((getattr(model, name) for name in methods if hasattr(model, name)), None)
+    if function is None or parts.has_steps or not family.has_likelihood:
+        raise ValueError(
+            "`black_box` must be a function or a fitted model, and the CEN a regression, "
+            "classification or survival model without steps."
+        )
+    wanted = family.predict(np.zeros(parts.num_outputs)).size
+
+    def predict(samples: Any) -> tuple[Array, Array]:
+        values = _backend.to_host(function(samples)).astype(float).reshape(len(samples), -1)
+        values = family.read_predictions(values, parts.num_outputs)
+        is_valid, kind = bool(np.isfinite(values).all()), "finite values"
+        if family.has_distribution:
+            is_valid, kind = 0 <= values.min() <= values.max() <= 1 + 1e-6, "probabilities"
+        if values.shape[1] != wanted or not is_valid:
+            raise ValueError(
+                f"`black_box` must return {wanted} {kind} for each sample. "
+                f"Received {values.shape[1]}, from {values.min():g} to {values.max():g}."
+            )
+        return family.to_scores(values), values
+
+    return predict

@@ -13,17 +13,13 @@ from cen.analysis._posthoc.removal import RowRemoval
 
 def lime(row: RowRemoval, samples: int, seed: int) -> Array:
     """lime's text explainer serves any input, since each part is a word that is there or not."""
-    explainer = lime_runners.lime("lime_text").LimeTextExplainer(
-        split_expression=str.split, feature_selection="none", random_state=seed
-    )
 
     def predict(texts: list[str]) -> Array:
         return row.scores(lime_runners.presence(texts, len(row)))[:, None]
 
     text = lime_runners.numbered_text(range(len(row)))
-    result = explainer.explain_instance(
-        text, predict, (0,), num_features=len(row), num_samples=samples
-    )
+    options = {"num_features": len(row), "num_samples": samples}
+    result = lime_runners.explain_text(text, predict, seed, "none", **options)
     found = dict(result.as_list(0))
     return np.array([found[word] for word in text.split()])
 

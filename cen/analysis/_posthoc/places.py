@@ -5,6 +5,7 @@ from typing import cast
 import numpy as np
 
 from cen._explain.subject import Subject
+from cen._linear.traits import FREE
 from cen._types import Array
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._pooled_parts import PooledParts
@@ -16,7 +17,6 @@ class PlacesSubject(Subject):
     def __init__(self, whole: Subject, positions: Array) -> None:
         rows = cast(PooledParts, whole.parts.take(positions))
         self.whole, self.positions, self.is_place = whole, positions, rows.is_place
-        self.seconds = whole.seconds * len(positions) / len(whole.parts)
         sources, names = rows.place_names()
         present = rows.is_place.reshape(sources.shape)
         if (present.sum(axis=1) < 2).any():
@@ -30,9 +30,11 @@ class PlacesSubject(Subject):
         weights = np.zeros((*values.shape, rows.num_outputs))
         values[at] = 1
         np.add.at(weights, at, rows.summands()[present])
-        self._parts = LinearParts.of_rows(
-            weights,
-            rows.bias(),
+        self._parts = LinearParts(
+            traits=FREE,
+            codes=np.eye(len(rows)),
+            atoms=weights,
+            atom_bias=rows.bias(),
             family=rows.family,
             attributes=values,
             names=rows.names._replace(attributes=tuple(names[i] for i in used)),
@@ -47,4 +49,4 @@ class PlacesSubject(Subject):
         self, row: int, step: int | None, samples: Array, noise: float, seed: int
     ) -> tuple[Array, Array]:
         kept = (samples[:, self.columns[row]] != 0).reshape(-1, *self.is_place.shape[1:])
-        return self.whole.vary_places(self.positions[row], kept & self.is_place[row])
+        return self.whole.vary(self.positions[row], step, kept & self.is_place[row], noise, seed)

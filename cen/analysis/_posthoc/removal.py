@@ -155,7 +155,7 @@ class RowRemoval:
 
     def scores(self, kept: Array) -> Array:
         """(copies,), for a (copies, parts) mask."""
-        return np.asarray(self._all_scores(np.asarray(kept, bool)) @ self.direction)
+        return self._all_scores(np.asarray(kept, bool)) @ self.direction
 
     def _direction(self, output: str | int | None) -> Array:
         """Toward the predicted class; for a number, away from the score of the empty row."""
@@ -185,14 +185,14 @@ class RowRemoval:
         """(parts,): the score that is lost without each part."""
         parts = self._without_each
         scores = parts.scores() if parts.is_exact else parts.family.to_scores(parts.predict())
-        return np.asarray((scores[0] - scores[1:]) @ self.direction)
+        return (scores[0] - scores[1:]) @ self.direction
 
     def claims(self) -> Array:
         """(parts,): what the row's explanation says each part adds. This is the direct effect."""
         parts = self.parts.layer_view()
         if parts.place_shape:
-            return np.asarray(self.over_places() @ parts.summands()[0] @ self.direction)
-        return np.asarray(self._attribute_changes() @ parts.weights()[0] @ self.direction)
+            return self.over_places() @ parts.summands()[0] @ self.direction
+        return self._attribute_changes() @ parts.weights()[0] @ self.direction
 
     def _attribute_changes(self) -> Array:
         attributes = self._without_each.attributes
@@ -202,7 +202,7 @@ class RowRemoval:
         """(parts,): False for those that only the context reads."""
         if self.parts.place_shape:
             return np.ones(len(self), bool)
-        return np.asarray(self._attribute_changes().any(axis=1))
+        return np.any(self._attribute_changes(), axis=1)
 
     def over_places(self) -> Array:
         """(parts, places): how much of each place goes with each part."""
@@ -210,7 +210,7 @@ class RowRemoval:
         if self.parts.token_ids is not None:  # whichever ids became fewer, however they were made
             ids, after = self.token_ids, self._without_each.attributes
             counts = np.array([np.bincount(one, minlength=ids.max() + 1)[ids] for one in after])
-            return np.asarray(((counts[0] - counts[1:]) / counts[0].clip(1)).clip(0) * (ids != 0))
+            return ((counts[0] - counts[1:]) / counts[0].clip(1)).clip(0) * (ids != 0)
         if isinstance(cut, cuts.Ids) and shape in ((), self.source.shape):
             return np.asarray(self.source == np.array(self.names)[:, None], float)
         if isinstance(cut, cuts.Segments) and len(shape) == cut.place_axes:

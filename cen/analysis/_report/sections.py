@@ -19,7 +19,7 @@ from cen.analysis._plots.population import plot_importance
 from cen.analysis._plots.rows import plot_contributions
 from cen.analysis._plots.survival import plot_time_heatmap
 from cen.analysis._plots.text import highlight
-from cen.analysis._posthoc import lime_harness, lime_runners
+from cen.analysis._posthoc import lime_harness
 from cen.analysis._posthoc.faithfulness import draw_rows, measure
 from cen.analysis._posthoc.removal import Removal
 from cen.analysis._report import performance as scores
@@ -67,10 +67,8 @@ def faithfulness(
 ) -> str:
     try:
         removal = Removal(subject, attributes_from, None)
-        against, rows = (
-            ["lime", "random"] if with_lime else ["random"],
-            draw_rows(20, removal.count, seed),
-        )
+        against = ["lime", "random"] if with_lime else ["random"]
+        rows = draw_rows(20, removal.count, seed)
         is_clear = removal.example.family.has_events
         result = measure(removal, rows, against, None if is_clear else 0, 1000, seed, verbose)
     except ValueError as error:
@@ -130,7 +128,7 @@ def _image(subject: Subject, position: int, parts: LinearParts) -> Array:
         if np.allclose(subject.explain(arrays).attributes, parts.attributes, atol=1e-3):
             for array in arrays:
                 if array.ndim == 3 or (array.ndim == 4 and array.shape[3] in (1, 3, 4)):
-                    return np.asarray(array[0])
+                    return array[0]
     return np.zeros(parts.place_shape)
 
 
@@ -152,7 +150,7 @@ def details(
     )
     html += _table(diagnosis.to_frame()[["value"]].rename_axis(None)) + _dictionary(subject)
     if with_lime:
-        options = lime_runners.Options(
+        options = lime_harness.Options(
             seed=seed, num_samples=max(5000, 2 * subject.parts.attributes.shape[-1])
         )
         try:

@@ -49,7 +49,7 @@ class Ensemble:
             pieces.append(
                 np.einsum("nk,nku->nu", self.member_codes(context[rows], member), projected)
             )
-        return np.asarray(np.concatenate(pieces) - attributes @ self.slopes[member])
+        return np.concatenate(pieces) - attributes @ self.slopes[member]
 
     def scores(self, context: Array, attributes: Array) -> Array:
         return np.mean(
@@ -93,7 +93,7 @@ class Ensemble:
     @property
     def has_slope(self) -> Array:
         """(attributes,): those that the Keras model's context must end with."""
-        return np.asarray(self.slopes.any(axis=(0, 2)))
+        return np.any(self.slopes, axis=(0, 2))
 
     @property
     def keras_width(self) -> int:

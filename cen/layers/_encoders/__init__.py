@@ -64,10 +64,8 @@ def export(encoder: Encoder) -> Exported:
 
 def can_export(encoder: Encoder) -> bool:
     """Tries a copy with random weights, since a subclass may inherit an export that is not its."""
-    copy, rng = (
-        encoder.from_config(encoder.get_config() | {"name": "trial"}),
-        np.random.default_rng(0),
-    )
+    copy = encoder.from_config(encoder.get_config() | {"name": "trial"})
+    rng = np.random.default_rng(0)
     copy.dtype_policy = "float32"
     copy.build((None, 20))
     for weight in copy.trainable_weights:
