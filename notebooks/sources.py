@@ -1,4 +1,4 @@
-"""The notebooks' data, read with the benchmarks' own readers.
+"""The notebooks' data.
 
 IMDB, MNIST, CIFAR-10 and SUPPORT2 are downloaded. For the rest, put the files that
 docs/benchmarks.md lists under `CEN_DATA`. With `CEN_OFFLINE=1`, small random stand-ins show only
@@ -7,17 +7,17 @@ that the code runs.
 
 import json
 import os
-import sys
 from pathlib import Path
 
 import keras
 import numpy as np
 import pandas as pd
+import readers
+import resnet18
 from sklearn.datasets import load_digits
 
 import cen
 
-sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
 OFFLINE = bool(os.environ.get("CEN_OFFLINE"))
 RNG = np.random.default_rng(0)
 
@@ -30,10 +30,9 @@ def photos(count):
     """So many training and test (images, labels) of CIFAR-10, with pixels from -1 to 1."""
     if OFFLINE:
         return [(RNG.uniform(-1, 1, (100, 32, 32, 3)).astype("float32"), np.arange(100) % 10)] * 2
-    import cifar
-
     chosen = (
-        (images, labels, RNG.permutation(len(images))[:count]) for images, labels in cifar.read()
+        (images, labels, RNG.permutation(len(images))[:count])
+        for images, labels in readers.cifar10()
     )
     return [
         (images[rows].astype("float32") / 128 - 1, labels.ravel()[rows])
@@ -46,14 +45,14 @@ def resnet():
     if OFFLINE:
         backbone = keras.Sequential([keras.Input((32, 32, 3)), keras.layers.Conv2D(512, 8, 8)])
         return backbone, RNG.normal(size=(512, 50)), np.zeros(50), [f"thing {i}" for i in range(50)]
-    import images
     from huggingface_hub import hf_hub_download
 
-    weights, config = images.resnet_weights(), hf_hub_download("microsoft/resnet-50", "config.json")
+    weights = resnet18.download_weights()
+    config = hf_hub_download("microsoft/resnet-50", "config.json")
     labels = json.loads(Path(config).read_text())["id2label"]
     names = pd.Series([labels[str(i)].split(",")[0] for i in range(1000)])
     names = names.mask(names.duplicated(), names + " (2)").tolist()
-    return images.resnet18(), weights["fc.weight"].T, weights["fc.bias"], names
+    return resnet18.backbone(), weights["fc.weight"].T, weights["fc.bias"], names
 
 
 def reviews(length):
@@ -84,9 +83,7 @@ def digits():
 def census():
     """Adult's X, X_test, y and y_test."""
     if not OFFLINE:
-        import table_data
-
-        return table_data.real("adult")
+        return readers.adult()
     numbers = {"age": (18, 80), "education-num": (1, 17), "hours-per-week": (10, 70)}
     X = pd.DataFrame({name: RNG.integers(*ends, 400) for name, ends in numbers.items()})
     X["sex"], X["occupation"] = (
@@ -101,9 +98,7 @@ def census():
 def mgus():
     """The table and the outcomes of mgus2, with times in months."""
     if not OFFLINE:
-        import hazard_data
-
-        return hazard_data.mgus2()
+        return readers.mgus2()
     X = pd.DataFrame(
         RNG.normal([70, 13, 1.2, 1.2], [12, 2, 0.2, 0.3], (300, 4)),
         columns=["age", "hgb", "creat", "mspike"],
@@ -129,9 +124,7 @@ def hospital():
 def sentences():
     """UD English EWT's training and test sentences, each a list of (word, tag)."""
     if not OFFLINE:
-        import pos
-
-        return pos.read("train"), pos.read("test")
+        return readers.english_ewt("train"), readers.english_ewt("test")
     pairs = [
         ("I", "PRON"),
         ("think", "VERB"),

@@ -1,0 +1,95 @@
+"""Readers of the public data sets that both the notebooks and the benchmarks use.
+
+The benchmarks import this as `notebooks.readers`, so it must import none of its siblings.
+"""
+
+import gzip
+import io
+import os
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+ADULT = (
+    "age workclass fnlwgt education education-num marital-status occupation relationship race sex "
+    "capital-gain capital-loss hours-per-week native-country income"
+)
+
+
+def _data_folder():
+    return Path(os.environ.get("CEN_DATA", "data"))
+
+
+def data_file(*names):
+    path = _data_folder().joinpath(*names)
+    if not path.exists():
+        raise SystemExit(f"{path} is missing. Set CEN_DATA, and see docs/benchmarks.md.")
+    return path
+
+
+def with_categories(table):
+    return table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
+
+
+def _adult_file(name, skip):
+    path = data_file("adult", name)
+    table = pd.read_csv(
+        path, names=ADULT.split(), skiprows=skip, skipinitialspace=True, na_values="?"
+    )
+    labels = table.pop("income").str.startswith(">")
+    return with_categories(table), labels
+
+
+def adult():
+    """X, X_test, y and y_test, in the publisher's split."""
+    (X, y), (X_test, y_test) = _adult_file("adult.data.gz", 0), _adult_file("adult.test.gz", 1)
+    return X, X_test, y, y_test
+
+
+def mgus2():
+    """The table, and outcomes in months. Event 1 is a malignancy, and 2 is death without one."""
+    table = pd.read_csv(data_file("mgus2", "mgus2.csv.gz"))
+    progressed = table["pstat"] == 1
+    time = table["ptime"].where(progressed, table["futime"])
+    event = (2 * table["death"]).mask(progressed, 1)
+    y = pd.DataFrame({"time": time.astype(float), "event": event.astype(int)})
+    return table[["age", "sex", "hgb", "creat", "mspike"]], y
+
+
+def _jpegs(path):
+    """An archive of {train,test}/<class>/<number>.jpg."""
+    found = {"train": [], "test": []}
+    with tarfile.open(path) as archive:
+        for member in archive:
+            if member.name.endswith(".jpg"):
+                split, label = member.name.split("/")[-3:-1]
+                image = Image.open(io.BytesIO(archive.extractfile(member).read())).convert("RGB")
+                found[split].append((np.asarray(image), label))
+    return [
+        (np.stack([i for i, _ in rows]), np.unique([c for _, c in rows], return_inverse=True)[1])
+        for rows in found.values()
+    ]
+
+
+def cifar10():
+    """The training and the test (images, labels), from cifar10-jpeg/ or else Keras's download."""
+    path = next((_data_folder() / "cifar10-jpeg").glob("*.tar*"), None)
+    if path:
+        return _jpegs(path)
+    import keras  # slow to import, and the other readers do without it
+
+    return keras.datasets.cifar10.load_data()
+
+
+def english_ewt(split):
+    """The sentences of "train", "dev" or "test", each a list of (word, tag)."""
+    path = data_file("ud-english-ewt", f"en_ewt-ud-{split}.conllu.gz")
+    with gzip.open(path, "rt", encoding="utf-8") as file:
+        blocks = [
+            [line.split("\t") for line in block.split("\n")]
+            for block in file.read().strip().split("\n\n")
+        ]
+    return [[(line[1], line[3]) for line in block if line[0].isdigit()] for block in blocks]
