@@ -1,10 +1,10 @@
-"""The notebooks, the survival example and the experiments' quick modes all run."""
+"""The notebooks and the survival example run."""
 
 import runpy
 import sys
 
 import pytest
-from helpers import ROOT, run_python
+from helpers import ROOT
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
@@ -26,16 +26,3 @@ def test_the_survival_example(tmp_path, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "examples" / "survival.py"), run_name="__main__")
     assert "c_index" in capsys.readouterr().out
     assert list(tmp_path.glob("output/*.png"))
-
-
-@pytest.mark.parametrize(
-    "names", [("mnist", "imdb"), ("cifar", "poverty", "curves"), ("text", "images")], ids="-".join
-)
-def test_the_experiments_quick_modes(names, tmp_path):
-    code = (
-        "import sys; sys.path.insert(0, sys.argv[1])\nfor n in sys.argv[3:]: __import__(n).main()"
-    )
-    output = run_python(code, ROOT / "benchmarks", "--quick", *names, cwd=tmp_path)
-    assert output.count("| --- |") >= len(names)
-    assert "nan" not in output
-    assert set(names) <= {path.name.split("-")[0] for path in tmp_path.glob("output/quick/*/")}

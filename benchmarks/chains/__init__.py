@@ -1,0 +1,1 @@
+"""Sequence tagging with CRFs: accuracy and speed."""

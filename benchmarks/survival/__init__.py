@@ -1,0 +1,1 @@
+"""The survival CRF and the hazard model, against their peers."""
