@@ -10,6 +10,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import scipy.sparse
 
 from cen._types import Array, Tensor
 
@@ -94,10 +95,8 @@ def to_host(value: Any) -> Any:
     if tf is not None and isinstance(value, tf.SparseTensor):
         if len(value.shape) != 2:
             return tf.sparse.to_dense(tf.sparse.reorder(value)).numpy()
-        from scipy import sparse
-
         entries = (value.values.numpy(), tuple(value.indices.numpy().T))
-        return sparse.csr_array(entries, shape=tuple(value.dense_shape.numpy()))
+        return scipy.sparse.csr_array(entries, shape=tuple(value.dense_shape.numpy()))
     if torch is not None and isinstance(value, torch.Tensor):
         value = value.float() if value.dtype == torch.bfloat16 else value  # NumPy has no such type
         return value.detach().cpu().numpy()

@@ -23,6 +23,10 @@ def integer(name: str, value: Any, minimum: int = 1) -> int:
     return int(value)
 
 
+def optional_integer(name: str, value: Any, minimum: int = 1) -> int | None:
+    return None if value is None else integer(name, value, minimum)
+
+
 def non_negative(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
         raise ValueError(

@@ -7,14 +7,14 @@ import keras
 import numpy as np
 
 
-def own_config(instance: Any) -> dict[str, Any]:
-    """Each argument that a constructor of ours names, from the attribute of the same name."""
-    ours = (kind for kind in type(instance).__mro__ if kind.__module__.startswith("cen."))
-    names = [name for kind in ours for name in inspect.signature(kind.__init__).parameters]  # type: ignore[misc]
-    skipped = ("name", "dtype")  # Keras's own
-    return {
-        n: _plain(getattr(instance, n)) for n in names if hasattr(instance, n) and n not in skipped
-    }
+class OwnConfig:
+    """Adds each argument that a constructor of ours names, from the attribute of the same name."""
+
+    def get_config(self) -> dict[str, Any]:
+        ours = (kind for kind in type(self).__mro__ if kind.__module__.startswith("cen."))
+        names = [name for kind in ours for name in inspect.signature(kind.__init__).parameters]  # type: ignore[misc]
+        own = (name for name in names if hasattr(self, name) and name not in ("name", "dtype"))
+        return super().get_config() | {name: _plain(getattr(self, name)) for name in own}  # type: ignore[misc]
 
 
 def _plain(value: Any) -> Any:

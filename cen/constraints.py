@@ -47,9 +47,7 @@ class AtomConstraint(keras.constraints.Constraint):
                 )
             key = _checks.integer("position in signs", position, minimum=0)
             self.signs[key] = np.asarray(sign, int).tolist()
-        self.max_nonzero = (
-            None if max_nonzero is None else _checks.integer("max_nonzero", max_nonzero)
-        )
+        self.max_nonzero = _checks.optional_integer("max_nonzero", max_nonzero)
 
     def __call__(self, kernel: Tensor) -> Tensor:
         """Projects a kernel of shape (attributes, atoms * outputs)."""
@@ -72,10 +70,8 @@ class AtomConstraint(keras.constraints.Constraint):
 
     def get_config(self) -> dict[str, Any]:
         # Pairs, because JSON would turn integer keys into strings.
-        return {
-            "signs": [list(pair) for pair in self.signs.items()],
-            "max_nonzero": self.max_nonzero,
-        }
+        pairs = [list(pair) for pair in self.signs.items()]
+        return {"signs": pairs, "max_nonzero": self.max_nonzero}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "AtomConstraint":

@@ -9,6 +9,7 @@ import numpy as np
 
 from cen import _checks, _fit_call
 from cen._chain.packed import Chains
+from cen._config import OwnConfig
 from cen._families.hazard import Hazard
 from cen._families.mtlr import Mtlr
 from cen._types import Tensor
@@ -18,7 +19,7 @@ __all__ = ["CRFLoss", "HazardLoss", "SurvivalLoss"]
 
 
 @keras.saving.register_keras_serializable(package="cen")
-class HazardLoss(keras.losses.Loss):
+class HazardLoss(OwnConfig, keras.losses.Loss):
     """The negative log-likelihood of censored times, for `ContextualHazard`.
 
     It is each hazard times the time at risk, minus the log hazard of the event that was seen. An
@@ -44,12 +45,9 @@ class HazardLoss(keras.losses.Loss):
         logs = keras.ops.reshape(y_pred, (-1, y_pred.shape[1] * y_pred.shape[2]))
         return poison + family.loss(logs, family.spread(outcomes))
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "time_grid": self.time_grid.tolist()}
-
 
 @keras.saving.register_keras_serializable(package="cen")
-class SurvivalLoss(keras.losses.Loss):
+class SurvivalLoss(OwnConfig, keras.losses.Loss):
     """The negative log-likelihood of right-censored outcomes, for `ContextualSurvival`.
 
     An event counts the interval that holds it. A censored row counts everything later, including
@@ -74,12 +72,9 @@ class SurvivalLoss(keras.losses.Loss):
         family = Mtlr(self.time_grid)
         return poison + family.loss_of_logs(y_pred, family.possible_outcomes(time, event))
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "time_grid": self.time_grid.tolist()}
-
 
 @keras.saving.register_keras_serializable(package="cen")
-class CRFLoss(keras.losses.Loss):
+class CRFLoss(OwnConfig, keras.losses.Loss):
     """The negative log-likelihood of each sequence's tags, for `ContextualCRF`.
 
     Labels are integer tags, (rows, steps), and are ignored on padded steps. A tag out of range on
@@ -126,9 +121,6 @@ class CRFLoss(keras.losses.Loss):
                 )
             weights = keras.ops.convert_to_tensor(self.tag_weights, dtype=self.dtype)
         return chains.negative_log_likelihood(y_true, weights)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "tag_weights": self.tag_weights}
 
 
 def _warn_of_class_weight(advice: str) -> None:

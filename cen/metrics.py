@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from cen._chain.packed import Chains
-from cen._config import own_config
+from cen._config import OwnConfig
 from cen._families.base import edges
 from cen._families.mtlr import Mtlr
 from cen._types import Tensor
@@ -15,7 +15,7 @@ from cen.survival import _curves, _data, _tensors
 __all__ = ["CRFAccuracy", "RelativeAbsoluteError", "SurvivalAccuracy"]
 
 
-class _MeanOfKnown(keras.metrics.Mean):
+class _MeanOfKnown(OwnConfig, keras.metrics.Mean):
     """A weighted mean over the entries whose outcome is known."""
 
     def _measure(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,9 +30,6 @@ class _MeanOfKnown(keras.metrics.Mean):
             given = ops.cast(ops.convert_to_tensor(sample_weight), self.dtype)
             weights = weights * ops.reshape(given, (-1, *[1] * (len(weights.shape) - 1)))
         super().update_state(values, sample_weight=weights)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **own_config(self)}
 
 
 @keras.saving.register_keras_serializable(package="cen")

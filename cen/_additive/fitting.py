@@ -109,9 +109,7 @@ def _partners(likelihood: Likelihood, terms: Sequence[Term]) -> dict[int, list[A
     for number, term in enumerate(terms):
         if len(term.bases) == 3:
             result[number] = [
-                np.asarray(
-                    sum((at(a) * shares[rows]) @ at(b).T for rows, at in likelihood.chunks())
-                )
+                np.sum([(at(a) * shares[rows]) @ at(b).T for rows, at in likelihood.chunks()], 0)
                 for a, b in list(itertools.combinations(term.bases, 2))[::-1]
             ]
     return result

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -29,10 +28,14 @@ class Sample:
     offset: Array  # (rows, 1 or outputs), added to the scores
 
     def take(self, rows: Array) -> "Sample":
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        arrays: dict[str, Any] = {
-            n: v[rows] for n, v in fields.items() if isinstance(v, np.ndarray)
-        }
+        names = [
+            "targets",
+            "weights",
+            "counts",
+            "offset",
+            *([] if self.groups is None else ["groups"]),
+        ]
+        arrays = {name: getattr(self, name)[rows] for name in names}
         return dataclasses.replace(self, **arrays)
 
     def tied(self, offset: Array) -> "Sample":

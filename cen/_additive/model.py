@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
+from scipy import stats
 
 from cen._additive import terms as algebra
 from cen._additive.bases import Basis, Column
@@ -46,11 +47,8 @@ class Additive:
 
     def without_posterior(self) -> Self:
         """Only what predicts."""
-        kept = [
-            (t, own)
-            for t, own in zip(self.terms, self.pieces, strict=True)
-            if own.any() or t.is_global
-        ]
+        pairs = zip(self.terms, self.pieces, strict=True)
+        kept = [(term, own) for term, own in pairs if own.any() or term.is_global]
         return dataclasses.replace(
             self,
             terms=tuple(term for term, _ in kept),
@@ -106,8 +104,6 @@ class Additive:
 
     def reach(self, level: float) -> float:
         """How many standard errors an interval extends to each side."""
-        from scipy import stats
-
         return float(stats.t.isf((1 - level) / 2, self.freedom))
 
 

@@ -41,9 +41,7 @@ def screen(
     for rows, at in likelihood.chunks(keeps=likelihood.rows <= _SHORT):
         ones = np.ones_like(pulls[:1, rows])
         for table in tables:
-            heads = np.vstack(
-                [outer([at(b) for b in one], ones) for one in table.heads], dtype="f4"
-            )
+            heads = np.vstack([outer(list(map(at, one)), ones) for one in table.heads], dtype="f4")
             tails = np.vstack([at(basis) for basis in table.tails], dtype="float32")
             squares = np.square(heads), np.square(tails)
             for place, direction in enumerate(table.terms[0].directions):
@@ -90,6 +88,5 @@ def _promises(squares: Array, information: Array) -> list[Promise]:
         growth = 1 + strength * units * information
         evidence.append(np.sum(squares * strength * units / growth - np.log(growth), axis=1) / 2)
     best = _STRENGTHS[np.argmax(evidence, axis=0)] * units[:, 0]
-    return list(
-        map(Promise, np.max(evidence, axis=0).tolist(), best.tolist(), units[:, 0].tolist())
-    )
+    found = np.c_[np.max(evidence, axis=0), best, units]
+    return list(map(Promise._make, found.tolist()))

@@ -49,16 +49,12 @@ class Layout:
         self.model = model
         varying = [term for term in model.in_use if not term.is_global]
         self.used = sorted({one for term in varying for one in term.directions})
-        self.shares = {
-            column: shares
-            for column in model.attributes
-            if any(column in term.columns for term in varying)
-            and (
-                shares := [
-                    one for one in shares_of(model, column) if model.terms[one[0]] in varying
-                ]
-            )
-        }
+        self.shares = {}
+        for column in model.attributes:
+            if shares := [
+                one for one in shares_of(model, column) if model.terms[one[0]] in varying
+            ]:
+                self.shares[column] = shares
 
     @functools.cached_property
     def atoms(self) -> Array:
@@ -66,9 +62,8 @@ class Layout:
         model = self.model
         widths = [column.stop - column.start for column in model.attributes]
         first = dict(zip(model.attributes, np.cumsum([0, *widths]), strict=False))
-        places = [first[c] + i for c in self.shares for i in range(c.stop - c.start)] + [
-            sum(widths)
-        ]
+        places = [first[c] + i for c in self.shares for i in range(c.stop - c.start)]
+        places.append(sum(widths))
         atoms = np.zeros((len(places) * len(self.used) + 1, sum(widths) + 1, len(model.start)))
         atoms[np.arange(len(atoms) - 1), np.repeat(places, len(self.used))] = np.tile(
             model.directions[:, self.used].T, (len(places), 1)
@@ -95,10 +90,10 @@ class Layout:
             size = (column.stop - column.start) * len(self.used)
             codes.append(ops.reshape(weights, (size, -1)))
         if self.used:
-            varying = (n for n, term in enumerate(model.terms) if not term.is_global)
-            codes.append(
-                sum(self._spread(n, rows.bias(n)) for n in varying if model.pieces[n].any())
+            varying = (
+                n for n, t in enumerate(model.terms) if not t.is_global and model.pieces[n].any()
             )
+            codes.append(sum(self._spread(n, rows.bias(n)) for n in varying))
         return ops.transpose(ops.concatenate([*codes, rows.ones], axis=0))
 
     def _spread(self, number: int, values: Tensor) -> Tensor:
@@ -124,13 +119,9 @@ class Rows:
         """The term's other factors, in each of the states that its owner's share averages over."""
         claim, others = term.bases[place].column.claim, term.bases[:place] + term.bases[place + 1 :]
         path = _PATH if any(one.column.claim == claim for one in others) else [0.0]
-        return [
-            [
-                self._along(b, t if b.column.claim == claim else b.column.claim < claim)
-                for b in others
-            ]
-            for t in path
-        ]
+        claims = np.array([basis.column.claim for basis in others])
+        shares = (np.where(claims == claim, point, claims < claim) for point in path)
+        return [list(map(self._along, others, one)) for one in shares]
 
     def bias(self, number: int) -> Tensor:
         """(directions, rows)"""

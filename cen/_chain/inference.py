@@ -78,7 +78,7 @@ def viterbi(scores: Tensor, transitions: Tensor, mask: Tensor | None = None) -> 
 
 
 def step_log_probabilities(
-    scores: Tensor, transitions: Tensor, tags: Tensor, mask: Tensor
+    scores: Tensor, transitions: Tensor, mask: Tensor, tags: Tensor
 ) -> Tensor:
     """(rows, steps): log p(tag, given the tags before it). They sum to the path's log-probability.
 

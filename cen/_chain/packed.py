@@ -7,6 +7,7 @@ log gate in the last column. The others hold each step's scores, then its mask. 
 there is one expert.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -46,13 +47,9 @@ class Chains(NamedTuple):
     def pack(self) -> Tensor:
         transitions = ops.swapaxes(self.transitions, 1, 2)
         gate = ops.zeros_like(transitions[..., :1]) + self.log_gate[:, None, :, None]
-        mask = (
-            ops.zeros_like(self.scores[..., :1])
-            + ops.cast(self.mask, self.scores.dtype)[..., None, None]
-        )
-        blocks = [
-            ops.concatenate(pair, axis=-1) for pair in ([transitions, gate], [self.scores, mask])
-        ]
+        mask = ops.cast(self.mask, self.scores.dtype)[..., None, None]
+        pairs = [transitions, gate], [self.scores, ops.zeros_like(self.scores[..., :1]) + mask]
+        blocks = [ops.concatenate(pair, axis=-1) for pair in pairs]
         return ops.concatenate(blocks, axis=1)
 
     @classmethod
@@ -66,9 +63,8 @@ class Chains(NamedTuple):
 
     def marginals(self) -> Tensor:
         """(rows, steps, tags)"""
-        return ops.sum(
-            self._each(inference.marginals) * ops.exp(self.log_gate)[..., None, None], axis=1
-        )
+        gate = ops.exp(self.log_gate)[..., None, None]
+        return ops.sum(self._each(inference.marginals) * gate, axis=1)
 
     def best_path(self) -> Tensor:
         """(rows, steps). A mixture takes whichever expert's best path it finds most probable."""
@@ -101,11 +97,7 @@ class Chains(NamedTuple):
     def _step_terms(self, tags: Tensor) -> Tensor:
         """(rows, steps): log p(tag, given the tags before it)."""
         repeated = _repeat_rows(tags, self.scores.shape[2])
-        terms = self._each(
-            lambda scores, moves, mask: inference.step_log_probabilities(
-                scores, moves, repeated, mask
-            )
-        )
+        terms = self._each(functools.partial(inference.step_log_probabilities, tags=repeated))
         # The earlier tags also say which expert is at work.
         earlier = ops.cumsum(terms, axis=2) - terms + self.log_gate[..., None]
         return ops.logsumexp(ops.log_softmax(earlier, axis=1) + terms, axis=1)

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from cen import _backend, _checks
-from cen._config import own_config
+from cen._config import OwnConfig
 from cen._explain.readout import check_model, find_layers, is_wanted
 from cen._types import Tensor
 from cen.layers._base import ContextualLayer
@@ -34,7 +34,7 @@ def serving_model(
             ids, which also get their `places`. Where fewer contribute, the id is -1.
     """
     check_model(model, layer)
-    top_k = None if top_k is None else _checks.integer("top_k", top_k)
+    top_k = _checks.optional_integer("top_k", top_k)
     try:
         given = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
     except (AttributeError, TypeError, ValueError):
@@ -69,7 +69,7 @@ def _choose(model: keras.Model, wanted: Any) -> ContextualLayer:
 
 
 @keras.saving.register_keras_serializable(package="cen")
-class ExplainedOutput(keras.layers.Layer):
+class ExplainedOutput(OwnConfig, keras.layers.Layer):
     """Runs a model in inference mode, and adds what one of its layers applied to each row."""
 
     def __init__(
@@ -96,6 +96,3 @@ class ExplainedOutput(keras.layers.Layer):
         if len(outputs) == 1:
             return {"prediction": outputs[0], **fields}
         return {f"prediction_{i}": output for i, output in enumerate(outputs)} | fields
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **own_config(self)}

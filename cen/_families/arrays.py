@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from scipy import special
 
 from cen._types import Array, Tensor
 
@@ -12,6 +13,8 @@ class _NumPy:
     """NumPy, under the names of `keras.ops`."""
 
     convert_to_tensor = staticmethod(np.asarray)
+    sigmoid = special.expit
+    logsumexp = staticmethod(special.logsumexp)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(np, name)
@@ -19,19 +22,11 @@ class _NumPy:
     def softplus(self, values: Array) -> Array:
         return np.logaddexp(0, values)
 
-    def sigmoid(self, values: Array) -> Array:
-        return np.exp(-self.softplus(-values))
-
-    def logsumexp(self, values: Array, axis: int) -> Array:
-        top = values.max(axis=axis, keepdims=True)
-        return np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis)
-
     def log_softmax(self, values: Array) -> Array:
-        return values - self.logsumexp(values, -1)[..., None]
+        return special.log_softmax(values, axis=-1)
 
     def softmax(self, values: Array) -> Array:
-        shares = np.exp(values - values.max(axis=-1, keepdims=True))
-        return shares / shares.sum(axis=-1, keepdims=True)
+        return special.softmax(values, axis=-1)
 
 
 NUMPY = _NumPy()

@@ -14,7 +14,6 @@ def fit(
     ridge: float,
     *,
     row_weights: Array | None = None,
-    smoothness: float = 0.0,
     signs: Array | None = None,
     start: Array | None = None,
     offset: Array | float = 0.0,
@@ -22,11 +21,13 @@ def fit(
 ) -> Array:
     """Minimises the mean loss plus penalties. Returns (features + 1, outputs), the bias last.
 
-    `smoothness` is on differences between neighbouring outputs. `signs` is (features, outputs).
-    With (outputs, n) `directions`, the scores move only along those, and the result has n columns.
+    Where scores accumulate, differences between neighbouring outputs are penalised too.
+    `signs` is (features, outputs). With (outputs, n) `directions`, the scores move only along
+    those, and the result has n columns.
     """
     moves = np.eye(family.count_outputs(targets)) if directions is None else directions
     shape = (features.shape[1] + 1, moves.shape[1])
+    smoothness = 10 * ridge if family.scores_accumulate else 0.0
     shares = np.ones(len(features)) if row_weights is None else row_weights
     shares = shares / shares.sum()
     strength = np.append(np.full(shape[0] - 1, ridge), 1e-6)[:, None]
@@ -36,9 +37,8 @@ def fit(
     if family.scores_accumulate and signs is None:
         basis -= np.eye(shape[1], k=-1)
     # Stiff penalties would likewise slow the weights down against the bias.
-    scale = 1 / np.sqrt(
-        1 + 10 * (strength + smoothness * (np.arange(shape[0]) < shape[0] - 1)[:, None])
-    )
+    is_weight = np.arange(shape[0])[:, None] < shape[0] - 1
+    scale = 1 / np.sqrt(1 + 10 * (strength + smoothness * is_weight))
 
     def objective(flat: Array) -> tuple[float, Array]:
         weights = scale * flat.reshape(shape) @ basis

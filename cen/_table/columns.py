@@ -47,15 +47,13 @@ class Numeric:
         knots = distinct[:0]
         if 2 < len(distinct) <= 5 * pieces:
             knots = distinct
-        elif (
-            pieces and len(distinct) > 2
-        ):  # of rows and of values, for columns that are mostly zero
+        elif pieces and len(distinct) > 2:
+            # Of rows and of values, for columns that are mostly zero.
             shares = np.linspace(0, 1, pieces // 2 + 1)
             knots = np.union1d(np.quantile(seen, shares), np.quantile(distinct, shares))
         missing_share = float(np.average(np.isnan(values), weights=counts))
-        return cls(
-            name, mean, float(scaler.scale_[0]), missing_share, knots, wild.usual_range(seen)
-        )
+        usual = wild.usual_range(seen)
+        return cls(name, mean, float(scaler.scale_[0]), missing_share, knots, usual)
 
     def read(self, column: pd.Series) -> Array:
         return reading.read_numbers(column, self.name)
@@ -107,9 +105,8 @@ class Categorical:
         slots = {level: slot for slot, level in enumerate(own)} | dict.fromkeys(pooled, len(own))
         labels = ["(missing)" if level is None else level for level in own]
         names = [f"{name} = {label}" for label in labels + ["(rare levels)"] * bool(len(pooled))]
-        return cls(
-            name, slots, names, np.bincount([slots[v] for v in values], counts) / counts.sum()
-        )
+        shares = np.bincount([slots[value] for value in values], counts) / counts.sum()
+        return cls(name, slots, names, shares)
 
     def read(self, column: pd.Series) -> Array:
         return reading.read_levels(column, self.name)
@@ -203,12 +200,11 @@ class Columns:
         coders: dict[Any, Numeric | Categorical] = {}
         for label in used:
             name = f"column {label}" if isinstance(label, int) else str(label)
-            if reading.is_numeric(table[label], name):
-                coders[label] = Numeric.fit(name, reading.read_numbers(table[label], name), counts)
+            column = table[label]
+            if reading.is_numeric(column, name):
+                coders[label] = Numeric.fit(name, reading.read_numbers(column, name), counts)
             else:
-                coders[label] = Categorical.fit(
-                    name, reading.read_levels(table[label], name), counts
-                )
+                coders[label] = Categorical.fit(name, reading.read_levels(column, name), counts)
         return cls(labels, coders, context, attributes, exposure)
 
     @property
@@ -247,13 +243,12 @@ class Columns:
         return Encoded(self, values, table.index)
 
     def warn_of_wild(self, values: dict[Any, Array]) -> None:
-        wild.warn(
-            [
-                wild.describe(f"The column {coder.name!r}", values[label], coder.usual)
-                for label, coder in self.coders.items()
-                if isinstance(coder, Numeric) and label in values
-            ]
-        )
+        found = [
+            wild.describe(f"The column {coder.name!r}", values[label], coder.usual)
+            for label, coder in self.coders.items()
+            if isinstance(coder, Numeric) and label in values
+        ]
+        wild.warn(found)
 
 
 def _read_exposure(column: pd.Series, name: str) -> Array:

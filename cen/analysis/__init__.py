@@ -8,9 +8,8 @@ from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._plots.chain import plot_tags
 from cen.analysis._plots.dictionary import plot_atom_use, plot_attention_entropy, plot_dictionary
 from cen.analysis._plots.effects import plot_effect, plot_forest
-from cen.analysis._plots.faithfulness import plot_faithfulness
-from cen.analysis._plots.lime import plot_consistency, plot_lime_comparison
 from cen.analysis._plots.overlay import plot_overlay
+from cen.analysis._plots.peers import plot_consistency, plot_faithfulness, plot_lime_comparison
 from cen.analysis._plots.population import (
     plot_importance,
     plot_weight_against,

@@ -8,6 +8,8 @@ import pandas as pd
 from cen import _checks
 from cen.explanations._explanation import Explanation
 
+_MATCHED = "Matched LIME fits the scores with all attributes and no penalty, as Theorem 7.1 needs."
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class LimeComparison:
@@ -33,32 +35,19 @@ class LimeComparison:
 
     def summary(self) -> pd.DataFrame:
         """Each method's means over the rows."""
-        mean = self._table.mean(numeric_only=True)
-        prefixes = {"CEN": "cen_", "LIME, matched": "lime_", "LIME, default": "default_"}
         agreement = ("cosine", "sign_agreement", "top_k_agreement")
-        mean = mean.rename({name: f"lime_{name}" for name in agreement})
-        lines = {
-            method: {
-                name.removeprefix(prefix): value
-                for name, value in mean.items()
-                if name.startswith(prefix)
-            }
-            for method, prefix in prefixes.items()
-        }
-        columns = [*agreement, "error", "fidelity", "spread", "seconds"]
-        return (
-            pd.DataFrame.from_dict({k: v for k, v in lines.items() if v}, "index")
-            .reindex(columns=columns)
-            .dropna(axis=1, how="all")
+        mean = self._table.mean(numeric_only=True).rename({n: f"lime_{n}" for n in agreement})
+        table = mean.set_axis(mean.index.str.split("_", n=1, expand=True)).unstack()
+        methods = {"cen": "CEN", "lime": "LIME, matched", "default": "LIME, default"}
+        table = table.reindex(
+            index=[*methods], columns=[*agreement, "error", "fidelity", "spread", "seconds"]
         )
+        return table.rename(methods).dropna(how="all").dropna(axis=1, how="all")
 
     def _notes(self) -> list[str]:
         notes = [
-            (f"CEN against LIME on {_checks.count(len(self._table), 'row')}. {self.setting}"),
-            (
-                "Matched LIME fits the scores with all attributes and no penalty, as Theorem 7.1"
-                " needs."
-            ),
+            f"CEN against LIME on {_checks.count(len(self._table), 'row')}. {self.setting}",
+            _MATCHED,
         ]
         if self.lime_default is not None:
             notes.append("Default LIME fits the output, so its error is in the output's units.")

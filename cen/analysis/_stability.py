@@ -50,11 +50,10 @@ def stability(explanations: Sequence[Explanation]) -> Stability:
         )
     first, *others = all_parts = [parts_of(one).by_attribute().linear() for one in explanations]
     for parts in others:
-        if (
-            parts.names[:2] != first.names[:2]
-            or parts.values().shape != first.values().shape
-            or not parts.labels.as_index().equals(first.labels.as_index())
-        ):
+        is_alike = (
+            parts.names[:2] == first.names[:2] and parts.values().shape == first.values().shape
+        )
+        if not is_alike or not parts.labels.as_index().equals(first.labels.as_index()):
             raise ValueError(
                 "The explanations must have the same rows, attributes and outputs, in the same"
                 " order. Survival models need one `time_grid` for that."
@@ -66,11 +65,10 @@ def stability(explanations: Sequence[Explanation]) -> Stability:
         return np.mean([cosine(values[a], values[b], axes) for a, b in pairs], axis=0)
 
     signs = np.mean([np.sign(scaled[a]) == np.sign(scaled[b]) for a, b in pairs], axis=0)
-    rows = pd.DataFrame(
-        {"cosine": agreement(scaled, (1, 2)), "sign_agreement": signs.mean(axis=(1, 2))}
+    rows = pd.DataFrame({"cosine": agreement(scaled, (1, 2)), "sign_agreement": signs.mean((1, 2))})
+    rows = (
+        rows.groupby(first.owners).mean().set_axis(first.labels.as_index()[np.unique(first.owners)])
     )
-    owners = first.owners
-    rows = rows.groupby(owners).mean().set_axis(first.labels.as_index()[np.unique(owners)])
     columns = {
         "correlation": agreement(specific, (0, 2)),
         "sign_agreement": signs.mean(axis=(0, 2)),

@@ -13,15 +13,8 @@ import pooch
 
 Content = TypeVar("Content")
 
-_READ_ERRORS = (
-    OSError,
-    EOFError,
-    ValueError,
-    KeyError,
-    zipfile.BadZipFile,
-    tarfile.TarError,
-    zlib.error,
-)
+_ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error)
+_READ_ERRORS = (OSError, EOFError, ValueError, KeyError, *_ARCHIVE_ERRORS)
 
 
 def folder(dataset: str) -> Path:

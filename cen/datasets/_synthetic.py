@@ -28,19 +28,8 @@ def make_varying_coefficients(
     context = rng.uniform(-1, 1, (num_rows, 5))
     attributes = rng.standard_normal((num_rows, 10))
     c0, c1, c2, c3, c4 = context.T
-    columns = [
-        2 * c0,
-        np.sin(np.pi * c1),
-        2 * c2**2,
-        2 * c0 * c3,
-        np.sign(c4),
-        1,
-        -0.5,
-        c1 - c2,
-        0,
-        0,
-    ]
-    weights = np.stack(np.broadcast_arrays(*columns), axis=1)
+    varying = [2 * c0, np.sin(np.pi * c1), 2 * c2**2, 2 * c0 * c3, np.sign(c4)]
+    weights = np.stack(np.broadcast_arrays(*varying, 1, -0.5, c1 - c2, 0, 0), axis=1)
     targets = (weights * attributes).sum(axis=1) + 0.5 * c0 + rng.normal(0, noise, num_rows)
     return _dataset(
         targets.astype("float32"),

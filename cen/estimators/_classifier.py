@@ -58,10 +58,8 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             weights = weights * (indicators @ (1 / (weights * counts @ indicators)))
         elif self.class_weight is not None:
-            seen = labels[weights > 0]
-            weights = weights * (
-                indicators @ compute_class_weight(self.class_weight, classes=classes, y=seen)
-            )
+            each = compute_class_weight(self.class_weight, classes=classes, y=labels[weights > 0])
+            weights = weights * (indicators @ each)
         outcome = Outcome.of_classes(classes)
         return Targets(outcome, indicators if len(classes) > 2 else indicators[:, 1:], weights)
 

@@ -51,22 +51,18 @@ def summary(fitted: Fitted, measure: Measure, level: float, given: Any) -> pd.Da
                 for name, other, directions, chance, is_kept in fitted.findings.modifiers
                 if name == coder.name and model.directions[output, list(directions)].any()
             ]
-            real = (
-                other for chance, other, is_kept in sorted(tests) if is_kept and chance < 1 - level
-            )
+            real = [other for p, other, is_kept in sorted(tests) if is_kept and p < 1 - level]
             shared = {
                 "reference": reference,
                 "is_curved": column in curved[output],
                 "varies_with": ", ".join(dict.fromkeys(real)),
                 "p_varies": min(tests)[0] if tests else np.nan,
             }
-            for name, weight, error in zip(
-                coder.names, weights[:, output], errors[:, output], strict=True
-            ):
-                lines[name, output_name] = _line(model, weight, error, level, measure) | shared
-    table = pd.DataFrame(
-        lines.values(), pd.MultiIndex.from_tuples(lines, names=["attribute", "output"])
-    )
+            for i, name in enumerate(coder.names):
+                line = _line(model, weights[i, output], errors[i, output], level, measure)
+                lines[name, output_name] = line | shared
+    index = pd.MultiIndex.from_tuples(lines, names=["attribute", "output"])
+    table = pd.DataFrame(lines.values(), index)
     table.attrs = {"level": level, "label": measure.label}
     return table.droplevel("output") if len(measure.names) == 1 else table
 
@@ -105,11 +101,9 @@ def _references(columns: Columns, given: Any) -> dict[Any, int]:
 def _read_values(coder: Numeric | Categorical, values: Sequence[Any]) -> Array:
     read = coder.read(pd.Series(list(values), dtype=object))
     if unseen := coder.surprises(read):
-        known = (
-            f" Its levels are {_checks.listing(coder.slots)}."
-            if isinstance(coder, Categorical)
-            else ""
-        )
+        known = ""
+        if isinstance(coder, Categorical):
+            known = f" Its levels are {_checks.listing(coder.slots)}."
         raise ValueError(f"In training, the column {coder.name!r} never had {unseen[0]}.{known}")
     return read
 
@@ -149,11 +143,11 @@ def effect(
             limits = np.full((2, len(change)), np.nan)
             if model is not None:
                 limits = _interval(model, before, after, measure, level)
-            for name, *ends in zip(measure.names, change, *limits, strict=True):
-                lines[(*group, value, name)] = (
-                    *(_exp(np.array(ends)) if measure.is_ratio else ends),
-                    len(rows),
-                )
+            ends = np.vstack([change, limits]).T
+            for name, line in zip(
+                measure.names, _exp(ends) if measure.is_ratio else ends, strict=True
+            ):
+                lines[(*group, value, name)] = (*line, len(rows))
     names = [*(["group"] if by is None else by.columns), "value", "output"]
     index = pd.MultiIndex.from_tuples(lines, names=names)
     lone = [i for i, count in ((-2, len(values) - 1), (-1, len(measure.names))) if count == 1]
@@ -196,9 +190,8 @@ def _interval(
     """
 
     def gradient(first: Array, second: Array) -> Array:
-        return model.gradient(after.encoded.everything, second) - model.gradient(
-            before.encoded.everything, first
-        )
+        gained = model.gradient(after.encoded.everything, second)
+        return gained - model.gradient(before.encoded.everything, first)
 
     reach, result = model.reach(level), []
     for i, change in enumerate(after.value - before.value):
@@ -206,19 +199,16 @@ def _interval(
         width = reach * np.sqrt(max(slopes @ model.covariance @ slopes, 0))
         ends = [change - width, change + width]
         even = (before.slopes[i] + after.slopes[i]).mean(axis=0)
-        if not np.allclose(
-            after.slopes[i], even / 2, 1e-6, 1e-9 * np.abs(even).max()
-        ):  # not linear
+        is_linear = np.allclose(after.slopes[i], even / 2, 1e-6, 1e-9 * np.abs(even).max())
+        if not is_linear:
             slopes = gradient(*[even + 0 * after.scores] * 2)
             step = model.covariance @ slopes
             step *= reach / np.sqrt(max(slopes @ step, 1e-300))
             moved = dataclasses.replace(model, coefficients=step, start=0 * model.start)
             shifts = [(one.scores, moved.scores(one.encoded.everything)) for one in (before, after)]
             for sign in (-1, 1):
-                first, second = (
-                    measure.of_scores(s + sign * shift)[:, i].mean() for s, shift in shifts
-                )
-                ends.append(second - first)
+                means = [measure.of_scores(s + sign * shift)[:, i].mean() for s, shift in shifts]
+                ends.append(means[1] - means[0])
         result.append((min(ends), max(ends)))
     return np.transpose(result)
 

@@ -33,9 +33,8 @@ class TimedEstimator(CENEstimator, _OwnParameters):
     def _make_grid(self, targets: Array, counts: Array) -> Array:
         time, event = targets[:, 0], targets[:, 1] > 0
         if np.ndim(self.time_grid) == 0:
-            return _data.quantile_grid(
-                time, event, _checks.integer("time_grid", self.time_grid), counts
-            )
+            count = _checks.integer("time_grid", self.time_grid)
+            return _data.counted_grid(time, event, counts, count, "quantile", None)
         grid = _data.check_grid(self.time_grid)
         _data.check_units(time[counts > 0], event[counts > 0], grid)
         return grid

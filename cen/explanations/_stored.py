@@ -38,7 +38,8 @@ def load(version: int, fields: dict[str, Any]) -> Parts:
             f"to {FORMAT}. Upgrade keras-cen."
         )
     # A kind has its bases' keys too, and registers after them.
-    kind = next((KINDS[key] for key in reversed(KINDS) if key in fields), LinearParts)
+    keys = [key for key in KINDS if fields.get(key) is not None]
+    kind = KINDS[keys[-1]] if keys else LinearParts
     family = resolve(fields["link"])
     fields = fields | {
         "family": dataclasses.replace(family, **fields_for(family, fields)),

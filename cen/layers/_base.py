@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 
 from cen import _backend
-from cen._config import own_config
+from cen._config import OwnConfig
 from cen._families import Family
 from cen._types import Array, Shape, Tensor
 from cen.constraints import AtomConstraint
@@ -22,7 +22,7 @@ from cen.layers._penalties import Penalty
 from cen.layers._penalties.weights import WeightPenalty
 
 
-class ContextualLayer(keras.layers.Layer):
+class ContextualLayer(OwnConfig, keras.layers.Layer):
     """Computes linear scores from `codes @ atoms`. The family says what they predict.
 
     The kernel is (attributes, atoms * outputs): the atoms side by side, each laid out as a Dense
@@ -70,7 +70,6 @@ class ContextualLayer(keras.layers.Layer):
 
     def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
         """Raises if the layer does not take inputs with these axes."""
-        raise NotImplementedError
 
     def _outputs_per_atom(self, context_shape: Shape) -> int:
         raise NotImplementedError
@@ -103,11 +102,7 @@ class ContextualLayer(keras.layers.Layer):
         _validation.check_tensor("context", context_shape)
         self._check_ranks(tuple(attributes_shape), tuple(context_shape))
         _validation.check_aligned(attributes_shape, context_shape)
-        if self.encoder.built and context_shape[-1] != self.encoder._context_width:
-            raise ValueError(
-                f"The encoder was built for a context of {self.encoder._context_width} features. "
-                f"Received shape {context_shape}"
-            )
+        self.encoder._check_width(context_shape)
         # TextVectorization declares a steps axis of one for bags of words, and then gives none.
         is_bag = self.built and self._declared_steps == (1,) and len(context_shape) == 2
         if self.built and len(context_shape) != self._context_rank and not is_bag:
@@ -231,9 +226,9 @@ class ContextualLayer(keras.layers.Layer):
         elif len(context.shape) > len(attributes.shape) and mask is not None:
             code_mask = ops.repeat(mask[:, None], context.shape[1], axis=1)
         encoding = self.encoder._encode(features, code_mask, training)
-        count = self.encoder._num_codes
         if encoding.penalty is not None:
             self._penalise(encoding.penalty)
+        count = self.encoder._num_codes
         bias = ops.zeros(self.kernel.shape[1:], self.dtype) if self.bias is None else self.bias
         return self._forward(
             family=self._family,
@@ -253,9 +248,6 @@ class ContextualLayer(keras.layers.Layer):
     def _penalise(self, penalty: Tensor) -> None:
         self.add_loss(ops.cast(penalty, keras.config.floatx()))
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **own_config(self)}
-
 
 def snapshot(
     layer: ContextualLayer, fields: dict[str, Any], earlier: LinearParts | None
@@ -263,9 +255,7 @@ def snapshot(
     """Joins the fields that have rows with copies of the weights, or with `earlier`'s if equal."""
     kernel, count = layer._kernel_for(fields), layer.encoder._num_codes
     atoms = kernel.reshape(len(kernel), count, kernel.shape[1] // count).swapaxes(0, 1)
-    bias = (
-        np.zeros(kernel.shape[1], kernel.dtype) if layer.bias is None else _backend.copy(layer.bias)
-    )
+    bias = np.zeros_like(kernel[0]) if layer.bias is None else _backend.copy(layer.bias)
     return layer._parts(
         family=layer._family,
         traits=layer.encoder._traits,

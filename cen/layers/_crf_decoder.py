@@ -7,11 +7,12 @@ from keras import ops
 
 from cen import _checks
 from cen._chain.packed import Chains, check_shape
+from cen._config import OwnConfig
 from cen._types import Shape, Tensor
 
 
 @keras.saving.register_keras_serializable(package="cen")
-class CRFDecoder(keras.layers.Layer):
+class CRFDecoder(OwnConfig, keras.layers.Layer):
     """Reads the output of `ContextualCRF`. Use it in a model, or on what `model.predict` returned.
 
     Args:
@@ -25,9 +26,8 @@ class CRFDecoder(keras.layers.Layer):
     def __init__(self, output_mode: str = "tags", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.dtype_policy = "float64" if self.variable_dtype == "float64" else "float32"
-        self.output_mode = _checks.choice(
-            "output_mode", output_mode, ("tags", "marginals", "log_probability")
-        )
+        modes = ("tags", "marginals", "log_probability")
+        self.output_mode = _checks.choice("output_mode", output_mode, modes)
 
     def call(self, chains: Tensor) -> Tensor:
         unpacked = Chains.unpack(chains)
@@ -44,6 +44,3 @@ class CRFDecoder(keras.layers.Layer):
     def compute_output_spec(self, chains: keras.KerasTensor) -> keras.KerasTensor:
         dtype = "int32" if self.output_mode == "tags" else self.dtype
         return keras.KerasTensor(self.compute_output_shape(chains.shape), dtype)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "output_mode": self.output_mode}

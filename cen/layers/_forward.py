@@ -45,11 +45,7 @@ class Forward:
     def bias(self) -> Tensor:
         """The part of the scores that no attribute contributes, broadcastable to them."""
         if self.traits.mixes_predictions:
-            return (
-                self.atom_bias
-                if self.offset is None
-                else self.atom_bias + self.offset[..., None, :]
-            )
+            return self.atom_bias + (0.0 if self.offset is None else self.offset[..., None, :])
         bias = ops.matmul(self.codes, self.atom_bias)
         return bias if self.offset is None else bias + self.offset
 
@@ -141,6 +137,5 @@ def recording() -> Iterator[list[tuple[Any, Forward]]]:
 
 
 def record(layer: Any, forward: Any) -> None:
-    calls = _CALLS.get()
-    if calls is not None:
+    if (calls := _CALLS.get()) is not None:
         calls.append((layer, forward))

@@ -37,9 +37,8 @@ class PooledForward(Forward):
 
     def _own_scores(self) -> Tensor:
         """(rows, places, outputs): weight times value."""
-        return ops.sum(
-            self.codes[..., None] * products.project(self.attributes, self.atoms), axis=-2
-        )
+        projected = products.project(self.attributes, self.atoms)
+        return ops.sum(self.codes[..., None] * projected, axis=-2)
 
     @cached_property
     def place_scores(self) -> Tensor:

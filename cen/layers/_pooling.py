@@ -77,9 +77,7 @@ class ContextualPooling(ContextualLayer):
         self.units, self.activation = _checks.integer("units", units), activation
         self.pooling = _checks.choice("pooling", pooling, _POWERS)
         self.place_bias = bool(place_bias)
-        self.vocabulary_size = None
-        if vocabulary_size is not None:
-            self.vocabulary_size = _checks.integer("vocabulary_size", vocabulary_size, minimum=2)
+        self.vocabulary_size = _checks.optional_integer("vocabulary_size", vocabulary_size, 2)
         if self.encoder._traits.mixes_predictions:
             raise ValueError(
                 "A mixture averages predictions, so places' evidence would not add up to the "
@@ -112,9 +110,6 @@ class ContextualPooling(ContextualLayer):
                 f"attributes of {tuple(attributes_shape)}"
             )
         super()._check_shapes(attributes_shape, context_shape)
-
-    def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
-        pass  # done above, before an unknown number of steps could be taken for a width
 
     def _outputs_per_atom(self, context_shape: Shape) -> int:
         return self.units
@@ -152,14 +147,9 @@ class ContextualPooling(ContextualLayer):
         return _validation.shape_offset(offset, (forward.codes.shape[0], self.units), self.dtype)
 
     def _forward(self, **fields: Any) -> Forward:
-        fields |= {
-            "activation": self.activation,
-            "power": _POWERS[self.pooling],
-            "row_bias": ops.zeros(self.units, self.dtype)
-            if self.row_bias is None
-            else self.row_bias,
-            "place_kernel": self.place_kernel,
-        }
+        bias = ops.zeros(self.units, self.dtype) if self.row_bias is None else self.row_bias
+        fields |= {"activation": self.activation, "power": _POWERS[self.pooling]}
+        fields |= {"row_bias": bias, "place_kernel": self.place_kernel}
         if self.vocabulary_size is None:
             return PooledForward(**fields)
         return WordForward(kernel=self.kernel, gains=ops.convert_to_tensor(self._gains()), **fields)

@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from cen import _checks
-from cen._config import own_config
+from cen._config import OwnConfig
 from cen._types import Tensor
 from cen.layers._forward import recording
 from cen.layers._masking import zero_padding
@@ -14,7 +14,7 @@ from cen.layers._pooled_forward import PooledForward
 
 
 @keras.saving.register_keras_serializable(package="cen")
-class RemovalConsistency(keras.layers.Layer):
+class RemovalConsistency(OwnConfig, keras.layers.Layer):
     """Wraps a model from images or token ids to `ContextualPooling`, and adds a training penalty.
 
     A quarter of each batch runs a second time, with random words deleted or random regions set to
@@ -93,6 +93,3 @@ class RemovalConsistency(keras.layers.Layer):
 
     def compute_output_spec(self, inputs: Any, training: bool = False) -> Any:
         return self.model.compute_output_spec(inputs)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **own_config(self)}

@@ -99,9 +99,8 @@ class ContextualSurvival(ContextualLayer):
         super().__init__(Mtlr(grid, unit), encoder=encoder, **kwargs)
         self.time_grid, self.time_unit = grid.copy(), unit
         self.smoothness = _checks.non_negative("smoothness", smoothness)
-        self._is_cold = self.use_bias and isinstance(
-            self.bias_initializer, keras.initializers.Zeros
-        )
+        is_zero = isinstance(self.bias_initializer, keras.initializers.Zeros)
+        self._is_cold = self.use_bias and is_zero
 
     def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
         intervals = len(self.time_grid)
@@ -130,9 +129,8 @@ class ContextualSurvival(ContextualLayer):
         self._per_interval = self._context_rank == 3
         self.interval_bias = None
         if self._per_interval and self.use_bias:  # shared atoms cannot hold the baseline curve
-            self.interval_bias = self.add_weight(
-                (len(self.time_grid), 1), "zeros", name="interval_bias"
-            )
+            shape = (len(self.time_grid), 1)
+            self.interval_bias = self.add_weight(shape, "zeros", name="interval_bias")
 
     def start_from_baseline(self, *, time: Any, event: Any) -> None:
         """Sets the bias so that the untrained layer predicts the population's survival curve.

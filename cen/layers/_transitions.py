@@ -1,5 +1,6 @@
 """Which tags may follow which."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,9 +20,7 @@ def bio_transitions(tags: Sequence[str]) -> Array:
         A boolean (tags + 1, tags + 1) matrix, whose last row stops I-X from starting a sequence.
     """
     names = _checks.names("tags", tags, len(tags), "tags")
-    unknown = [
-        name for name in names if name not in ("O", "B", "I") and name[:2] not in ("B-", "I-")
-    ]
+    unknown = [name for name in names if not re.match(r"[OBI]\Z|[BI]-", name)]
     if unknown:
         raise ValueError(
             'BIO tags are "O", "B-type" and "I-type". For another scheme, build the matrix '
@@ -42,11 +41,8 @@ def check_allowed(value: Any, num_tags: int) -> Array | None:
         return None
     matrix = np.array(value)
     # With two tags, two (from, to) pairs would pass for a matrix.
-    is_pairs = (
-        matrix.dtype != bool
-        and isinstance(value, list)
-        and any(isinstance(row, tuple) for row in value)
-    )
+    has_tuples = isinstance(value, list) and any(isinstance(row, tuple) for row in value)
+    is_pairs = has_tuples and matrix.dtype != bool
     shapes = ((num_tags, num_tags), (num_tags + 1, num_tags + 1))
     if is_pairs or matrix.shape not in shapes or not np.isin(matrix, (0, 1)).all():
         raise ValueError(

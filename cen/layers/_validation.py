@@ -25,13 +25,18 @@ def check_tensor(name: str, shape: Any) -> None:
         )
 
 
+def _clash(first: Any, second: Any) -> bool:
+    """Whether two shapes differ in a size that both know."""
+    pairs = zip(first, second, strict=False)
+    return any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
+
+
 def check_aligned(attributes_shape: Shape, context_shape: Shape) -> None:
-    for left, right in zip(attributes_shape[:-1], context_shape[:-1], strict=False):
-        if isinstance(left, int) and isinstance(right, int) and left != right:
-            raise ValueError(
-                "`attributes` and `context` must have the same rows, and the same steps if "
-                f"both have steps. Received shapes {attributes_shape} and {context_shape}"
-            )
+    if _clash(attributes_shape[:-1], context_shape[:-1]):
+        raise ValueError(
+            "`attributes` and `context` must have the same rows, and the same steps if both have "
+            f"steps. Received shapes {attributes_shape} and {context_shape}"
+        )
 
 
 def check_outputs(family: Family, traits: Traits, units: int) -> None:
@@ -86,16 +91,8 @@ def shape_offset(offset: Tensor, shape: Shape, dtype: str) -> Tensor:
     offset, given = ops.cast(offset, dtype), tuple(offset.shape)
     offset = offset[:, None] if len(given) == 1 else offset
     offset = offset[:, None] if len(offset.shape) == len(shape) - 1 else offset
-    pairs = enumerate(zip(offset.shape, shape, strict=False))
-    clashes = [
-        own
-        for axis, (own, wanted) in pairs
-        if isinstance(own, int)
-        and isinstance(wanted, int)
-        and own != wanted
-        and (own != 1 or not axis)
-    ]
-    if clashes or len(offset.shape) != len(shape):
+    stretched = [None if axis and own == 1 else own for axis, own in enumerate(offset.shape)]
+    if _clash(stretched, shape) or len(offset.shape) != len(shape):
         raise ValueError(
             f"`offset` is added to scores of shape {shape}. It needs that shape, or one number or "
             f"one for each unit in each row. Received shape {given}"

@@ -43,21 +43,18 @@ def make_time_grid(
     time, event = check_outcomes(time, event)
     count = _checks.integer("num_intervals", num_intervals)
     _checks.choice("spacing", spacing, ("quantile", "even"))
-    end = (
-        time[event].max(initial=0) if horizon is None else _checks.non_negative("horizon", horizon)
-    )
-    return _grid(time, event & (time <= end), count, end, spacing, np.ones(len(time)))
+    if horizon is not None:
+        horizon = _checks.non_negative("horizon", horizon)
+    return counted_grid(time, event, np.ones(len(time)), count, spacing, horizon)
 
 
-def quantile_grid(time: Array, event: Array, count: int, counts: Array) -> Array:
+def counted_grid(
+    time: Array, event: Array, counts: Array, count: int, spacing: str, horizon: float | None
+) -> Array:
     """`make_time_grid` for rows that each stand for so many people."""
-    is_event = (event > 0) & (counts > 0)
-    return _grid(
-        time.astype(float), is_event, count, time[is_event].max(initial=0), "quantile", counts
-    )
-
-
-def _grid(time: Array, event: Array, count: int, end: float, spacing: str, counts: Array) -> Array:
+    time, event = time.astype(float), event & (counts > 0)
+    end = time[event].max(initial=0) if horizon is None else horizon
+    event = event & (time <= end)
     if end == 0 or (spacing == "quantile" and not event.any()):
         raise ValueError(
             "No event falls after time zero and within the horizon, so there is no grid to make. "
@@ -146,11 +143,8 @@ def split_outcomes(y: Any, max_code: int = 1) -> tuple[Any, Any]:
 
 def check_grid(time_grid: Any) -> Array:
     grid = as_numbers("time_grid", time_grid)
-    if (
-        not len(grid)
-        or not np.isfinite(grid).all()
-        or (np.diff(grid.astype("float32"), prepend=0) <= 0).any()
-    ):
+    is_finite = len(grid) and np.isfinite(grid).all()
+    if not is_finite or (np.diff(grid.astype("float32"), prepend=0) <= 0).any():
         raise ValueError(
             "`time_grid` must list the intervals' right edges: above zero, finite and strictly "
             "increasing. Leave out the leading 0, or use `cen.survival.make_time_grid`. "

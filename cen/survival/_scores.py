@@ -58,10 +58,8 @@ def incidence_concordance(
     risk, is_case = _risk(curves, moment, codes, _checks.integer("cause", cause))
     censoring = Censoring(time, codes > 0)
     weights = 1 / np.array([censoring.before(time), censoring.at(time)])
-    is_rival = (codes > 0) & ~is_case
-    return _concordance.wolbers(
-        time, codes, is_case & (time <= moment.item()), is_rival, risk[:, 0], weights
-    )
+    is_rival, is_early = (codes > 0) & ~is_case, is_case & (time <= moment.item())
+    return _concordance.wolbers(time, codes, is_early, is_rival, risk[:, 0], weights)
 
 
 def brier_score(
@@ -165,9 +163,8 @@ def calibration(
         observed = 1 - observed[[0, 2, 1]] if cause is None else observed
         followed = _outlives(time, event, moment)[rows].sum()
         lines.append((rows.sum(), predicted[rows].mean(), *observed, followed))
-    return pd.DataFrame(
-        lines, columns=["rows", "predicted", "observed", "lower", "upper", "followed"]
-    )
+    columns = ["rows", "predicted", "observed", "lower", "upper", "followed"]
+    return pd.DataFrame(lines, columns=columns)
 
 
 def score_table(

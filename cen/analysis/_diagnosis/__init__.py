@@ -16,7 +16,7 @@ class Finding:
     status: str  # "ok", "caution", "problem" or UNEXAMINED
     answer: str
     advice: str
-    figures: dict[str, float]
+    figures: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
 class Diagnosis:
@@ -39,9 +39,8 @@ class Diagnosis:
     def verdict(self) -> str:
         """Whether to believe the explanations, and which questions could not be examined."""
         open_questions = [one.question for one in self._findings if one.status == UNEXAMINED]
-        return " ".join(
-            [self._conclusion(), *(["Not examined:"] if open_questions else []), *open_questions]
-        )
+        rest = f" Not examined: {' '.join(open_questions)}" if open_questions else ""
+        return self._conclusion() + rest
 
     def _conclusion(self) -> str:
         if self._is_spurious:
@@ -67,13 +66,10 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         blocks = [self.verdict]
+        indented = textwrap.TextWrapper(96, initial_indent="  ", subsequent_indent="  ").fill
         for finding in self._findings:
-            lines = (finding.answer, f"Next: {finding.advice}")
-            body = [
-                textwrap.fill(line, 96, initial_indent="  ", subsequent_indent="  ")
-                for line in lines
-            ]
-            blocks.append("\n".join([f"[{finding.status}] {finding.question}", *body]))
+            body = f"{indented(finding.answer)}\n{indented(f'Next: {finding.advice}')}"
+            blocks.append(f"[{finding.status}] {finding.question}\n{body}")
         return "\n\n".join(blocks)
 
     def _repr_html_(self) -> str:

@@ -21,15 +21,10 @@ _CHANGED = (
 
 def observe(subject: Subject, y: Any, groups: Any) -> Observations:
     subject.check_row_labels(groups, "groups")
-    return Observations.of(*_match_output(subject, subject.targets(y)), groups)
-
-
-def _match_output(subject: Subject, y: Any) -> tuple[LinearParts, Any]:
-    """Allows for what follows a layer without activation: logits, an activation, or rescaling."""
-    parts, output = subject.parts, subject.output
+    parts, output, y = subject.parts, subject.output, subject.targets(y)
     if output is not None and parts.has_steps and output.shape == (len(parts), parts.num_outputs):
-        return _match_pooling(subject, output), y
-    return _match(subject, parts, y)
+        return Observations.of(_match_pooling(subject, output), y, groups)
+    return Observations.of(*_match(subject, parts, y), groups)
 
 
 def _match_pooling(subject: Subject, output: Array) -> LinearParts:
@@ -54,21 +49,17 @@ def _as_returned(family: Family, predicted: Array) -> Array:
 
 
 def _match(subject: Subject, parts: LinearParts, y: Any) -> tuple[LinearParts, Any]:
+    """Allows for what follows a layer without activation: logits, an activation, or rescaling."""
     output = subject.output
     if parts.family.has_exposure and output is not None:
         return _match_exposure(parts, output), y
-    if (
-        not parts.family.is_identity
-        or output is None
-        or output.shape != (scores := parts.scores()).shape
-    ):
+    if not parts.family.is_identity or output is None or output.shape != parts.bias().shape:
         return parts, y
-    scores, output = parts.flat(scores).astype(float), parts.flat(output).astype(float)
+    scores, output = parts.flat(parts.scores()).astype(float), parts.flat(output).astype(float)
+    tolerance = 1e-2 * output.std() + 1e-5 * np.abs(output).max()
 
     def equals(values: Any) -> bool:
-        return bool(
-            np.abs(values - output).max() <= 1e-2 * output.std() + 1e-5 * np.abs(output).max()
-        )
+        return bool(np.abs(values - output).max() <= tolerance)
 
     known = [family for family in REGISTERED.values() if family.activations]
     if equals(scores):

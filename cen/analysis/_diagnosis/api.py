@@ -76,26 +76,26 @@ def diagnose_subject(
             "training with class weights. All figures are for probabilities shifted to match."
         )
         skill = dataclasses.replace(skill, answer=skill.answer + note)
-    findings, is_spurious, is_pooled = [skill], False, bool(data.parts.place_shape)
-    leaks, suspects = check_leaks(data)
+    findings, is_pooled = [skill], bool(data.parts.place_shape)
     has_skill = skill.status != "problem"
     if not is_pooled:  # there a place's bias is evidence too, so only removal can judge it
-        attributes, is_spurious = check_attributes(
-            data, own, nothing if has_skill else None, subject.takes_penalties, rng, verbose
+        reference = nothing if has_skill else None
+        findings.append(
+            check_attributes(data, own, reference, subject.takes_penalties, rng, verbose)
         )
-        findings.append(attributes)
     elif data.parts.offset is not None:
         findings.append(check_offset(data))
     if has_skill:
-        findings += (removal := check_removal(subject, attributes_from, rng))
-        is_spurious = is_spurious or removal[0].status == "problem"
+        findings += check_removal(subject, attributes_from, rng)
+    is_spurious = any(one.status == "problem" for one in findings[1:])
     is_global = subject.has_shared_weights or (len(data.parts.atoms) == 1 and not is_pooled)
     findings.append(check_context(data, own, is_global, rng))
     if not has_skill:
         question = "Do removal and these rows' outcomes bear the weights out?"
         answer = "Without skill there is nothing to bear out."
-        findings.append(Finding(question, UNEXAMINED, answer, "Get a better model first.", {}))
+        findings.append(Finding(question, UNEXAMINED, answer, "Get a better model first."))
     elif not isinstance(data.parts, AveragedParts):
         findings.append(check_weights(subject, data, verbose))
     findings += [] if subject.has_shared_weights else check_dictionary(data, own)
+    leaks, suspects = check_leaks(data)
     return Diagnosis([*findings, leaks], is_spurious, suspects)

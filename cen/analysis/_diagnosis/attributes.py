@@ -40,7 +40,7 @@ def check_attributes(
     takes_penalties: bool,
     rng: np.random.Generator,
     verbose: bool,
-) -> tuple[Finding, bool]:
+) -> Finding:
     draws = references.shuffled(data, _SHUFFLES, rng)
     marginal, shuffled = np.zeros_like(own), 0.0
     for predicted in _progress.track(draws, _SHUFFLES, "Shuffling", "shuffle", verbose):
@@ -63,13 +63,9 @@ def check_attributes(
     if data.parts.offset is not None:
         answer += f" {describe_shares(data.parts)}"
 
-    def finding(
-        status: str, lead: str, advice: str, spurious: bool = False
-    ) -> tuple[Finding, bool]:
-        return Finding(_MATTER, status, f"{lead} {answer}", advice, figures), spurious
-
     if nothing is None:  # the model has no skill to take shares of
-        return finding(UNEXAMINED, "Unknown.", "Get a better model first.")
+        advice = "Get a better model first."
+        return Finding(_MATTER, UNEXAMINED, f"Unknown. {answer}", advice, figures)
     skill = (nothing - loss).mean()
     retained = (nothing - blind).mean() / skill
     added = (min(blind.mean(), probed.mean()) - loss.mean()) / skill
@@ -81,19 +77,20 @@ def check_attributes(
             cure += ". Otherwise train with `entropy_regularizer=ConditionalEntropy()`"
         cure += ". If the attributes are weak, fit them first and add the rest as an `offset`"
     if retained >= _RETAINED and added < _ADDED:
-        return finding("problem", "No: the context alone does as well.", f"{cure}.", True)
-    if retained >= _RETAINED:
+        status, lead, advice = "problem", "No: the context alone does as well.", f"{cure}."
+    elif retained >= _RETAINED:
         lead = f"Yes, but the context alone gives {min(retained, 1):.0%} of the model's skill."
-        return finding("caution", lead, f"Read each row's bias beside its contributions. {cure}.")
-    if added < _ADDED:
-        lead = "Yes, but the weights themselves already reveal the outcome."
+        status, advice = "caution", f"Read each row's bias beside its contributions. {cure}."
+    elif added < _ADDED:
+        status, lead = "caution", "Yes, but the weights themselves already reveal the outcome."
         advice = (
             "Read a row's weights as evidence for what the network already expects, and not as an "
             "independent reason. If context and attributes describe the same thing, that is usual."
         )
-        return finding("caution", lead, advice)
-    advice = "Read the contributions, and compare a few seeds with `stability`."
-    return finding("ok", "Yes.", advice)
+    else:
+        status, lead = "ok", "Yes."
+        advice = "Read the contributions, and compare a few seeds with `stability`."
+    return Finding(_MATTER, status, f"{lead} {answer}", advice, figures)
 
 
 def _bias_share(data: Observations) -> float:
@@ -106,20 +103,18 @@ def _bias_share(data: Observations) -> float:
 
 
 def _entropy_figures(
-    data: Observations, own: Array, marginal: Array, probe: Array
+    data: Observations, own: Array, blind: Array, probe: Array
 ) -> dict[str, float]:
-    def error(predicted: Array) -> float:
-        return float(data.mistakes(predicted).mean())
-
-    without, figures = min(error(marginal), error(probe)), {}
+    error, *others = (float(data.mistakes(one).mean()) for one in (own, blind, probe))
+    without, figures = min(others), {}
     if without:
-        figures["error reduction (Eq. 7.19)"] = 1 - error(own) / without
+        figures["error reduction (Eq. 7.19)"] = 1 - error / without
     if data.family.has_distribution:
-        table = data.family.as_table(marginal)
+        table = data.family.as_table(blind)
         bits = float(special.entr(table.clip(0, 1)).sum(axis=-1).mean() / np.log(2))
         figures["H(y | weights), bits"] = bits
         if data.family.has_classes:
-            figures["bound of Proposition 7.2"] = (bits - 1) / np.log2(table.shape[-1]) - error(own)
+            figures["bound of Proposition 7.2"] = (bits - 1) / np.log2(table.shape[-1]) - error
     return figures
 
 
@@ -128,8 +123,7 @@ def check_offset(data: Observations) -> Finding:
     shares, answer = offset_shares(data.parts), describe_shares(data.parts)
     figures = {"offset's share of the score": float(shares[1])}
     if shares[1] <= shares[0]:
-        return Finding(
-            _MATTER, "ok", f"Yes. {answer}", "Read the offset beside the evidence.", figures
-        )
+        advice = "Read the offset beside the evidence."
+        return Finding(_MATTER, "ok", f"Yes. {answer}", advice, figures)
     advice = "The evidence explains the smaller part of each score. Say so when you show it."
     return Finding(_MATTER, "caution", f"Less than the offset. {answer}", advice, figures)

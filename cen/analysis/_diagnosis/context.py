@@ -15,39 +15,30 @@ def check_context(
     ours, theirs = data.score(own), data.score(plain)
     figures = {f"{name} of one global model": theirs, "gain over one global model": ours - theirs}
     answer = (
-        f"The model's {name} is {data.show(ours)}, and one linear model for all rows reaches"
-        f" {data.show(theirs)} (with only these rows to learn from, that may be an"
-        " underestimate)."
+        f"The model's {name} is {data.show(ours)}, and one linear model for all rows reaches "
+        f"{data.show(theirs)} (with only these rows to learn from, that may be an underestimate). "
+        f"{data.compare(own, plain)}"
     )
-    answer += f" {data.compare(own, plain)}"
-    question = "Does the context matter?"
-    if (
-        has_shared_weights
-        and data.is_clear(data.error(own) - data.error(plain))
-        and data.error(plain).mean() < 0.8 * data.error(own).mean()
-    ):
-        advice = "Fit again on more rows, or check that these rows are like the training rows."
-        lead = "No, but the shared weights do worse than ones fitted afresh to these rows."
-        return Finding(question, "caution", f"{lead} {answer}", advice, figures)
+    own_errors, errors = data.error(own), data.error(plain)
     if has_shared_weights:
+        status, lead = "ok", f"{data.parts.note or 'No: all rows share one model'}."
         advice = "Row-specific weights would need more data or a richer context."
-        return Finding(
-            question,
-            "ok",
-            f"{data.parts.note or 'No: all rows share one model'}. {answer}",
-            advice,
-            figures,
-        )
-    if data.is_clear(data.error(plain) - data.error(own)):
+        if data.is_clear(own_errors - errors) and errors.mean() < 0.8 * own_errors.mean():
+            status = "caution"
+            lead = "No, but the shared weights do worse than ones fitted afresh to these rows."
+            advice = "Fit again on more rows, or check that these rows are like the training rows."
+    elif data.is_clear(errors - own_errors):
+        status, lead = "ok", "Yes."
         advice = "See how weights change with `plot_weight_against` or `plot_weight_distribution`."
         if data.parts.place_shape:
             advice = "Read the evidence with `highlight`, `plot_neighbourhoods` or `plot_overlay`."
-        return Finding(question, "ok", f"Yes. {answer}", advice, figures)
-    advice = (
-        "Differences between rows' weights may be noise. Prefer the global model,"
-        " `DictionaryEncoder(1)`, or check them with `stability`."
-    )
-    return Finding(question, "caution", f"Not clearly. {answer}", advice, figures)
+    else:
+        status, lead = "caution", "Not clearly."
+        advice = (
+            "Differences between rows' weights may be noise. Prefer the global model,"
+            " `DictionaryEncoder(1)`, or check them with `stability`."
+        )
+    return Finding("Does the context matter?", status, f"{lead} {answer}", advice, figures)
 
 
 def check_dictionary(data: Observations, own: Array) -> list[Finding]:
@@ -57,10 +48,8 @@ def check_dictionary(data: Observations, own: Array) -> list[Finding]:
     attention = data.parts.flat(parts.aligned_codes())
     used = attention.reshape(-1, count).mean(axis=0) > 0.1 / count
     sample = data.parts.flat(parts.attributes)[:500]
-    effects = parts.family.centre(
-        np.einsum("nd,kdu->knu", sample, parts.atoms) + parts.atom_bias[:, None]
-    )
-    effects = effects.reshape(count, -1).astype(float)
+    effects = np.einsum("nd,kdu->knu", sample, parts.atoms) + parts.atom_bias[:, None]
+    effects = parts.family.centre(effects).reshape(count, -1).astype(float)
     gram = effects @ effects.T
     sizes = np.diag(gram)
     is_close = sizes[:, None] + sizes - 2 * gram <= 0.01 * np.maximum(sizes[:, None], sizes)
@@ -69,11 +58,10 @@ def check_dictionary(data: Observations, own: Array) -> list[Finding]:
     duplicates = int(np.tril(is_close, -1).any(axis=1).sum())
 
     entropy = special.entr(attention).sum(axis=-1).reshape(len(data), -1).mean(axis=1)
-    losses = data.error(own)
-    wrong = (
-        data.mistakes(own) > 0 if data.family.has_classes else losses > np.quantile(losses, 0.75)
-    )
-    words = ("right", "wrong") if data.family.has_classes else ("better-fitted", "worst-fitted")
+    wrong, words = data.mistakes(own) > 0, ("right", "wrong")
+    if not data.family.has_classes:
+        wrong = data.error(own) > np.quantile(data.error(own), 0.75)
+        words = ("better-fitted", "worst-fitted")
     figures = {"atoms": count, "atoms in use": used.sum(), "duplicate atoms": duplicates}
     answer = f"{used.sum()} of {count} atoms are in use, and {duplicates} of those repeat another."
     for word, rows in zip(words, (~wrong, wrong), strict=True):

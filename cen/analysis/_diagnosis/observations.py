@@ -27,7 +27,7 @@ class Observations:
                 "exponential, so that its output can be set against `y`."
             )
         y = parts.family.as_array(y)
-        axes = (len(parts),) if parts.mask is None else parts.mask.shape
+        axes = parts.observed.shape
         if y.shape[: len(axes)] != axes:
             raise ValueError(
                 f"`y` must hold the targets of the same rows, in a shape that starts with {axes}. "
@@ -42,14 +42,8 @@ class Observations:
         targets = parts.family.check_targets(flat.reshape(len(flat), -1), parts.num_outputs)
         if not np.ptp(targets, axis=0).any():
             raise ValueError("`y` is the same in every row. Pass rows with different outcomes.")
-        everyone = np.arange(len(parts))
-        return cls(
-            parts,
-            targets,
-            y,
-            everyone if groups is None else _checks.groups(groups, len(parts)),
-            everyone,
-        )
+        numbers = np.arange(len(parts)) if groups is None else _checks.groups(groups, len(parts))
+        return cls(parts, targets, y, numbers, np.arange(len(parts)))
 
     def take(self, rows: Array) -> "Observations":
         taken = Observations.of(self.parts.take(rows), self.y[rows], self.groups[rows])

@@ -1,6 +1,7 @@
 """Predictions that lack the attributes or the context, to set the model's own against."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import keras
 import numpy as np
@@ -59,9 +60,8 @@ def probe(data: Observations, rng: np.random.Generator) -> Array:
     atoms = np.concatenate([parts.atoms * spread, parts.atom_bias[:, None]], axis=1)
     atoms = parts.family.centre(atoms).reshape(len(atoms), -1).astype(float)
     left, sizes, _ = np.linalg.svd(atoms, full_matrices=False)
-    features, sizes, _ = np.linalg.svd(
-        (codes @ (left * sizes)).reshape(len(data), -1), full_matrices=False
-    )
+    effects = (codes @ (left * sizes)).reshape(len(data), -1)
+    features, sizes, _ = np.linalg.svd(effects, full_matrices=False)
     kept = sizes > max(1e-3 * sizes[0], 1e-5 * np.abs(atoms).max() * len(data) ** 0.5)
     features = (features * np.sqrt(sizes))[:, kept][:, :_MAX_PROBE_FEATURES]
     return _cross_fit(data, features / (features[:, :1].std() if kept.any() else 1), rng)
@@ -89,22 +89,15 @@ def _cross_fit(data: Observations, features: Array, rng: np.random.Generator) ->
     is_stiff, outputs = family.scores_accumulate, family.count_outputs(data.targets)
     if family.has_exposure:
         offset = offset + family.start(data.targets, np.ones(len(data)), offset)
-    candidates, fitted = [], dict.fromkeys(np.unique(fold))
-    for strength in np.array((1e4, 1e2, 1) if is_stiff else (30, 1, 0.03)) / len(data):
+    candidates = []
+    fitted: dict[int, Any] = dict.fromkeys(np.unique(fold))
+    for ridge in np.array((1e4, 1e2, 1) if is_stiff else (30, 1, 0.03)) / len(data):
         scores = np.zeros((len(data), outputs))
         for number, start in fitted.items():
             held = fold == number
-            smoothness = 10 * strength if is_stiff else 0.0
-            weights = fitted[number] = global_fit.fit(
-                family,
-                data.targets[~held],
-                features[~held],
-                strength,
-                smoothness=smoothness,
-                start=start,
-                offset=offset[~held],
-            )
-            scores[held] = global_fit.apply(weights, features[held])
+            rows = data.targets[~held], features[~held]
+            fitted[number] = global_fit.fit(family, *rows, ridge, start=start, offset=offset[~held])
+            scores[held] = global_fit.apply(fitted[number], features[held])
         candidates.append(family.predict(scores + offset))
     return _best(data, candidates)
 
@@ -128,9 +121,8 @@ def _plain_crf(data: Observations, parts: ChainParts, rng: np.random.Generator) 
     model.optimizer.build(model.trainable_weights)
     variables = [*model.weights, *model.optimizer.variables]
     initial = [variable.numpy() for variable in variables]
-    attributes = (
-        parts.attributes / (np.abs(parts.attributes).max(axis=(0, 1)) + 1e-9) ** 0.5
-    ).astype("float32")
+    scales = np.sqrt(np.abs(parts.attributes).max(axis=(0, 1)) + 1e-9)
+    attributes = (parts.attributes / scales).astype("float32")
     y = data.y.reshape(parts.mask.shape).astype("int32")
     marginals = np.zeros((*parts.mask.shape, tags))
     halves = np.array_split(rng.permutation(len(parts)), 2)

@@ -29,8 +29,8 @@ def check_removal(
     except ValueError as error:
         if attributes_from is not None:
             raise
-        return [Finding(_REMOVAL, UNEXAMINED, str(error), "Rely on the other checks.", {})]
-    return [finding, *([] if removal.example.place_shape else _shortcut(removal, rng))]
+        return [Finding(_REMOVAL, UNEXAMINED, str(error), "Rely on the other checks.")]
+    return [finding] if removal.example.place_shape else [finding, _shortcut(removal, rng)]
 
 
 def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
@@ -39,7 +39,7 @@ def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
             "Context and attributes are separate inputs, and nothing says how they are related."
         )
         advice = "If the attributes are computed from the context, pass `attributes_from=`."
-        return Finding(_REMOVAL, UNEXAMINED, answer, advice, {})
+        return Finding(_REMOVAL, UNEXAMINED, answer, advice)
     pairs, example = [], removal.example
     for count, position in enumerate(rng.permutation(removal.count)[:_ROWS]):
         is_clear = example.family.has_events or example.num_outputs == 1
@@ -53,7 +53,7 @@ def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
     noun = removal.cut.noun
     if np.isnan(found):
         return Finding(
-            _REMOVAL, UNEXAMINED, f"Too few {noun}s could be removed.", "Rely on the rest.", {}
+            _REMOVAL, UNEXAMINED, f"Too few {noun}s could be removed.", "Rely on the rest."
         )
     answer = f"Each {noun}'s contribution correlates {found:.2f} with the score lost without it."
     figures = {"removal correlation": found}
@@ -68,7 +68,7 @@ def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
     return Finding(_REMOVAL, status, f"{lead} {answer}", advice, figures)
 
 
-def _shortcut(removal: Removal, rng: np.random.Generator) -> list[Finding]:
+def _shortcut(removal: Removal, rng: np.random.Generator) -> Finding:
     """Gives each row one part of another row's context, and sees if the prediction follows it."""
     arrays = removal.take(rng.permutation(removal.count)[:_SWAPPED_ROWS])
     whole, pulls, unread = removal.subject.explain(arrays), {}, []
@@ -97,16 +97,14 @@ def _shortcut(removal: Removal, rng: np.random.Generator) -> list[Finding]:
             "Look at what is there. If it is a stamp or a leak, remove it and train again. If it "
             "is fair evidence, make it an attribute, or use `ContextualPooling` or an `offset`."
         )
-        return [
-            Finding(_SHORTCUT, "caution", answer, advice, {"pull of the context": pulls[names[0]]})
-        ]
+        return Finding(
+            _SHORTCUT, "caution", answer, advice, {"pull of the context": pulls[names[0]]}
+        )
     if unread:
         answer = f"The context's {unread[0]}s are too many to swap between rows one by one."
-        return [Finding(_SHORTCUT, UNEXAMINED, answer, "Look at the context yourself.", {})]
-    answer = "No single part of the context does."
-    return [
-        Finding(_SHORTCUT, "ok", answer, "A shortcut that is spread out passes this check.", {})
-    ]
+        return Finding(_SHORTCUT, UNEXAMINED, answer, "Look at the context yourself.")
+    advice = "A shortcut that is spread out passes this check."
+    return Finding(_SHORTCUT, "ok", "No single part of the context does.", advice)
 
 
 def _pull(
@@ -116,22 +114,17 @@ def _pull(
 
     It is measured against the way to an unrelated row's, since any change lowers confidence.
     """
-    family = whole.family
-    own = whole.predict()
-    array = arrays[position]
-    total = np.zeros(len(whole))
+    family, own, total = whole.family, whole.predict(), np.zeros(len(whole))
     full = family.distance(own, np.roll(own, 1, axis=0)).mean() - family.distance(own, own).mean()
     for shift in (1, 3, 5):
-        swapped = np.where(inside, np.roll(array, shift, axis=0), array)
+        swapped = np.where(inside, np.roll(arrays[position], shift, axis=0), arrays[position])
         changed = subject.explain([*arrays[:position], swapped, *arrays[position + 1 :]])
         is_exposure = family.has_exposure and not np.array_equal(changed.offset, whole.offset)  # type: ignore[arg-type]
         if is_exposure or not (full > 0 and np.allclose(changed.attributes, whole.attributes)):
             break
         predicted = changed.predict()
-        for sign, other in (
-            (1, np.roll(own, shift, axis=0)),
-            (-1, np.roll(own, shift + 1, axis=0)),
-        ):
+        for sign, donors in ((1, shift), (-1, shift + 1)):
+            other = np.roll(own, donors, axis=0)
             total += (
                 sign
                 * (family.distance(own, other) - family.distance(predicted, other))
@@ -147,7 +140,5 @@ def _is_known(part: Array, attributes: Array) -> bool:
     part, half = np.nan_to_num(part.astype(float))[:, :: -(-part.shape[1] // 200)], len(part) // 2
     scaled = attributes / (attributes.std() or 1)
     fitted = Ridge(1 + scaled.shape[1] / 10).fit(scaled[:half], part[:half]).predict(scaled[half:])
-    return bool(
-        np.square(fitted.reshape(part[half:].shape) - part[half:]).mean()
-        < 0.5 * part.var(axis=0).mean()
-    )
+    error = np.square(fitted.reshape(part[half:].shape) - part[half:]).mean()
+    return bool(error < 0.5 * part.var(axis=0).mean())

@@ -16,23 +16,19 @@ def check_weights(subject: Subject, data: Observations, verbose: bool) -> Findin
         means_only = data.family.time_grid is None and data.parts.num_outputs > 2
         table = confirm(subject, data, 0.999, _COUNT, verbose, means_only).xs("all", level="group")
     except ValueError as error:
-        return Finding(
-            _QUESTION, UNEXAMINED, str(error), "Compare a few seeds with `stability`.", {}
-        )
+        return Finding(_QUESTION, UNEXAMINED, str(error), "Compare a few seeds with `stability`.")
     known = table.dropna(subset="weight")
     if not len(known):
         answer = f"No weight could be checked: {table['note'].iloc[0]}."
         advice = "See each attribute's note in `confirm_weights`."
-        return Finding(_QUESTION, UNEXAMINED, answer, advice, {})
+        return Finding(_QUESTION, UNEXAMINED, answer, advice)
     # An over- or underconfident classifier has all its weights off by one factor. That is no fault.
     ours, found = known["predicted"] * known["spread"], known["weight"] * known["spread"]
-    factor = (
-        np.clip(ours @ found / (ours @ ours or 1), 0.25, 4) if data.family.has_distribution else 1
-    )
-    scaled, material = factor * known["predicted"], 0.3 * max(found.abs().max(), ours.abs().max())
-    is_off = ~scaled.between(known["lower"], known["upper"]) & (
-        (factor * ours - found).abs() > material
-    )
+    factor = 1.0
+    if data.family.has_distribution:
+        factor = np.clip(ours @ found / (ours @ ours or 1), 0.25, 4)
+    is_material = (factor * ours - found).abs() > 0.3 * max(found.abs().max(), ours.abs().max())
+    is_off = is_material & ~(factor * known["predicted"]).between(known["lower"], known["upper"])
     names = list(dict.fromkeys(known.index.get_level_values(0)[is_off]))
     count = known.index.get_level_values(0).nunique()
     varying = known["p_varies"] < 0.05 / len(known)

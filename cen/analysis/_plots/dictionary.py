@@ -39,10 +39,8 @@ def plot_dictionary(
     if parts.per_interval:
         if output is not None:
             raise ValueError("All intervals share these atoms, so leave out `output`.")
-        parts = parts.replace(
-            names=parts.names._replace(outputs=("an event in an interval",)),
-            family=type(parts.family)(parts.family.time_grid),
-        )
+        lone = parts.names._replace(outputs=("an event in an interval",))
+        parts = parts.replace(names=lone, family=type(parts.family)(parts.family.time_grid))
     chosen = required_output(parts, output, versus)
     weights = parts.dictionary() @ chosen.signs  # (atoms, attributes)
 
@@ -106,7 +104,7 @@ def plot_attention_entropy(
     ]
     edges = np.linspace(0, np.log(max(len(parts.atoms), 2)) + 1e-5, 31)
     ax, marks = drawing.axes(ax, 7.5, 3.8), {}
-    for name, values, style in zip(members, entropies, drawing.line_styles(), strict=False):
+    for name, values, style in zip(members, entropies, drawing.LINE_STYLES, strict=False):
         shares = 100 * np.histogram(values, edges)[0] / len(values)
         marks[f"{name} (mean {values.mean():.2f})"] = ax.stairs(shares, edges, linewidth=2, **style)
     drawing.legend(ax, marks)

@@ -1,8 +1,7 @@
 """What all plots share: colours, labels that stay plain text, and heat maps."""
 
-import itertools
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -19,6 +18,10 @@ from cen.explanations._parts import Parts
 DIVERGING = "RdBu_r"
 RAISES, LOWERS, NEUTRAL = "#b2182b", "#2166ac", "#777777"
 _GROUP_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+# They stay distinct with colour blindness.
+LINE_STYLES: list[dict[str, Any]] = [
+    {"color": colour, "linestyle": dash} for dash in ("-", "--", ":") for colour in _GROUP_COLOURS
+]
 
 
 def one_row(explanation: Any) -> Parts:
@@ -57,18 +60,17 @@ def label(ax: Axes, title: str, x: str, y: str, parts: Parts | None = None) -> A
     if parts is not None and parts.offset is not None:
         title = f"{title}\n{describe_shares(parts)}"
     (title, x, y), style = fonts.readable(ax, [title, x, y])
-    width = min(55, _letters_across(ax))
+    # A longer title would run into a colour bar or a neighbouring subplot.
+    width = int(np.clip(_inches(ax) * 72 / (0.58 * plt.rcParams["font.size"]), 12, 55))
     ax.set_title(wrap(title, width), fontsize="medium", **style)
     ax.set_xlabel(wrap(x, width), **style)
     ax.set_ylabel(wrap(y, 45), **style)
     return ax
 
 
-def _letters_across(ax: Axes) -> int:
-    """How long a title may be before it runs into a colour bar or a neighbouring subplot."""
+def _inches(ax: Axes, original: bool = False) -> float:
     figure: Any = ax.get_figure(root=True)
-    inches = ax.get_position().width * figure.get_figwidth()
-    return max(12, int(inches * 72 / (0.58 * plt.rcParams["font.size"])))
+    return float(ax.get_position(original).width * figure.get_figwidth())
 
 
 def name_ticks(axis: Any, names: Iterable[str], positions: Any = None, **style: Any) -> None:
@@ -87,12 +89,6 @@ def with_units(text: str, units: str) -> str:
     return f"{text} ({units})" if units else text
 
 
-def line_styles() -> Iterator[dict[str, Any]]:
-    """Styles that stay distinct with colour blindness."""
-    for dashes, colour in itertools.product(("-", "--", ":"), _GROUP_COLOURS):
-        yield {"color": colour, "linestyle": dashes}
-
-
 def split_groups(groups: Any, rows: int) -> dict[str, Array]:
     """Each group's name and a mask of its rows."""
     if groups is None:
@@ -103,7 +99,7 @@ def split_groups(groups: Any, rows: int) -> dict[str, Array]:
             f"Received shape {np.shape(groups)}"
         )
     codes, names = pd.factorize(pd.Series(groups), sort=True, use_na_sentinel=False)
-    if len(names) > 3 * len(_GROUP_COLOURS):
+    if len(names) > len(LINE_STYLES):
         raise ValueError(
             f"`groups` has {len(names)} different labels, too many to tell apart. Bin it first, "
             "for example with `pd.qcut`."
@@ -135,8 +131,7 @@ def heat_map(ax: Axes, values: Array, legend: str, *, limit: float = 0.0, **styl
 def colour_bar(ax: Axes, image: Any, legend: str, **options: Any) -> None:
     figure: Any = ax.get_figure(root=True)
     if figure.get_layout_engine() is None:  # nothing else will make room for the bar's labels
-        inches = ax.get_position(original=True).width * figure.get_figwidth()
-        options["fraction"] = min(0.45, max(0.15, 1.15 / inches))
+        options["fraction"] = min(0.45, max(0.15, 1.15 / _inches(ax, original=True)))
         options["anchor"] = (0, 0.5)
     (legend,), style = fonts.readable(ax, [legend])
     ax.figure.colorbar(image, ax=ax, **options).set_label(wrap(legend, 40), **style)

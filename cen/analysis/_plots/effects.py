@@ -58,7 +58,7 @@ def plot_effect(
     groups = found.index.droplevel(-1)
     ax, marks = drawing.axes(ax, 7.5, 4.2), {}
     members = drawing.split_groups([_name(groups, one) for one in groups], len(found))
-    for number, (name, style) in enumerate(zip(members, drawing.line_styles(), strict=False)):
+    for number, (name, style) in enumerate(zip(members, drawing.LINE_STYLES, strict=False)):
         middle, lower, upper = found[members[name]][["effect", "lower", "upper"]].to_numpy().T
         if is_curve:
             ax.fill_between(values, lower, upper, color=style["color"], alpha=0.2, linewidth=0)
@@ -68,9 +68,8 @@ def plot_effect(
             ax.vlines(x, lower, upper, color=style["color"])
             marks[name] = ax.plot(x, middle, "o", color=style["color"])[0]
     if is_curve:
-        deciles = np.nanquantile(
-            reading.read_numbers(table[label], str(label)), np.arange(1, 10) / 10
-        )
+        numbers = reading.read_numbers(table[label], str(label))
+        deciles = np.nanquantile(numbers, np.arange(1, 10) / 10)
         ax.plot(deciles, [0.02] * 9, "|", color="black", transform=ax.get_xaxis_transform())
     else:
         drawing.name_ticks(ax.xaxis, map(show_value, values), rotation=30, ha="right")
@@ -81,9 +80,8 @@ def plot_effect(
     if by is not None:
         drawing.legend(ax, marks)
     title = f"The effect of {label}{output_name}, against {show_value(reference)}"
-    band = (
-        f"{level:.0%} intervals" if found["lower"].notna().any() else "This model has no intervals"
-    )
+    has_band = found["lower"].notna().any()
+    band = f"{level:.0%} intervals" if has_band else "This model has no intervals"
     return drawing.label(ax, f"{title}\n{band}", str(label), found.attrs["label"])
 
 
@@ -98,10 +96,8 @@ def _grid(column: pd.Series, name: str) -> tuple[list[Any], Any, bool]:
             inner = np.quantile(numbers, np.linspace(0.005, 0.995, _POINTS // 2))
             values = np.union1d(np.linspace(ends[0], ends[1], _POINTS // 2), inner)
         reference = np.quantile(numbers, 0.5, method="lower") if len(numbers) else None
-        values, is_curve = (
-            np.union1d(values, [reference] * bool(len(values))).tolist(),
-            len(values) > 2,
-        )
+        is_curve = len(values) > 2
+        values = np.union1d(values, [reference]).tolist() if len(values) else []
     else:
         common = pd.Series(reading.read_levels(column, name)).value_counts().index[:_MAX_LEVELS]
         values, reference, is_curve = sorted(common), next(iter(common), None), False
@@ -141,10 +137,8 @@ def plot_forest(effects: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             Ratios are drawn if it has them, on a logarithmic axis.
         ax: Where to draw. By default, a new figure.
     """
-    options = (
-        ["ratio", "ratio_lower", "ratio_upper"],
-        *([c, "lower", "upper"] for c in ("effect", "weight")),
-    )
+    sides = ["lower", "upper"]
+    options = ["ratio", "ratio_lower", "ratio_upper"], ["effect", *sides], ["weight", *sides]
     names = next((one for one in options if set(one) <= set(getattr(effects, "columns", ()))), None)
     if names is None or not 0 < len(effects) <= _MAX_LINES:
         raise ValueError(

@@ -32,13 +32,10 @@ def plot_importance(
         ax: Where to draw. By default, a new figure.
     """
     parts = parts_of(explanation)
-    count = len(parts.names.outputs)
-    shares = (
-        np.full(count, 1 / count) if output is None else np.abs(choose_output(parts, output).signs)
-    )
-    sizes = (explanation.importance() @ shares).nlargest(
-        _checks.integer("max_attributes", max_attributes)
-    )
+    even = np.full(parts.num_outputs, 1 / parts.num_outputs)
+    shares = even if output is None else np.abs(choose_output(parts, output).signs)
+    count = _checks.integer("max_attributes", max_attributes)
+    sizes = (explanation.importance() @ shares).nlargest(count)
     rest = {"bias (from its mean)": parts.unconstrained().bias()}
     if (offset := parts.full_offset) is not None:
         rest = {"offset (from its mean)": offset, "bias (from its mean)": parts.bias() - offset}
@@ -84,7 +81,7 @@ def plot_weight_distribution(
     middle = (weights.min() + weights.max()) / 2
     edges = np.linspace(middle - 0.51 * reach, middle + 0.51 * reach, 32)
     ax, marks = drawing.axes(ax, 7, 3.8), {}
-    for (group, rows), style in zip(members.items(), drawing.line_styles(), strict=False):
+    for (group, rows), style in zip(members.items(), drawing.LINE_STYLES, strict=False):
         counts = np.histogram(weights[rows[parts.owners]], edges)[0]
         marks[group] = ax.stairs(
             100 * counts / max(counts.sum(), 1), edges, linewidth=2, fill=not is_split, **style
@@ -138,14 +135,15 @@ def plot_weight_against(
         bins = x = np.argmax(list(members.values()), axis=0)[parts.owners]
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
         drawing.name_ticks(ax.xaxis, members, rotation=30, ha="right")
-    shown = slice(None, None, -(-len(x) // _MAX_POINTS))
     points = pd.DataFrame({"x": x, "y": weights, "bin": bins, "drawn x": x + jitter})
-    points["is drawn"] = np.isin(range(len(x)), range(len(x))[shown])
+    points["is drawn"] = points.index % -(-len(x) // _MAX_POINTS) == 0
     members, marks = _members(parts, attribute_name, None), {}
     if not parts.is_categorical(parts.names.attributes.index(attribute_name)):
-        marks["one row"], marks["mean"] = _trend(ax, points, is_number, drawing.LOWERS, "black")
+        marks["one row"], marks["mean"] = _trend(
+            ax, points, is_number, drawing.LOWERS, color="black"
+        )
     else:
-        for (level, rows), style in zip(members.items(), drawing.line_styles(), strict=False):
+        for (level, rows), style in zip(members.items(), drawing.LINE_STYLES, strict=False):
             marks[level] = _trend(ax, points[rows], is_number, style["color"], **style)[1]
     ax.axhline(0, color=drawing.NEUTRAL, linewidth=0.8)
     drawing.legend(ax, marks)
@@ -157,19 +155,13 @@ def plot_weight_against(
 
 
 def _trend(
-    ax: Axes,
-    points: pd.DataFrame,
-    is_number: bool,
-    dot_colour: str,
-    color: str,
-    linestyle: str = "-",
+    ax: Axes, points: pd.DataFrame, is_number: bool, dots: str, **style: Any
 ) -> tuple[Any, Any]:
+    """Draws the rows in the colour `dots`, and their means."""
     drawn, means = points[points["is drawn"]], points.groupby("bin")[["x", "y"]].mean()
-    dots = ax.scatter(drawn["drawn x"], drawn["y"], 8, dot_colour, alpha=0.35, linewidths=0)
-    style: dict[str, Any] = (
-        {"marker": "o", "linestyle": linestyle} if is_number else {"marker": "D", "ls": "none"}
-    )
-    return dots, ax.plot(means["x"], means["y"], color=color, markersize=4, **style)[0]
+    style |= {"marker": "o"} if is_number else {"marker": "D", "linestyle": "none"}
+    rows = ax.scatter(drawn["drawn x"], drawn["y"], 8, dots, alpha=0.35, linewidths=0)
+    return rows, ax.plot(means["x"], means["y"], markersize=4, **style)[0]
 
 
 def _members(parts: LinearParts, name: str, groups: Any) -> dict[str, Array]:
@@ -196,14 +188,8 @@ def _weights(
 ) -> tuple[Array, str, str]:
     """One weight for each row or real step, the attribute's name, and an axis label."""
     drawing.require_finite(parts)
-    names, position = parts.names.attributes, choose_attribute(parts, attribute)
-    chosen = required_output(parts, output)
-    weights = [
-        chunk.flat(chunk.family.centre(chunk.weights()[..., position, :]) @ chosen.signs)
-        for chunk in parts.chunks()
-    ]
-    return (
-        np.concatenate(weights),
-        names[position],
-        drawing.with_units(f"Weight toward {chosen.name}", parts.family.wording.units),
-    )
+    position, chosen = choose_attribute(parts, attribute), required_output(parts, output)
+    pieces = [one.flat(one.weights()[..., position, :]).copy() for one in parts.chunks()]
+    label = drawing.with_units(f"Weight toward {chosen.name}", parts.family.wording.units)
+    weights = parts.family.centre(np.concatenate(pieces)) @ chosen.signs
+    return weights, parts.names.attributes[position], label

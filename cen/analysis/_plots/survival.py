@@ -45,13 +45,9 @@ def plot_time_heatmap(
         columns, subject = np.flatnonzero(chosen.signs), f", for {chosen.name}"
     if len(columns) != len(parts.family.time_grid):
         raise ValueError("These effects are the same at all times. Use `plot_contributions`.")
-    values, names = parts.weights()[0][:, columns], list(parts.names.attributes)
+    values, names = getattr(parts, show)()[0][:, columns], list(parts.names.attributes)
     if show == "contributions":
-        values = parts.contributions()[0][:, columns]
-        names = [
-            f"{name} = {show_value(value, 3)}"
-            for name, value in zip(names, parts.values()[0], strict=True)
-        ]
+        names = [f"{n} = {show_value(v, 3)}" for n, v in zip(names, parts.values()[0], strict=True)]
     order = np.argsort(-np.abs(values).mean(axis=1), kind="stable")
     order = order[values[order].any(axis=1)] if values.any() else order
     shown, others = np.split(order, [_checks.integer("max_attributes", max_attributes)])
@@ -102,7 +98,7 @@ def plot_survival_curves(
     drawn = np.isin(range(len(curves)), np.linspace(0, len(curves) - 1, count).astype(int))
     members = drawing.split_groups(groups, len(curves))
     ax, means = drawing.axes(ax, 7.5, 4), {}
-    for (name, rows), style in zip(members.items(), drawing.line_styles(), strict=False):
+    for (name, rows), style in zip(members.items(), drawing.LINE_STYLES, strict=False):
         if rows.sum() > 1:
             ax.plot(knots, curves[rows & drawn].T, color=style["color"], alpha=0.25, linewidth=0.7)
             name = f"{name} (mean of {rows.sum():,})"
@@ -138,7 +134,7 @@ def plot_cumulative_incidence(
     names = _causes.cause_names(cause_names, curves.num_causes)
     times = np.union1d(curves.edges, np.linspace(0, curves.edges[-1], 50))
     incidence, members = curves.incidence(times), drawing.split_groups(groups, len(curves))
-    ax, marks, styles = drawing.axes(ax, 7.5, 4), {}, list(drawing.line_styles())
+    ax, marks, styles = drawing.axes(ax, 7.5, 4), {}, drawing.LINE_STYLES
     if len(names) > 3 and len(members) > 1:
         raise ValueError("Lines of more than three causes cannot be told apart across `groups`.")
     for number, (group, rows) in enumerate(members.items()):
@@ -175,13 +171,10 @@ def plot_calibration(
     """
     options = {"time": time, "event": event, "num_groups": num_groups, "cause": cause}
     table = calibration(predictions, time_grid, at, **options)
-    noun = "survival"
-    method = "Kaplan-Meier"
-    top = 1.0
+    noun, method, top = "survival", "Kaplan-Meier", 1.0
     if cause is not None:
-        name = _causes.cause_names(cause_names, _curves.read(predictions, time_grid).num_causes)[
-            cause - 1
-        ]
+        count = _curves.read(predictions, time_grid).num_causes
+        name = _causes.cause_names(cause_names, count)[cause - 1]
         noun, method = f"risk of {name}", "Aalen-Johansen"
         top = min(1.0, 1.1 * table[["predicted", "upper"]].max(axis=None))
     ax = drawing.axes(ax, 5, 5.3)

@@ -1,5 +1,6 @@
 """The paper's Fig. 7.9: what happens to CEN and to LIME when the attributes are damaged."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -56,9 +57,8 @@ def consistency(
         )
     if not all(0 < share <= 1 for share in keep):
         raise ValueError(f"`keep` must list shares above 0 and up to 1. Received: keep={keep!r}")
-    levels = [("noise", _checks.non_negative("noise", level)) for level in noise] + [
-        ("keep", share) for share in keep
-    ]
+    levels = [("noise", _checks.non_negative("noise", level)) for level in noise]
+    levels += [("keep", share) for share in keep]
     rng = np.random.default_rng(_checks.integer("seed", seed, minimum=0))
     positions, width = _checks.rows(rows, len(test)), train.attributes.shape[1]
     predict = getattr(black_box, "predict_on_batch", black_box)
@@ -69,20 +69,19 @@ def consistency(
         shares = blend.reshape(-1, *[1] * values.ndim)
         return np.asarray(values + shares * (pool[others] - values), values.dtype)
 
-    labels = [
-        _probabilities(predict(around(test.context[row], train.context))) for row in positions
-    ]
+    labels = [_probabilities(predict(around(test.context[i], train.context))) for i in positions]
     spread, order = np.sqrt(train.attributes.var(axis=0).mean()), rng.permutation(width)
     lines = {}
+
+    def damaged(kind: str, level: float, attributes: Array) -> Array:
+        if kind == "keep":
+            return attributes[:, np.sort(order[: max(1, round(level * width))])]
+        return (attributes + level * spread * rng.standard_normal(attributes.shape)).astype(
+            "float32"
+        )
+
     for kind, level in _progress.track(levels, len(levels), "Retraining", "model", verbose):
-
-        def damage(attributes: Array, kind: str = kind, level: float = level) -> Array:
-            if kind == "keep":
-                return attributes[:, np.sort(order[: max(1, round(level * width))])]
-            return np.asarray(
-                attributes + level * spread * rng.standard_normal(attributes.shape), "float32"
-            )
-
+        damage = functools.partial(damaged, kind, level)
         model = fit([train.context, damage(train.attributes)], train.targets)
         predicted = model.predict([test.context, damage(test.attributes)], 512, verbose=0)
         runs = [
@@ -112,15 +111,11 @@ def _probabilities(output: Any) -> Array:
 def _surrogate(attributes: Array, probabilities: Array, blend: Array) -> tuple[int, int, float]:
     """The surrogate's class at the row, the black box's class, and the surrogate's R² for it."""
     base = lime_runners.lime("lime_base").LimeBase(
-        lambda distance: np.exp(-np.square(distance / 0.25))
+        lambda distance: np.exp(-((distance / 0.25) ** 2))
     )
     # The black box's class and its two closest rivals nearby.
     truth = int(probabilities[0].argmax())
     classes = list(dict.fromkeys([truth, *np.argsort(-probabilities.mean(axis=0))[:3]]))
-    fits = [
-        base.explain_instance_with_data(
-            attributes.astype(float), probabilities, blend, label, 0, "none"
-        )
-        for label in classes
-    ]
+    samples = attributes.astype(float), probabilities, blend
+    fits = [base.explain_instance_with_data(*samples, label, 0, "none") for label in classes]
     return classes[int(np.argmax([fit[3][0] for fit in fits]))], truth, fits[0][2]

@@ -69,9 +69,8 @@ def faithfulness(
         )
     subject = open_subject(model, inputs, layer, (None, None), verbose)
     removal = Removal(subject, attributes_from, baseline, _checks.integer("grid", grid, 2))
-    return measure(
-        removal, draw_rows(rows, removal.count, seed), against, output, samples, seed, verbose
-    )
+    positions = draw_rows(rows, removal.count, seed)
+    return measure(removal, positions, against, output, samples, seed, verbose)
 
 
 def draw_rows(rows: Any, count: int, seed: int) -> Array:
@@ -106,13 +105,9 @@ def measure(
             start, values = time.perf_counter(), method(row, samples, seed + int(position))
             seconds, values = time.perf_counter() - start, claims if name == "cen" else values
             both = _curves(row, values)
-            curves += [
-                (kind, name, *one)
-                for kind, one in zip(("deletion", "insertion"), both, strict=True)
-            ]
-            lines.append(
-                (label, name, correlation(values, losses), *np.trapezoid(both, _SHARES), seconds)
-            )
+            curves += [("deletion", name, *both[0]), ("insertion", name, *both[1])]
+            areas = np.trapezoid(both, _SHARES)
+            lines.append((label, name, correlation(values, losses), *areas, seconds))
     if not lines:
         raise ValueError(
             f"No chosen row has two or more {removal.cut.noun}s that could be removed."
@@ -142,9 +137,8 @@ def _methods(removal: Removal, against: Sequence[str]) -> tuple[dict[str, Method
                 lime_runners.lime("lime_text")
             elif name == "shap":
                 _checks.optional_import("shap", extra="shap")
-            methods[name] = (
-                IntegratedGradients(removal) if name == "gradient" else getattr(peers, name)
-            )
+            is_ours = name == "gradient"
+            methods[name] = IntegratedGradients(removal) if is_ours else getattr(peers, name)
         except (ImportError, ValueError) as error:
             notes.append(f"Left out {name!r}: {str(error).rstrip('.')}.")
     return methods, notes

@@ -38,16 +38,13 @@ class Removal:
             )
         self.position, self.followers = self._find_source(sample, attributes_from)
         cut = {self.position, *self.followers}
-        rolled = self.subject.explain(
-            [np.roll(a, int(i in cut), axis=0) for i, a in enumerate(sample)]
-        )
+        rolled = subject.explain([np.roll(a, int(i in cut), axis=0) for i, a in enumerate(sample)])
         self.is_context_fixed = len(cut) < len(sample) and all(
             np.array_equal(getattr(rolled, name, 0), getattr(self.example, name, 0))
             for name in ("codes", "place_bias")
         )
-        self.cut = self.cut_of(
-            self.position, self.raw.baseline if baseline is None else baseline, grid
-        )
+        baseline = self.raw.baseline if baseline is None else baseline
+        self.cut = self.cut_of(self.position, baseline, grid)
 
     def take(self, rows: Any) -> list[Array]:
         return [batches.dense(one[rows]) for one in self.raw.arrays]
@@ -56,9 +53,7 @@ class Removal:
         has_steps = len(self.example.place_shape) == 1
         array, names = self.raw.arrays[position], self.raw.names[position]
         is_attributes = np.array_equal(batches.dense(array[:1]), self.example.attributes[:1])
-        reads_ids = self.subject.reads_ids and (
-            self.example.token_ids is not None or not is_attributes
-        )
+        may_be_ids = self.example.token_ids is not None or not is_attributes
         if is_attributes and names is None:
             names = list(self.example.names.attributes)
         if names is not None and hasattr(baseline, "rename"):  # a Series is matched by name
@@ -66,6 +61,7 @@ class Removal:
             if missing := [name for name in names if name not in baseline]:
                 raise ValueError(f"`baseline` lacks the columns {_checks.listing(missing)}.")
             baseline = baseline[names].to_numpy()
+        reads_ids = self.subject.reads_ids and may_be_ids
         return cuts.choose(array, names, baseline, grid, reads_ids, has_steps, self.subject.padding)
 
     def _find_source(
@@ -77,10 +73,8 @@ class Removal:
         source, most = 0, 0  # the input that the attributes depend on most
         for position, array in enumerate(sample if len(sample) > 1 else ()):
             changed = [*sample[:position], np.roll(array, 1, axis=0), *sample[position + 1 :]]
-            count = np.count_nonzero(
-                self.subject.explain(changed).attributes != self.example.attributes
-            )
-            source, most = (position, int(count)) if count > most else (source, most)
+            count = np.sum(self.subject.explain(changed).attributes != self.example.attributes)
+            source, most = (position, count) if count > most else (source, most)
         same = (i for i, one in enumerate(sample) if np.array_equal(one, sample[source]))
         return source, {position: np.asarray for position in same if position != source}
 
@@ -94,10 +88,8 @@ def _match(sample: list[Array], function: Any) -> tuple[int, dict[int, Callable[
             errors.append(f" On input {source} it raised {error!r}.")
             continue
         for target, given in enumerate(sample):
-            is_alike = (
-                target != source and derived.shape == given.shape and given.dtype.kind in "biuf"
-            )
-            if is_alike and np.allclose(derived, given, rtol=1e-3, atol=1e-3):
+            is_alike = derived.shape == given.shape and given.dtype.kind in "biuf"
+            if target != source and is_alike and np.allclose(derived, given, rtol=1e-3, atol=1e-3):
                 return source, {target: function}
     raise ValueError(
         "`attributes_from` must turn a batch of the model's context input into its attributes "

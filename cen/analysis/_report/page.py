@@ -8,10 +8,10 @@ from typing import Any
 from cen import _checks
 from cen._explain.subject import read
 from cen.analysis._diagnosis import alignment
-from cen.analysis._diagnosis.api import diagnose_subject
 from cen.analysis._plots import fonts
 from cen.analysis._posthoc import lime_runners
-from cen.analysis._report import document, sections
+from cen.analysis._report import document
+from cen.analysis._report.sections import Sections
 
 
 def write_report(
@@ -67,19 +67,8 @@ def write_report(
     subject.check_row_labels(subgroups, "subgroups")
     data = alignment.observe(subject, y, groups)
     with fonts.one_warning():
-        performance = sections.performance(data, subgroups)
-        diagnosis = diagnose_subject(subject, data, attributes_from, seed, verbose)
-        html = {
-            "Verdict": diagnosis._repr_html_(),
-            "How well the model predicts": performance,
-            "Are the explanations true?": sections.faithfulness(
-                subject, attributes_from, with_lime, seed, verbose
-            ),
-            "Chosen rows": sections.rows(subject, positions),
-            "What matters overall": sections.importance(subject),
-            "Technical details": sections.details(
-                subject, diagnosis, positions, with_lime, seed, verbose
-            ),
-        }
+        html = Sections(subject, attributes_from, with_lime, seed, verbose).all(
+            data, subgroups, positions
+        )
     document.write(path.resolve(), title, html)
     return path

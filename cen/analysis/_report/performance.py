@@ -19,9 +19,8 @@ from cen.analysis._report.time_scores import plot_totals
 def table(data: Observations, subgroups: Any) -> pd.DataFrame:
     """A line for all rows, and one for each subgroup. A score that is undefined there is NaN."""
     predicted, owners = data.predict(data.parts), data.parts.owners
-    members = {"all rows": np.ones(len(data.parts), bool)} | drawing.split_groups(
-        subgroups, len(data.parts)
-    )
+    everyone = drawing.split_groups(None, len(data.parts))
+    members = everyone | drawing.split_groups(subgroups, len(data.parts))
     lines = {
         name: {"rows": rows.sum(), **_scores(data, predicted, rows[owners])}
         for name, rows in members.items()
@@ -63,15 +62,9 @@ def _reliability(
         predicted, targets = predicted[at], targets[at]
     stated, happened = predicted.ravel(), targets.ravel()
     count = int(np.clip(len(stated) // 30, 1, 10))
-    edges = np.quantile(stated, np.arange(1, count) / count)
-    _, groups, sizes = np.unique(
-        np.searchsorted(edges, stated), return_inverse=True, return_counts=True
-    )
-    return (
-        np.bincount(groups, stated) / sizes,
-        np.bincount(groups, happened) / sizes,
-        sizes / sizes.sum(),
-    )
+    bins = np.searchsorted(np.quantile(stated, np.arange(1, count) / count), stated)
+    groups = pd.DataFrame({"stated": stated, "happened": happened}).groupby(bins)
+    return *groups.mean().to_numpy().T, groups.size().to_numpy() / len(stated)
 
 
 def plots(data: Observations) -> list[Callable[[], Axes]]:

@@ -1,20 +1,21 @@
 """The report's sections, as HTML for a reader who does not know the method."""
 
 import contextlib
+import dataclasses
 from html import escape
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cen._explain.subject import Subject
 from cen._types import Array
-from cen.analysis._diagnosis import Diagnosis
+from cen.analysis._diagnosis.api import diagnose_subject
 from cen.analysis._diagnosis.observations import Observations
 from cen.analysis._plots.chain import plot_tags
 from cen.analysis._plots.dictionary import plot_dictionary
-from cen.analysis._plots.faithfulness import plot_faithfulness
-from cen.analysis._plots.lime import plot_lime_comparison
 from cen.analysis._plots.overlay import plot_overlay
+from cen.analysis._plots.peers import plot_faithfulness, plot_lime_comparison
 from cen.analysis._plots.population import plot_importance
 from cen.analysis._plots.rows import plot_contributions
 from cen.analysis._plots.survival import plot_time_heatmap
@@ -27,6 +28,20 @@ from cen.analysis._report.document import picture
 from cen.explanations._explanation import Explanation, from_parts
 from cen.explanations._linear_parts import LinearParts
 
+_REMOVAL = (
+    "A true explanation predicts what happens when a part of the input is taken away and the whole "
+    'model runs again. The correlation is 1 if it does so perfectly. "cen" is this model\'s own '
+    "explanation, and the others are there for comparison."
+)
+_ROWS = (
+    "The model makes a small linear model for each row. Each contribution below is a part of that "
+    "row's score, and together with the bias they make all of it. Red raises the score, and blue "
+    "lowers it. They describe the model, and not causes."
+)
+_EQUATIONS = (
+    "Equation numbers refer to Al-Shedivat, Principles of Learning in Multitask Settings (2021), "
+    "chapter 7."
+)
 _MEANINGS = {
     "AUC": "AUC is how often a case ranks above a non-case: 0.5 is chance, and 1 is perfect.",
     "Brier score": "The Brier score is the squared error of the probabilities. Lower is better.",
@@ -45,11 +60,59 @@ def _text(*sentences: str) -> str:
 
 
 def _table(table: pd.DataFrame, digits: str = ".3g") -> str:
-    html = table.to_html(float_format=lambda value: format(value, digits), na_rep="", border=0)
+    return _wide(table.to_html(float_format=lambda v: format(v, digits), na_rep="", border=0))
+
+
+def _wide(html: str) -> str:
     return f'<div class="wide">{html}</div>'
 
 
-def performance(data: Observations, subgroups: object) -> str:
+@dataclasses.dataclass
+class Sections:
+    subject: Subject
+    attributes_from: Any
+    with_lime: bool
+    seed: int
+    verbose: bool
+
+    def all(self, data: Observations, subgroups: Any, positions: Array) -> dict[str, str]:
+        """By their headings."""
+        subject, performance = self.subject, _performance(data, subgroups)
+        diagnosis = diagnose_subject(subject, data, self.attributes_from, self.seed, self.verbose)
+        figures = _table(diagnosis.to_frame()[["value"]].rename_axis(None))
+        details = _text(_EQUATIONS) + figures + _dictionary(subject.parts)
+        return {
+            "Verdict": diagnosis._repr_html_(),
+            "How well the model predicts": performance,
+            "Are the explanations true?": self._faithfulness(),
+            "Chosen rows": _text(_ROWS) + "".join(_row(subject, int(one)) for one in positions),
+            "What matters overall": picture(plot_importance, from_parts(subject.parts)),
+            "Technical details": details + (self._lime(positions) if self.with_lime else ""),
+        }
+
+    def _faithfulness(self) -> str:
+        against = ["lime", "random"] if self.with_lime else ["random"]
+        try:
+            removal = Removal(self.subject, self.attributes_from, None)
+            rows = draw_rows(20, removal.count, self.seed)
+            output = None if removal.example.family.has_events else 0
+            result = measure(removal, rows, against, output, 1000, self.seed, self.verbose)
+        except ValueError as error:
+            return _text("This could not be tested by removal.", str(error))
+        return _text(_REMOVAL) + _wide(result._repr_html_()) + picture(plot_faithfulness, result)
+
+    def _lime(self, positions: Array) -> str:
+        samples = max(5000, 2 * self.subject.parts.attributes.shape[-1])
+        options = lime_harness.Options(seed=self.seed, num_samples=samples)
+        try:
+            comparison = lime_harness.compare(self.subject, positions, options, self.verbose)
+        except ValueError as error:
+            return _text("There is no comparison with LIME.", str(error))
+        plot = picture(plot_lime_comparison, comparison)
+        return f"<h3>Comparison with LIME</h3>{_wide(comparison._repr_html_())}{plot}"
+
+
+def _performance(data: Observations, subgroups: object) -> str:
     table = scores.table(data, subgroups)
     kinds = {name.split(", ")[0] for name in table}
     meanings = [text for name, text in _MEANINGS.items() if name in kinds]
@@ -60,36 +123,6 @@ def performance(data: Observations, subgroups: object) -> str:
     with contextlib.suppress(ImportError):
         html += "".join(picture(plot) for plot in scores.plots(data))
     return html
-
-
-def faithfulness(
-    subject: Subject, attributes_from: object, with_lime: bool, seed: int, verbose: bool
-) -> str:
-    try:
-        removal = Removal(subject, attributes_from, None)
-        against = ["lime", "random"] if with_lime else ["random"]
-        rows = draw_rows(20, removal.count, seed)
-        is_clear = removal.example.family.has_events
-        result = measure(removal, rows, against, None if is_clear else 0, 1000, seed, verbose)
-    except ValueError as error:
-        return _text("This could not be tested by removal.", str(error))
-    lead = _text(
-        "A true explanation predicts what happens when a part of the input is taken away and the "
-        'whole model runs again. The correlation is 1 if it does so perfectly. "cen" is this '
-        "model's own explanation, and the others are there for comparison."
-    )
-    return (
-        f'{lead}<div class="wide">{result._repr_html_()}</div>{picture(plot_faithfulness, result)}'
-    )
-
-
-def rows(subject: Subject, positions: Array) -> str:
-    lead = _text(
-        "The model makes a small linear model for each row. Each contribution below is a part of "
-        "that row's score, and together with the bias they make all of it. Red raises the score, "
-        "and blue lowers it. They describe the model, and not causes."
-    )
-    return lead + "".join(_row(subject, int(position)) for position in positions)
 
 
 def _row(subject: Subject, position: int) -> str:
@@ -132,46 +165,13 @@ def _image(subject: Subject, position: int, parts: LinearParts) -> Array:
     return np.zeros(parts.place_shape)
 
 
-def importance(subject: Subject) -> str:
-    return picture(plot_importance, from_parts(subject.parts))
-
-
-def details(
-    subject: Subject,
-    diagnosis: Diagnosis,
-    positions: Array,
-    with_lime: bool,
-    seed: int,
-    verbose: bool,
-) -> str:
-    html = _text(
-        "Equation numbers refer to Al-Shedivat, Principles of Learning in Multitask Settings "
-        "(2021), chapter 7."
-    )
-    html += _table(diagnosis.to_frame()[["value"]].rename_axis(None)) + _dictionary(subject)
-    if with_lime:
-        options = lime_harness.Options(
-            seed=seed, num_samples=max(5000, 2 * subject.parts.attributes.shape[-1])
-        )
-        try:
-            comparison = lime_harness.compare(subject, positions, options, verbose)
-        except ValueError as error:
-            return html + _text("There is no comparison with LIME.", str(error))
-        html += f'<h3>Comparison with LIME</h3><div class="wide">{comparison._repr_html_()}</div>'
-        html += picture(plot_lime_comparison, comparison)
-    return html
-
-
-def _dictionary(subject: Subject) -> str:
-    parts, explanation = subject.parts, from_parts(subject.parts)
+def _dictionary(parts: LinearParts) -> str:
     if not parts.traits.is_convex or parts.place_shape:
         return ""
-    if pools := parts.family.pools():
-        return "".join(picture(plot_dictionary, explanation, output=name) for name in pools)
-    if parts.family.time_grid is not None:
+    explanation, outputs = from_parts(parts), [*parts.family.pools()]
+    if parts.family.scores_accumulate:
         return picture(
             plot_dictionary, explanation.cumulative(), output=None if parts.per_interval else 0
         )
-    return picture(
-        plot_dictionary, explanation, output=int(np.argmax(explanation.importance().sum()))
-    )
+    chosen: list[Any] = outputs or [int(np.argmax(explanation.importance().sum()))]
+    return "".join(picture(plot_dictionary, explanation, output=one) for one in chosen)

@@ -9,16 +9,15 @@ from matplotlib.axes import Axes
 
 from cen import survival
 from cen._families import Family
-from cen._families.hazard import Hazard
 from cen._types import Array
 from cen.analysis._plots import drawing
 from cen.analysis._plots.survival import plot_calibration
 from cen.survival import _concordance
 
 
-def _logs(family: Family, predicted: Array) -> Array:
+def _logs(family: Any, predicted: Array) -> Array:
     logs = np.log(predicted.clip(1e-300))
-    return np.asarray(family.by_cause(logs) if isinstance(family, Hazard) else logs)
+    return family.by_cause(logs) if family.pools() else logs
 
 
 def _causes(family: Family) -> dict[str, int | None]:
@@ -27,9 +26,8 @@ def _causes(family: Family) -> dict[str, int | None]:
     return {f", {n}": code for code, n in enumerate(names, 1)} if len(names) > 1 else {"": None}
 
 
-def _totals(family: Family, predicted: Array, targets: Array) -> tuple[Array, Array]:
-    """(rows, causes) twice: the expected and the seen events, within the grid."""
-    assert isinstance(family, Hazard)
+def _totals(family: Any, predicted: Array, targets: Array) -> tuple[Array, Array]:
+    """For hazards, (rows, causes) twice: the expected and the seen events, within the grid."""
     events, at_risk = family.split(targets)
     return np.sum(family.by_cause(predicted) * at_risk, axis=2), events.sum(axis=2)
 
@@ -73,17 +71,13 @@ def plots(family: Family, predicted: Array, targets: Array, y: Array) -> list[Ca
             for i, end in enumerate(causes)
         ]
     at, count = min(np.median(y[:, 0]), grid[-1]), int(np.clip(len(y) // 40, 1, 10))
-    options: dict[str, Any] = {
-        "time": y[:, 0],
-        "event": y[:, 1],
+    options: Any = {
         "num_groups": count,
         "time_unit": family.time_unit,
+        "cause_names": [*family.pools()],
     }
-    plot = functools.partial(plot_calibration, logs, grid, at, **options)
-    return [
-        functools.partial(plot, cause=cause, cause_names=list(family.pools()) or None)
-        for cause in causes.values()
-    ]
+    plot = functools.partial(plot_calibration, logs, grid, at, time=y[:, 0], event=y[:, 1])
+    return [functools.partial(plot, **options, cause=cause) for cause in causes.values()]
 
 
 def plot_totals(rates: Array, expected: Array, seen: Array, noun: str) -> Axes:

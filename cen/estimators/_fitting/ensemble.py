@@ -46,15 +46,13 @@ class Ensemble:
         for start in range(0, len(context), _CHUNK):
             rows = slice(start, start + _CHUNK)
             projected = np.tensordot(attributes[rows], atoms[:, :-1], axes=(1, 1)) + atoms[:, -1]
-            pieces.append(
-                np.einsum("nk,nku->nu", self.member_codes(context[rows], member), projected)
-            )
+            codes = self.member_codes(context[rows], member)
+            pieces.append(np.einsum("nk,nku->nu", codes, projected))
         return np.concatenate(pieces) - attributes @ self.slopes[member]
 
     def scores(self, context: Array, attributes: Array) -> Array:
-        return np.mean(
-            [self.member_scores(context, attributes, m) for m in range(len(self))], axis=0
-        )
+        each = [self.member_scores(context, attributes, member) for member in range(len(self))]
+        return np.mean(each, axis=0)
 
     def transformed(self, matrix: Array, shift: Array | float = 0.0) -> "Ensemble":
         """With the scores `scores @ matrix + shift`."""
@@ -123,15 +121,8 @@ class Ensemble:
 
 def member_dense(members: int, width: int, activation: str, depth: int) -> layers.Layer:
     """A Dense layer for each member, in one product."""
-    return layers.EinsumDense(
-        "bmi,mio->bmo",
-        (members, width),
-        activation,
-        "mo",
-        "zeros",
-        dtype="float32",
-        name=f"map_{depth}",
-    )
+    options = HEAD_OPTIONS | {"name": f"map_{depth}"}
+    return layers.EinsumDense("bmi,mio->bmo", (members, width), activation, "mo", **options)
 
 
 def constant_atoms(weights: Array, count: int, traits: Traits) -> Array:

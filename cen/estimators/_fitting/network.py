@@ -16,7 +16,7 @@ from cen._types import Array, Tensor
 from cen.estimators._fitting import ensemble
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.layers import ContextualDense
-from cen.layers._encoders import export, traits_of
+from cen.layers._encoders import gate_of, traits_of
 
 _LOCK = threading.Lock()
 
@@ -88,11 +88,9 @@ class Network:
             h = layer(h)
             layer.kernel.assign(rng.normal(0, layer.kernel.shape[1] ** -0.5, layer.kernel.shape))
         # An Adam step moves a generated weight in proportion to the number of free codes.
-        self.code_scale = 1.0
-        if not traits.is_convex:
-            self.code_scale = (
-                2 / hidden_units[-1] ** 0.5 / (outputs if family.scores_accumulate else 1)
-            )
+        self.code_scale = 1.0 if traits.is_convex else 2 / hidden_units[-1] ** 0.5
+        if family.scores_accumulate and not traits.is_convex:
+            self.code_scale /= outputs
         self.heads, results = [], []
         contexts = ops.unstack(h * self.code_scale, axis=1)
         for member, (start, own) in enumerate(zip(starts, contexts, strict=True)):
@@ -104,9 +102,8 @@ class Network:
             count = head.kernel.shape[1] // outputs
             ensemble.set_atoms(head, ensemble.constant_atoms(start, count, traits))
             self.heads.append(head)
-        self.model = keras.Model(
-            [context, attributes, offset], ops.stack(results, axis=1) + offset[:, None]
-        )
+        scores = ops.stack(results, axis=1) + offset[:, None]
+        self.model = keras.Model([context, attributes, offset], scores)
         self.loss = _MemberLoss(family)
 
     def snapshot(self) -> Ensemble:
@@ -117,7 +114,7 @@ class Network:
         hidden[-1] = (hidden[-1][0] * self.code_scale, hidden[-1][1] * self.code_scale)
         flat = np.stack([np.vstack([read(head.kernel), read(head.bias)]) for head in self.heads])
         atoms = flat.reshape(*flat.shape[:2], -1, self.heads[0].units).swapaxes(1, 2)
-        gates: Any = [export(head.encoder).gate for head in self.heads]
+        gates = [gate_of(head.encoder) for head in self.heads]
         gate = gates[0] and tuple(np.stack(arrays) for arrays in zip(*gates, strict=True))
         return Ensemble(hidden, gate, atoms, np.zeros_like(atoms[:, 0, :-1]))
 

@@ -105,9 +105,8 @@ class Trainer:
             shrinkage *= self.start.shape[-1] ** 0.5
             ridge, smoothness = np.array([1e3, 1e4]) / len(self.context)
         sparsity = _SPARSITY / len(self.context) ** 0.5
-        options: dict[str, Any] = {
-            "explanation_regularizer": Shrinkage(self.start[:-1], shrinkage, ridge, smoothness)
-        }
+        penalty = Shrinkage(self.start[:-1], shrinkage, ridge, smoothness)
+        options: dict[str, Any] = {"explanation_regularizer": penalty}
         if settings.signs is not None:
             signs = {i: row.tolist() for i, row in enumerate(settings.signs) if row.any()}
             options["kernel_constraint"] = AtomConstraint(signs=signs)
@@ -127,20 +126,18 @@ class Trainer:
             optimizer, network.loss, loss_weights=float(settings.members), auto_scale_loss=False
         )
         offsets = self.sample.offset + np.zeros(self.start.shape[-1])
-        arrays = self.context, self.attributes, offsets, self.targets, self._training_weights()
-        context, attributes, offsets, targets, weights = (one.astype("float32") for one in arrays)
-        size = min(settings.batch_size, len(context))
-        batches, steps = self._batches(size), max(_MIN_STEPS, len(context) // size)
+        given = self.context, self.attributes, offsets, self.targets, self._training_weights()
+        arrays = [one.astype("float32") for one in given]
+        size = min(settings.batch_size, len(self.context))
+        batches, steps = self._batches(size), max(_MIN_STEPS, len(self.context) // size)
 
         best, epoch, stalled, cuts = network.snapshot(), 0, 0, 0
         lowest = self._mean(self._validate(best))
-        for epoch in _progress.track(
-            range(1, settings.max_epochs + 1), None, "Fitting", "epoch", settings.verbose
-        ):
+        epochs = range(1, settings.max_epochs + 1)
+        for epoch in _progress.track(epochs, None, "Fitting", "epoch", settings.verbose):
             for rows in itertools.islice(batches, steps):
-                loss = model.train_on_batch(
-                    [context[rows], attributes[rows], offsets[rows]], targets[rows], weights[rows]
-                )
+                *inputs, targets, weights = (one[rows] for one in arrays)
+                loss = model.train_on_batch(inputs, targets, weights)
             if not np.isfinite(loss):
                 raise ValueError(
                     f"Training diverged in epoch {epoch}. Lower `learning_rate`, and check the "
@@ -165,16 +162,11 @@ class Trainer:
 
     def _validate(self, ensemble: Ensemble) -> Array:
         """Each member's loss on each of its held-out rows."""
-        return np.concatenate(
-            [
-                self.family.loss(
-                    ensemble.member_scores(self.context[rows], self.attributes[rows], member)
-                    + self.sample.offset[rows],
-                    self.targets[rows],
-                )
-                for member, rows in enumerate(self.held_out)
-            ]
-        )
+        losses = []
+        for member, rows in enumerate(self.held_out):
+            scores = ensemble.member_scores(self.context[rows], self.attributes[rows], member)
+            losses.append(self.family.loss(scores + self.sample.offset[rows], self.targets[rows]))
+        return np.concatenate(losses)
 
     def _mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.row_weights[np.concatenate(self.held_out)]))

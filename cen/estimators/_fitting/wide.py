@@ -18,14 +18,12 @@ def fit(attributes: Array, sample: Sample, signs: Array | None) -> Array:
     solve = functools.partial(
         global_fit.fit, family, sample.targets, attributes, signs=signs, offset=sample.offset
     )
-    stiffness = 10.0 if family.scores_accumulate else 0.0
     best, chosen, model = np.inf, 0.0, None
     for ridge in np.logspace(5, -2, 8) / rows:
-        weights = sample.mass * ~is_held
-        model = solve(ridge, smoothness=stiffness * ridge, row_weights=weights, start=model)
+        model = solve(ridge, row_weights=sample.mass * ~is_held, start=model)
         scores = global_fit.apply(model, attributes) + sample.offset
         loss = (sample.mass * is_held) @ family.loss(scores, sample.targets)
         if loss > 1.05 * best:
             break
         best, chosen = min((best, chosen), (float(loss), ridge))
-    return solve(chosen, smoothness=stiffness * chosen, row_weights=sample.mass, start=model)
+    return solve(chosen, row_weights=sample.mass, start=model)

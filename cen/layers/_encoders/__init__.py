@@ -1,6 +1,6 @@
 """Encoders turn a context into codes. They never see the atoms that the codes combine."""
 
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
@@ -32,8 +32,7 @@ def get_encoder(identifier: Any) -> Encoder:
     if isinstance(identifier, dict):
         identifier = keras.saving.deserialize_keras_object(identifier)
     if isinstance(identifier, Encoder):
-        is_free = not identifier._is_owned
-        encoder = identifier if is_free else identifier._copy()
+        encoder = identifier._copy() if identifier._is_owned else identifier
     elif isinstance(identifier, str) and identifier in _BY_NAME:
         encoder = _BY_NAME[identifier]()
     else:
@@ -55,11 +54,9 @@ def traits_of(encoder: Encoder) -> Traits:
     return encoder._traits
 
 
-def export(encoder: Encoder) -> Exported:
-    """The arrays of a built encoder for which `can_export` holds."""
-    exported = encoder._export()
-    assert exported is not None
-    return exported
+def gate_of(encoder: Encoder) -> Any:
+    """The softmax layer's arrays, if any, of a built encoder for which `can_export` holds."""
+    return cast(Exported, encoder._export()).gate
 
 
 def can_export(encoder: Encoder) -> bool:

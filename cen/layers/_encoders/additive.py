@@ -50,9 +50,8 @@ class AdditiveEncoder(Encoder):
         self._num_codes = width * self.num_pieces + 1
         shares = np.linspace(0, 1, 1001)[1:-1]
         bell = _pieces(np.log(shares / (1 - shares)) * 3**0.5 / np.pi, self.num_pieces)
-        self.pieces = self.add_weight(
-            (4, width, self.num_pieces), "zeros", trainable=False, name="pieces"
-        )
+        shape = (4, width, self.num_pieces)
+        self.pieces = self.add_weight(shape, "zeros", trainable=False, name="pieces")
         self.pieces.assign(np.repeat(bell[:, None], width, axis=1))
 
     def adapt(self, data: Any) -> None:
@@ -73,11 +72,7 @@ class AdditiveEncoder(Encoder):
                 "`adapt` needs (rows, features) without NaN or infinity. Impute missing values, or "
                 f"use an estimator, which takes them. Received shape {values.shape}"
             )
-        if self.built and values.shape[-1] != self._context_width:
-            raise ValueError(
-                f"The encoder was built for a context of {self._context_width} features. "
-                f"Received shape {values.shape}"
-            )
+        self._check_width(values.shape)
         if hasattr(data, "columns") and self.feature_names is None:
             width = values.shape[-1]
             self.feature_names = list(_checks.names("data", data.columns, width, "columns"))

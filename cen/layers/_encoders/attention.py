@@ -23,11 +23,7 @@ class AttentionEncoder(Encoder):
         super().__init__(**kwargs)
         self._num_codes = num_codes
         self.balance = _checks.non_negative("balance", balance)
-        self.balance_half_life = (
-            None
-            if balance_half_life is None
-            else _checks.integer("balance_half_life", balance_half_life)
-        )
+        self.balance_half_life = _checks.optional_integer("balance_half_life", balance_half_life)
 
     def _create_weights(self, width: int) -> None:
         if self._num_codes == 1:  # nothing to choose, so nothing to learn

@@ -1,11 +1,11 @@
 """What an encoder must say about itself."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import keras
 import numpy as np
 
-from cen._config import own_config
+from cen._config import OwnConfig
 from cen._families.arrays import NUMPY
 from cen._linear.traits import Traits
 from cen._types import Array, Shape, Tensor
@@ -29,7 +29,7 @@ class Exported(NamedTuple):
         return NUMPY.softmax(context @ self.gate[0] + self.gate[1])
 
 
-class Encoder(keras.layers.Layer):
+class Encoder(OwnConfig, keras.layers.Layer):
     """What a contextual layer needs from an encoder."""
 
     _traits: ClassVar[Traits]
@@ -39,6 +39,13 @@ class Encoder(keras.layers.Layer):
     def build(self, context_shape: Shape) -> None:
         self._context_width = int(context_shape[-1] or 0)
         self._create_weights(self._context_width)
+
+    def _check_width(self, context_shape: Shape) -> None:
+        if self.built and context_shape[-1] != self._context_width:
+            raise ValueError(
+                f"The encoder was built for a context of {self._context_width} features. "
+                f"Received shape {context_shape}"
+            )
 
     def _create_weights(self, width: int) -> None:
         raise NotImplementedError
@@ -56,12 +63,8 @@ class Encoder(keras.layers.Layer):
 
     def _copy(self) -> "Encoder":
         """An untrained one with the same settings."""
-        copy: Encoder = self.from_config(self.get_config())
-        return copy
+        return self.from_config(self.get_config())
 
     def call(self, context: Tensor, training: bool = False) -> Tensor:
         """Returns the codes, (..., atoms)."""
         return self._encode(context, None, training).codes
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **own_config(self)}

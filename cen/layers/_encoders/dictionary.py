@@ -39,10 +39,9 @@ class DictionaryEncoder(AttentionEncoder):
         balance_half_life: int | None = 1000,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            _checks.integer("num_atoms", num_atoms), balance, balance_half_life, **kwargs
-        )
-        self.num_atoms = self._num_codes
+        count = _checks.integer("num_atoms", num_atoms)
+        super().__init__(count, balance, balance_half_life, **kwargs)
+        self.num_atoms = count
         self.attention = _checks.choice("attention", attention, ("softmax", "sparsemax"))
 
     def _attend(

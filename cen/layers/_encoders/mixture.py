@@ -40,10 +40,9 @@ class MixtureEncoder(AttentionEncoder):
         balance_half_life: int | None = 1000,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            _checks.integer("num_experts", num_experts), balance, balance_half_life, **kwargs
-        )
-        self.num_experts = self._num_codes
+        count = _checks.integer("num_experts", num_experts)
+        super().__init__(count, balance, balance_half_life, **kwargs)
+        self.num_experts = count
 
     def _attend(
         self, logits: Tensor, context: Tensor, mask: Tensor | None, training: bool

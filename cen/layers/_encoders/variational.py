@@ -46,10 +46,9 @@ class VariationalEncoder(AttentionEncoder):
         balance_half_life: int | None = 1000,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            _checks.integer("num_atoms", num_atoms, minimum=2), balance, balance_half_life, **kwargs
-        )
-        self.num_atoms = self._num_codes
+        count = _checks.integer("num_atoms", num_atoms, minimum=2)
+        super().__init__(count, balance, balance_half_life, **kwargs)
+        self.num_atoms = count
         self.concentration = _checks.non_negative("concentration", concentration)
         if not self.concentration:
             raise ValueError("`concentration` must be above zero. Received: concentration=0")

@@ -50,9 +50,8 @@ class ConditionalEntropy(Penalty):
         noise_stddev: float = 1.0,
     ) -> None:
         super().__init__(factor)
-        self.estimator = _checks.choice(
-            "estimator", estimator, ("auto", "atoms", "batch", "perturb")
-        )
+        known = ("auto", "atoms", "batch", "perturb")
+        self.estimator = _checks.choice("estimator", estimator, known)
         self.num_samples = _checks.integer("num_samples", num_samples, minimum=2)
         self.noise_stddev = _checks.non_negative("noise_stddev", noise_stddev)
 
@@ -126,16 +125,14 @@ def _from_atoms(probabilities: Tensor, forward: Forward) -> Tensor:
     if len(forward.attributes.shape) == 3:
         attention = attention * ops.ones_like(probabilities[..., 0, :1])  # one for each step
     # A survival model may hold several attentions for one prediction.
-    per_prediction = (
-        attention.shape[1] if len(attention.shape) > len(forward.attributes.shape) else 1
-    )
+    has_several = len(attention.shape) > len(forward.attributes.shape)
+    per_prediction = attention.shape[1] if has_several else 1
     attention = ops.reshape(attention, (-1, per_prediction * size))
     flat, shares = _flatten(probabilities, forward.mask)
     attention = attention * shares[:, None] / per_prediction
     joint = ops.einsum("nk,nuc->ukc", attention, flat)
-    conditional = entropy(ops.reshape(joint, (joint.shape[0], -1))) - entropy(
-        ops.sum(joint, axis=2)
-    )
+    both = entropy(ops.reshape(joint, (joint.shape[0], -1)))
+    conditional = both - entropy(ops.sum(joint, axis=2))
     return ops.mean(entropy(ops.sum(joint, axis=1)) - conditional)
 
 

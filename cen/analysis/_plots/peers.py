@@ -1,10 +1,11 @@
-"""Plots that set CEN beside LIME."""
+"""Plots that set CEN beside post-hoc methods."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from cen import _checks
+from cen.analysis._faithfulness import Faithfulness
 from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._plots import drawing
 from cen.explanations._view import show_value, view_row
@@ -68,20 +69,40 @@ def plot_consistency(table: pd.DataFrame, damage: str = "noise", *, ax: Axes | N
         "LIME disagrees with the black box": 100 - table["lime_agreement"],
         "variance that LIME leaves unexplained": 100 - table["lime_fidelity"],
     }
-    ax = drawing.axes(ax, 7.5, 3.8)
-    marks = {
-        name: ax.plot(range(len(table)), values, marker=marker, **style)[0]
-        for (name, values), marker, style in zip(
-            curves.items(), "os^", drawing.line_styles(), strict=False
-        )
-    }
-    drawing.name_ticks(
-        ax.xaxis, [f"{v:g}" if damage == "noise" else f"{100 * v:g}%" for v in table.index]
-    )
+    ax, marks = drawing.axes(ax, 7.5, 3.8), {}
+    for name, marker, style in zip(curves, "os^", drawing.LINE_STYLES, strict=False):
+        (marks[name],) = ax.plot(curves[name].to_numpy(), marker=marker, **style)
     drawing.legend(ax, marks)
-    x = (
-        "Noise, in standard deviations of the attributes"
-        if damage == "noise"
-        else "Share of the attributes kept"
-    )
+    x, ticks = "Share of the attributes kept", [f"{100 * level:g}%" for level in table.index]
+    if damage == "noise":
+        x, ticks = (
+            "Noise, in standard deviations of the attributes",
+            [f"{v:g}" for v in table.index],
+        )
+    drawing.name_ticks(ax.xaxis, ticks)
     return drawing.label(ax, "CEN and LIME with damaged attributes", x, "Percent (lower is better)")
+
+
+def plot_faithfulness(
+    result: Faithfulness, curve: str = "deletion", *, ax: Axes | None = None
+) -> Axes:
+    """Draws the mean score as each method's highest-ranked parts are deleted or inserted.
+
+    Args:
+        result: From `faithfulness`.
+        curve: `"deletion"`, where lower is better, or `"insertion"`, where higher is.
+        ax: Where to draw. By default, a new figure.
+    """
+    if not isinstance(result, Faithfulness):
+        raise TypeError(f"Pass the result of `faithfulness`. Received a {type(result).__name__}")
+    is_deletion = _checks.choice("curve", curve, ("deletion", "insertion")) == "deletion"
+    ax, areas, marks = drawing.axes(ax, 7.5, 4), result.summary()[curve], {}
+    lines = zip(result.curves.loc[curve].iterrows(), drawing.LINE_STYLES, "os^vx", strict=False)
+    for (method, scores), style, marker in lines:
+        (line,) = ax.plot(100 * scores.index.astype(float), scores, **style)
+        line.set(marker=marker, markevery=2, mfc="none")
+        marks[f"{method} (area {areas[method]:.2f})"] = line
+    drawing.legend(ax, marks)
+    title = "Deletion: lower is better" if is_deletion else "Insertion: higher is better"
+    x = f"Parts {'deleted' if is_deletion else 'inserted'}, the highest-ranked first (%)"
+    return drawing.label(ax, title, x, "Mean score of the prediction")
