@@ -5,7 +5,7 @@ import functools
 import re
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -269,15 +269,10 @@ def _accumulate_on_stacks(
     return each(finish, states, state)
 
 
-def compile_inference(
-    function: Callable[[Any], Any],
-    variables: Sequence[keras.Variable],
-    *,
-    jit_compile: bool,
-    eagerly: bool = False,
-) -> Callable[[Any], Any]:
-    """Compiles `function` so that each call reads the current values of `variables`."""
-    if eagerly and keras.backend.backend() != "torch":
+def compile_inference(function: Callable[[Any], Any], model: Any, eagerly: bool = False) -> Any:
+    """Compiles `function` as the model would be. Each call reads the variables' current values."""
+    variables, jit_compile = model.variables, bool(model.jit_compile)
+    if (eagerly or model.run_eagerly) and keras.backend.backend() != "torch":
         return function
     if keras.backend.backend() == "tensorflow":
         import tensorflow as tf

@@ -1,8 +1,11 @@
 """Argument checks shared by the whole package."""
 
 import importlib
+import inspect
+import itertools
 import math
 import numbers
+import traceback
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -100,11 +103,18 @@ def same_order(index: Any, values: Any, name: str) -> None:
     if not (hasattr(index, "equals") and hasattr(other, "equals")) or len(index) != len(other):
         return
     if not index.equals(other) and index.nlevels == other.nlevels and other.isin(index).all():
-        warnings.warn(
+        warn(
             f"`{name}` has the rows' labels in another order. Rows are matched by position. If "
-            f"that is wrong, pass `{name}.loc[X.index]`.",
-            stacklevel=3,
+            f"that is wrong, pass `{name}.loc[X.index]`."
         )
+
+
+def warn(message: str) -> None:
+    """A UserWarning, from the nearest line that is not this package's."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    ours = itertools.takewhile(lambda name: name.startswith("cen."), modules)
+    warnings.warn(message, stacklevel=1 + len(list(ours)))
 
 
 def listing(values: Iterable[Any], limit: int = 10) -> str:
@@ -118,7 +128,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def optional_import(module: str, *, extra: str | None = None) -> ModuleType:
+def optional_import(module: str, *, extra: str) -> ModuleType:
     """Imports an optional dependency, or says how to install it."""
     package = module.partition(".")[0]
     try:
@@ -126,7 +136,7 @@ def optional_import(module: str, *, extra: str | None = None) -> ModuleType:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != package:
             raise
-        fix = f"Run `pip install {package}`"
-        if extra:
-            fix += f', or install keras-cen with its `{extra}` extra: `pip install ".[{extra}]"`'
-        raise ImportError(f"This feature needs the `{package}` package. {fix}.") from error
+        raise ImportError(
+            f"This feature needs the `{package}` package. Run `pip install {package}`, or install "
+            f'keras-cen with its `{extra}` extra: `pip install ".[{extra}]"`.'
+        ) from error

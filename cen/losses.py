@@ -1,6 +1,5 @@
 """Losses for the structured layers."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -126,8 +125,7 @@ class CRFLoss(OwnConfig, keras.losses.Loss):
 def _warn_of_class_weight(advice: str) -> None:
     """Keras turns `class_weight` into sample weights before a loss sees it, so ask the caller."""
     if _fit_call.arguments().get("class_weight"):
-        warnings.warn(
+        _checks.warn(
             "`class_weight` misreads these targets: it takes the position of each row's largest "
-            f"number for its class. Leave it out. {advice}",
-            stacklevel=2,
+            f"number for its class. Leave it out. {advice}"
         )

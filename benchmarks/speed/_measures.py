@@ -188,7 +188,10 @@ def heads():
             unused = layer._encode(inputs[0][:1], inputs[1][:1], None, False)
             return method(dataclasses.replace(unused, attributes=inputs[0], codes=inputs[1]))
 
-        run = _backend.compile_inference(scores, layer.variables, jit_compile=BACKEND == "jax")
+        holder = keras.Model()
+        holder.head = layer
+        holder.compile(jit_compile=BACKEND == "jax")
+        run = _backend.compile_inference(scores, holder)
         inputs = ops.convert_to_tensor(normal(1024, 50)), ops.softmax(normal(1024, 156, 16))
         return lambda: _backend.to_host(run(inputs))
 

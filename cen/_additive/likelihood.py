@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,15 +29,11 @@ class Sample:
     offset: Array  # (rows, 1 or outputs), added to the scores
 
     def take(self, rows: Array) -> "Sample":
-        names = [
-            "targets",
-            "weights",
-            "counts",
-            "offset",
-            *([] if self.groups is None else ["groups"]),
-        ]
-        arrays = {name: getattr(self, name)[rows] for name in names}
-        return dataclasses.replace(self, **arrays)
+        arrays: Any = {
+            n: getattr(self, n)[rows] for n in ("targets", "weights", "counts", "offset")
+        }
+        groups = None if self.groups is None else self.groups[rows]
+        return dataclasses.replace(self, groups=groups, **arrays)
 
     def tied(self, offset: Array) -> "Sample":
         """For a network's outputs, which add to this offset in place of the sample's own."""

@@ -10,8 +10,8 @@ from cen._additive import monotone, robust
 from cen._additive.bases import LINE, Column
 from cen._additive.candidates import Candidates, Role, Tier
 from cen._additive.evidence import Prior, Quadratic
-from cen._additive.grouping import Grouping
 from cen._additive.likelihood import Likelihood
+from cen._additive.robust import Grouping
 from cen._additive.screening import Promise, screen
 from cen._additive.terms import Term
 from cen._types import Array

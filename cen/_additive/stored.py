@@ -18,12 +18,12 @@ def dump(model: Additive) -> dict[str, Any]:
     bases = _numbered([basis for term in model.terms for basis in term.bases])
     columns = _numbered([*model.attributes, *(basis.column for basis in bases)])
     return {
-        "columns": [_fields(column, _COLUMN) for column in columns],
+        "columns": [named_fields(column, _COLUMN) for column in columns],
         "attributes": len(model.attributes),
-        "bases": [{"column": columns[one.column], **_fields(one, _BASIS)} for one in bases],
+        "bases": [{"column": columns[one.column], **named_fields(one, _BASIS)} for one in bases],
         "terms": [[[bases[b] for b in term.bases], list(term.directions)] for term in model.terms],
         "partners": [model.partners.get(number, []) for number in range(len(model.terms))],
-        **_fields(model, _MODEL),
+        **named_fields(model, _MODEL),
     }
 
 
@@ -42,5 +42,5 @@ def _numbered(items: list[Any]) -> dict[Any, int]:
     return {item: number for number, item in enumerate(dict.fromkeys(items))}
 
 
-def _fields(owner: Any, keys: tuple[str, ...]) -> dict[str, Any]:
+def named_fields(owner: Any, keys: tuple[str, ...]) -> dict[str, Any]:
     return {key: getattr(owner, key) for key in keys}

@@ -30,31 +30,24 @@ class KerasSubject(Subject):
         self._plain = Reader(model, layer, names)
         self.readout = Readout(model, layer, lambda forward, _: forward.score_fields())
         self.model, self.loss = model, getattr(model, "loss", None)
-        self.padding = next(
-            (one.mask_value for one in find_layers(model, keras.layers.Masking)), 0.0
-        )
-        self.reads_ids = bool(find_layers(model, keras.layers.Embedding)) or any(
-            one.vocabulary_size for one in find_layers(model, ContextualPooling)
-        )
+        maskings = find_layers(model, keras.layers.Masking)
+        self.padding = maskings[0].mask_value if maskings else 0.0
+        self.reads_ids = bool(word_tables(model))
 
     @functools.cached_property
     def _read(self) -> tuple[LinearParts, dict[str, Array]]:
         return self._whole.read(self._given, self._verbose)
 
-    @property
-    def parts(self) -> LinearParts:
+    @functools.cached_property
+    def parts(self) -> LinearParts:  # type: ignore[override]
         return self._read[0]
 
-    @property
-    def context(self) -> Array:
-        return self._read[1]["context"]
-
-    @property
-    def output(self) -> Array | None:
+    @functools.cached_property
+    def output(self) -> Array | None:  # type: ignore[override]
         return self._read[1].get("output")
 
-    def context_of(self, attribute: int) -> Array | None:
-        return self.context
+    def context_of(self, attribute: int) -> Array:
+        return self._read[1]["context"]
 
     def targets(self, y: Any) -> Any:
         streamed = self._read[1].get("targets")
@@ -108,14 +101,15 @@ class KerasSubject(Subject):
 
     @functools.cached_property
     def _context_spread(self) -> Array:
-        features = self.context.reshape(-1, self.context.shape[-1])
+        context = self.context_of(0)
+        features = context.reshape(-1, context.shape[-1])
         return np.sort(features, axis=0).std(axis=0, dtype=float)
 
     def vary(
         self, row: int, step: int | None, samples: Array, noise: float, seed: int
     ) -> tuple[Array, Array]:
         parts, rng, pieces = self.parts, np.random.default_rng(seed), []
-        given = {"attributes": parts.attributes, "context": self.context, "mask": parts.mask}
+        given = {"attributes": parts.attributes, "context": self.context_of(0), "mask": parts.mask}
         own = {name: one[row][None] for name, one in given.items() if one is not None}
         size = max(1, _BATCH_ELEMENTS // sum(one.size for one in [*own.values(), parts.codes[row]]))
         for start in range(0, len(samples), size):
@@ -145,6 +139,14 @@ class KerasSubject(Subject):
         if (offset := self.parts.offset) is not None:
             forward = dataclasses.replace(forward, offset=_backend.from_host(offset[[row]]))
         return [_backend.to_host(one) for one in (forward.scores, forward.predict(forward.scores))]
+
+
+def word_tables(model: keras.Model) -> list[keras.Variable]:
+    """The weights in which whole numbers are looked up."""
+    tables = [one.embeddings for one in find_layers(model, keras.layers.Embedding)]
+    return tables + [
+        one.kernel for one in find_layers(model, ContextualPooling) if one.vocabulary_size
+    ]
 
 
 def _with_context(forward: Forward, outputs: list[Tensor]) -> dict[str, Tensor]:

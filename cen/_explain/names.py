@@ -1,12 +1,11 @@
 """Carries column names, words and row labels over to an explanation."""
 
-import warnings
 from typing import Any
 
 import keras
 import numpy as np
 
-from cen import _backend
+from cen import _backend, _checks
 from cen._explain import batches
 from cen._explain.readout import Readout, find_layers
 from cen._types import Array
@@ -21,10 +20,9 @@ def row_labels(inputs: Any) -> Labels | None:
     # A default index is usually what a conversion left behind, so any other says more.
     index = next((one for one in indexes if not np.array_equal(one, range(len(one)))), indexes[0])
     if not all(index.equals(other) for other in indexes):
-        warnings.warn(
+        _checks.warn(
             "The DataFrames have different indexes. Rows are matched by position, as in "
-            "`model.predict`, and not by label. If that is wrong, align them with `.loc`.",
-            stacklevel=5,
+            "`model.predict`, and not by label. If that is wrong, align them with `.loc`."
         )
     return Labels.of(index)
 

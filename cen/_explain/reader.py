@@ -1,6 +1,5 @@
 """Runs a model over all rows of its inputs, and makes `Parts` of what the layer saw."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -104,12 +103,12 @@ class Reader:
         rows = start + np.arange(len(fields["finite"]))
         labels = Labels((rows,)) if self._labels is None else self._labels.take(rows)
         parts = self._parts(fields).replace(labels=labels)
-        _check_finite(parts, fields["finite"], start)
+        _check_finite(self.readout.layer, parts, fields["finite"], start)
         return parts
 
 
-def _check_finite(parts: LinearParts, finite: Array, start: int) -> None:
-    if not all(np.isfinite(array).all() for array in parts.learnt()):
+def _check_finite(layer: Any, parts: LinearParts, finite: Array, start: int) -> None:
+    if not all(np.isfinite(_backend.view(weight)).all() for weight in layer.weights):
         raise ValueError(
             "The layer's weights hold NaN or infinity, so training went wrong. Check the training "
             "data for missing values, or lower the learning rate, and train a new model."
@@ -119,8 +118,7 @@ def _check_finite(parts: LinearParts, finite: Array, start: int) -> None:
         where = f"positions {_checks.listing(start + positions)}"
         if not np.array_equal(parts.labels.levels[0][positions], start + positions):
             where += f" (labels {_checks.listing(parts.labels.levels[0][positions])})"
-        warnings.warn(
+        _checks.warn(
             f"The rows at {where} hold NaN or infinity, in the inputs or inside the model. Do not "
-            "trust their explanations; impute or drop those values. Other rows are unaffected.",
-            stacklevel=5,
+            "trust their explanations; impute or drop those values. Other rows are unaffected."
         )

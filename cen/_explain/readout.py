@@ -61,15 +61,12 @@ class Readout:
             # TensorFlow warns of a function that is traced often, and a partial is a new one.
             forward = functools.partial(Readout.trace, self)
             self._traces[ranks] = _backend.compile_inference(
-                forward,
-                self.model.variables,
-                jit_compile=bool(self.model.jit_compile),
-                eagerly=self.model.run_eagerly or not self.is_traced,
+                forward, self.model, not self.is_traced
             )
         tensors = keras.tree.map_structure(_backend.from_host, inputs, none_is_leaf=False)
         with _backend.plain_errors():
             fields = self._traces[ranks](tensors)
-        self.layer = self._chosen_layer()  # raises out here, where no tracer rewrites the message
+        self.layer = self.chosen_layer()  # raises out here, where no tracer rewrites the message
         return {name: np.asarray(_backend.to_host(value)) for name, value in fields.items()}
 
     def trace(self, inputs: Any) -> dict[str, Tensor]:
@@ -80,7 +77,7 @@ class Readout:
         matches = [forward for layer, forward in calls if is_wanted(layer, self._wanted)]
         return self._select(matches[0], outputs) if matches else {}
 
-    def _chosen_layer(self) -> ContextualLayer:
+    def chosen_layer(self) -> ContextualLayer:
         matches = [layer for layer in self._called if is_wanted(layer, self._wanted)]
         if len(matches) == 1:
             return matches[0]

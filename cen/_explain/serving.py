@@ -6,11 +6,11 @@ import keras
 
 from cen import _backend, _checks
 from cen._config import OwnConfig
-from cen._explain.readout import check_model, find_layers, is_wanted
+from cen._explain.readout import Readout, check_model, find_layers, is_wanted
 from cen._types import Tensor
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import traits_of
-from cen.layers._forward import recording
+from cen.layers._forward import Forward
 
 
 def serving_model(
@@ -82,17 +82,15 @@ class ExplainedOutput(OwnConfig, keras.layers.Layer):
         self.built = True
 
     def call(self, inputs: Any) -> dict[str, Tensor]:
-        with recording() as calls:
-            outputs = keras.tree.flatten(self.model(inputs, training=False))
-        found = [forward for layer, forward in calls if layer.name == self.layer_name]
-        if len(found) != 1:
-            raise ValueError(
-                f"The model calls {self.layer_name!r} {len(found)} times, and not once. Build a "
-                "model that makes only the call you want."
-            )
+        readout = Readout(self.model, self.layer_name, self._fields)
+        fields = readout.trace(inputs)
+        readout.chosen_layer()  # raises unless the model called it once
+        return fields
+
+    def _fields(self, forward: Forward, outputs: list[Tensor]) -> dict[str, Tensor]:
         with _backend.full_precision():
-            fields = found[0].served() if self.top_k is None else found[0].largest(self.top_k)
-            outputs = [found[0].decode(one) for one in outputs]
+            fields = forward.served() if self.top_k is None else forward.largest(self.top_k)
+            outputs = [forward.decode(one) for one in outputs]
         if len(outputs) == 1:
             return {"prediction": outputs[0], **fields}
         return {f"prediction_{i}": output for i, output in enumerate(outputs)} | fields

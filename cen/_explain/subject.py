@@ -25,22 +25,14 @@ class Raw(NamedTuple):
 
 
 class Subject:
+    parts: LinearParts  # the explanation of all rows
+    output: Array | None = None  # the whole model's, if that can differ from the layer's
     seconds = 0.0  # that the explanation took, with any compiling
     loss: Any = None  # that it was trained with
     has_shared_weights = False  # the fit itself found no use for row-specific ones
     takes_penalties = False
     padding = 0.0  # the value of a sequence's padded steps
     reads_ids = False  # it looks whole numbers up, and does not compute with them
-
-    @property
-    def parts(self) -> LinearParts:
-        """The explanation of all rows."""
-        raise NotImplementedError
-
-    @property
-    def output(self) -> Array | None:
-        """The whole model's, if that can differ from the layer's."""
-        return None
 
     def context_of(self, attribute: int) -> Array | None:
         """What the weights may depend on, or None if that includes the attribute itself."""

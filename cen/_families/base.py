@@ -185,6 +185,8 @@ class Family:
     def score(self, predicted: Array, targets: Array) -> float:
         """The figure that the wording's `score` names. Higher is better."""
         mean = self.mistakes(predicted, targets).mean()
+        if self.time_grid is not None:
+            return -float(mean)
         return float(1 - mean / (1 if self.has_classes else targets.var(axis=0).sum()))
 
 

@@ -12,7 +12,7 @@ from cen._families.tweedie import Poisson
 from cen._families.wording import Causes
 from cen._types import Array, Tensor
 from cen.survival import _causes
-from cen.survival._hazard_curves import HazardCurves
+from cen.survival._curves import HazardCurves
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -180,6 +180,3 @@ class Hazard(Family):
 
     def distance(self, predicted: Array, others: Array) -> Array:
         return np.square(self.to_scores(predicted) - self.to_scores(others)).mean(1)
-
-    def score(self, predicted: Array, targets: Array) -> float:
-        return -float(self.error(predicted, targets).mean())

@@ -107,9 +107,6 @@ class Mtlr(Categorical):
 
     mistakes = error
 
-    def score(self, predicted: Array, targets: Array) -> float:
-        return -float(self.error(predicted, targets).mean())
-
     def risk(self, scores: Array, at: float | None) -> Array:
         return 1 - self.predict(scores) @ self.shares_after(np.array([at], float)).T
 

@@ -5,7 +5,6 @@ The fitted state is plain arrays, so that a pickle does not depend on scikit-lea
 
 import dataclasses
 import functools
-import warnings
 from typing import Any
 
 import numpy as np
@@ -36,10 +35,9 @@ class Numeric:
             raise ValueError(f"The column {name!r} has only missing values. Drop it.")
         distinct = np.unique(seen)
         if len(seen) >= 50 and len(distinct) == len(seen) and (np.diff(seen) == 1).all():
-            warnings.warn(
+            _checks.warn(
                 f"The column {name!r} counts up by one from row to row, like an identifier. If it "
-                "is one, make it the index: its weight would mean nothing.",
-                stacklevel=2,
+                "is one, make it the index: its weight would mean nothing."
             )
         scaler = StandardScaler().fit(seen[:, None], sample_weight=counts[~np.isnan(values)])
         mean = float(scaler.mean_[0] if len(distinct) > 1 else distinct[0])
@@ -232,10 +230,9 @@ class Columns:
             if (found := coder.surprises(values[label]))
         ]
         if surprises:
-            warnings.warn(
+            _checks.warn(
                 f"Not seen in training: {'; '.join(surprises)}. Such a value counts as the "
-                "training average, and contributes zero.",
-                stacklevel=4,
+                "training average, and contributes zero."
             )
         self.warn_of_wild(values)
         if self.exposure is not None:

@@ -3,7 +3,6 @@
 import numbers
 import re
 import unicodedata
-import warnings
 from typing import Any
 
 import numpy as np
@@ -166,9 +165,8 @@ def warn_of_spellings(levels: Array, name: str) -> None:
     plain = pd.Series([unicodedata.normalize("NFKC", level).casefold() for level in levels])
     alike = levels[plain.duplicated(keep=False).to_numpy()]
     if len(alike):
-        warnings.warn(
+        _checks.warn(
             f"The column {name!r} has levels that differ only in case or in Unicode form: "
             f"{_checks.listing(alike)}. Each gets its own effect. If they mean the same, use "
-            '`column.str.normalize("NFKC").str.lower()`.',
-            stacklevel=2,
+            '`column.str.normalize("NFKC").str.lower()`.'
         )

@@ -3,10 +3,9 @@
 A value is wild if it lies more than eight times the width of the usual range outside that range.
 """
 
-import warnings
-
 import numpy as np
 
+from cen import _checks
 from cen._types import Array
 
 _WIDTHS, _MIN_ROWS = 8, 30
@@ -53,9 +52,8 @@ def describe(subject: str, values: Array, usual: tuple[float, float]) -> str | N
 
 def warn(descriptions: list[str | None]) -> None:
     if any(descriptions):
-        warnings.warn(
+        _checks.warn(
             f"{' '.join(filter(None, descriptions))} Such values distort the weights in training, "
             "and give absurd predictions later. If they are errors or codes, make them NaN; "
-            "otherwise clip them or take logarithms.",
-            stacklevel=6,
+            "otherwise clip them or take logarithms."
         )

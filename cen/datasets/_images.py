@@ -26,12 +26,8 @@ def oriented_gradients(images: Array) -> tuple[Array, list[str]]:
     """
     rows, columns = images.shape[1] // _CELL, images.shape[2] // _CELL
     chunks = [_histograms(images[i : i + 2000], rows, columns) for i in range(0, len(images), 2000)]
-    names = [
-        f"cell ({row}, {column}) at {bin_ * 180 // _ORIENTATIONS}°"
-        for row in range(rows)
-        for column in range(columns)
-        for bin_ in range(_ORIENTATIONS)
-    ]
+    cells = np.ndindex(rows, columns, _ORIENTATIONS)
+    names = [f"cell ({y}, {x}) at {turn * 180 // _ORIENTATIONS}°" for y, x, turn in cells]
     return np.concatenate(chunks), names
 
 

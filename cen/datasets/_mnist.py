@@ -53,13 +53,7 @@ def _read(path: Path) -> list[tuple[Array, Array]]:
         with path.open("rb") as file, np.load(file) as archive:
             splits = [(archive[f"x_{split}"], archive[f"y_{split}"]) for split in _ROWS]
     else:
-        splits = [
-            (
-                _read_idx(path.with_name(f"{prefix}-images-idx3-ubyte.gz"), 16).reshape(-1, 28, 28),
-                _read_idx(path.with_name(f"{prefix}-labels-idx1-ubyte.gz"), 8),
-            )
-            for prefix in ("train", "t10k")
-        ]
+        splits = [_read_idx(path.parent, prefix) for prefix in ("train", "t10k")]
     for (images, labels), rows in zip(splits, _ROWS.values(), strict=True):
         if images.shape != (rows, 28, 28) or images.dtype != np.uint8 or labels.shape != (rows,):
             raise ValueError(
@@ -71,5 +65,7 @@ def _read(path: Path) -> list[tuple[Array, Array]]:
     return splits
 
 
-def _read_idx(path: Path, header_bytes: int) -> Array:
-    return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header_bytes)
+def _read_idx(folder: Path, prefix: str) -> tuple[Array, Array]:
+    files = (folder / f"{prefix}-{kind}-ubyte.gz" for kind in ("images-idx3", "labels-idx1"))
+    images, labels = (np.frombuffer(gzip.decompress(one.read_bytes()), np.uint8) for one in files)
+    return images[16:].reshape(-1, 28, 28), labels[8:]  # after the headers

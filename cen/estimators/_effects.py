@@ -1,7 +1,6 @@
 """What goes into a paper: a table of weights, and the effects of setting a column."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -132,7 +131,7 @@ def effect(
     columns.warn_of_wild({label: settings})
     model = fitted.additive if fitted.ensemble is None else None
     if model is None:
-        warnings.warn(f"`lower` and `upper` are NaN. {NO_INTERVAL}", stacklevel=3)
+        _checks.warn(f"`lower` and `upper` are NaN. {NO_INTERVAL}")
     lines, groups = {}, _groups(by, len(encoded.index))
     for group, rows in groups.items():
         own = encoded.take(rows)

@@ -1,7 +1,6 @@
 """Hazard ratios and competing risks, for a table's rows."""
 
 import dataclasses
-import warnings
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,7 @@ class CENHazard(TimedEstimator):
     cause_names_: tuple[str, ...] = dataclasses.field(init=False)
 
     def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
-        targets = self._layer_targets(y)
+        targets = _causes.read(y)
         is_fixed = _options.switch("proportional", self.proportional)
         varies = None if is_fixed is None else not is_fixed
         if not _options.encoder(self.encoder, bool(self.signs))[0]:
@@ -69,15 +68,11 @@ class CENHazard(TimedEstimator):
             return grid
         if np.ndim(self.time_grid) == 0:
             return np.insert(grid, after - 1, first)
-        warnings.warn(
+        _checks.warn(
             f"No row enters before {first:g}, but predictions apply the hazard of that interval "
-            f"from {edges[after - 1]:g} on. Add {first:g} to `time_grid`, to start them there.",
-            stacklevel=4,
+            f"from {edges[after - 1]:g} on. Add {first:g} to `time_grid`, to start them there."
         )
         return grid
-
-    def _layer_targets(self, y: Any) -> Array:
-        return _causes.read(y)
 
     def _predictions(self, scores: Array) -> Array:
         return self._fitted.outcome.family.by_cause(scores)

@@ -1,6 +1,5 @@
 """Checks an estimator's parameters and the arguments of `fit`."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -94,11 +93,10 @@ def _warn_of_counts(weights: Array, table: pd.DataFrame) -> None:
     """Large whole numbers on a short table, or on one whose rows repeat, are seldom weights."""
     is_large = (weights == weights.round()).all() and weights.mean() >= 20
     if is_large and (len(table) < 100 or table.astype(str).duplicated().mean() > 0.25):
-        warnings.warn(
+        _checks.warn(
             "`sample_weight` is relative, so the fit counts these rows as at most "
             f"{len(table):,} people. If the numbers say how many people each row stands for, pass "
-            "them as `counts=`. If not, divide them by their mean.",
-            stacklevel=4,
+            "them as `counts=`. If not, divide them by their mean."
         )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from cen._additive import stored as additive
 from cen._additive.fitting import Findings
+from cen._additive.stored import named_fields
 from cen._families import resolve
 from cen._families.hazard import Hazard
 from cen._families.mtlr import Mtlr
@@ -32,8 +33,10 @@ def dump(attributes: dict[str, Any]) -> dict[str, Any]:
     """Parameters and public attributes stay as they are, and the fit goes by named fields."""
     state = {name: value for name, value in attributes.items() if name not in ("_model", "_fitted")}
     if (fitted := attributes.get("_fitted")) is not None:
-        coders = {k: _fields(one, _CODERS[type(one)]) for k, one in fitted.columns.coders.items()}
-        state["_columns"] = _fields(fitted.columns, _COLUMNS) | {"coders": coders}
+        coders = {
+            k: named_fields(one, _CODERS[type(one)]) for k, one in fitted.columns.coders.items()
+        }
+        state["_columns"] = named_fields(fitted.columns, _COLUMNS) | {"coders": coders}
         state["_findings"] = (fitted.findings.terms, fitted.findings.modifiers)
         state |= _dump_outcome(fitted.outcome)
         if fitted.ensemble is not None:
@@ -65,10 +68,6 @@ def load(state: dict[str, Any]) -> dict[str, Any]:
             epochs=state["n_iter_"],
         )
     return state
-
-
-def _fields(owner: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: getattr(owner, name) for name in names}
 
 
 def _dump_outcome(outcome: Outcome) -> dict[str, Any]:

@@ -30,7 +30,7 @@ class EstimatorSubject(Subject):
         self.has_shared_weights = self._fitted.effect != "weights"
 
     @functools.cached_property
-    def parts(self) -> LinearParts:
+    def parts(self) -> LinearParts:  # type: ignore[override]
         return self._fitted.explain(self._encoded).named(*self._names)
 
     def context_of(self, attribute: int) -> Array | None:

@@ -24,13 +24,10 @@ class CENSurvival(TimedEstimator):
     __module__ = "cen.estimators"  # pickles name this path
 
     def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
-        targets = self._layer_targets(y)
+        targets = Mtlr().as_array(y)
         grid = self._make_grid(targets, counts * (weights > 0))
         family = Mtlr(grid, self.time_unit)
         return Targets(Outcome(family=family), family.check_targets(targets, len(grid)), weights)
-
-    def _layer_targets(self, y: Any) -> Array:
-        return Mtlr().as_array(y)
 
     def _predictions(self, scores: Array) -> Array:
         return self._fitted.outcome.family.log_probabilities(scores)

@@ -30,6 +30,9 @@ class TimedEstimator(CENEstimator, _OwnParameters):
         """As `cen.survival` takes them."""
         raise NotImplementedError
 
+    def _layer_targets(self, y: Any) -> Array:
+        return self._fitted.outcome.family.as_array(y)
+
     def _make_grid(self, targets: Array, counts: Array) -> Array:
         time, event = targets[:, 0], targets[:, 1] > 0
         if np.ndim(self.time_grid) == 0:
@@ -85,7 +88,7 @@ class TimedEstimator(CENEstimator, _OwnParameters):
         A pair counts with its two weights' product.
         """
         _options.check_order(X, y=y, sample_weight=sample_weight)
-        (time, codes, *entry), risk = self._layer_targets(y).T.astype(float), self.predict(X)
+        risk, (time, codes, *entry) = self.predict(X), self._layer_targets(y).T.astype(float)
         _options.check_rows(risk, time)
         weights = _options.row_weights(sample_weight, len(time))
         return _concordance.harrell(time, codes > 0, risk, weights, *entry)

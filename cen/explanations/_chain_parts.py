@@ -39,9 +39,6 @@ class ChainParts(LinearParts):
         scores[steps] += transitions[rows[steps], :, tags[steps + 1]]
         return scores.clip(-1e3)
 
-    def learnt(self) -> list[Array]:
-        return [*super().learnt(), self.transition_atoms]
-
     def bias(self) -> Array:
         """With the start and end scores, and zero on padding."""
         bias, seen = super().bias(), self.mask.cumsum(axis=1)

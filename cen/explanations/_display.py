@@ -7,7 +7,7 @@ import numpy as np
 from cen import _checks
 from cen._types import Array
 from cen.explanations._parts import Parts
-from cen.explanations._view import RowView, show_value, view_row
+from cen.explanations._view import RowView, show_value
 
 _SHOWN = 10
 
@@ -34,11 +34,9 @@ def as_html(parts: Parts, single: bool) -> str:
 
 
 def _html_row(tag: str, cells: tuple[str, ...]) -> str:
-    aligned = (
-        f'<{tag} style="text-align:{"right" if column else "left"}">{escape(cell)}</{tag}>'
-        for column, cell in enumerate(cells)
-    )
-    return f"<tr>{''.join(aligned)}</tr>"
+    name, *numbers = map(escape, cells)
+    rest = "".join(f'<{tag} style="text-align:right">{one}</{tag}>' for one in numbers)
+    return f'<tr><{tag} style="text-align:left">{name}</{tag}>{rest}</tr>'
 
 
 def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
@@ -59,7 +57,7 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
     if parts.offset is not None:
         lines.append(describe_shares(parts))
     step = None if parts.mask is None else int(parts.mask[0].argmax())
-    view = view_row(parts.take(slice(1)), step=step)
+    view = RowView(parts.take(slice(1)), step=step)
     return [*lines, view.headline], view
 
 
@@ -81,7 +79,7 @@ def describe_shares(parts: Parts) -> str:
 
 def _table(view: RowView) -> list[tuple[str, ...]]:
     """With its header."""
-    shown, others, rest = view.largest(_SHOWN)
+    shown, rest = view.largest(_SHOWN)
     is_attribute = view.noun == "attribute"
     columns = {view.noun: [view.names[i] for i in shown]}
     if view.values is not None:
@@ -90,9 +88,5 @@ def _table(view: RowView) -> list[tuple[str, ...]]:
         columns["weight"] = [f"{view.weights[i]:+.4g}" for i in shown]
     totals = [f"{view.contributions[i]:+.4g}" for i in shown]
     columns["contribution" if is_attribute else "evidence"] = totals
-    closing = [
-        (f"({name})", *[""] * (len(columns) - 2), f"{total:+.4g}")
-        for name, total in ((others, rest), ("offset", view.offset), (view.bias_name, view.bias))
-        if name and total is not None
-    ]
+    closing = [(f"({name})", *[""] * (len(columns) - 2), f"{total:+.4g}") for name, total in rest]
     return [tuple(columns), *zip(*columns.values(), strict=True), *closing]

@@ -273,10 +273,9 @@ class Explanation:
             raise IndexError("This Explanation is one row already. Index a field: `.weights[...]`.")
         if isinstance(rows, slice):
             return from_parts(self._parts.take(rows))
-        chosen = np.asarray(() if isinstance(rows, tuple) else rows)
-        valid = chosen.ndim == 1 and (chosen.dtype.kind in "biu" or chosen.size == 0)
+        chosen = np.asarray(None if isinstance(rows, tuple) else rows)
         single = isinstance(rows, numbers.Integral) and not isinstance(rows, bool)
-        if isinstance(rows, tuple) or not (valid or single):
+        if not (single or (chosen.ndim == 1 and (chosen.dtype.kind in "biu" or not chosen.size))):
             raise IndexError(
                 "An Explanation is indexed by row only: with a position, a slice, a list of "
                 "positions or a boolean array. For labels, use `explanation.index.get_loc(label)`; "

@@ -128,9 +128,6 @@ class LinearParts(Parts):
             return self.codes.reshape(-1, len(self.atoms))
         return self.codes[self.mask if self.codes.ndim == 3 else self.mask.any(axis=1)]
 
-    def learnt(self) -> list[Array]:
-        return [self.atoms, self.atom_bias]
-
     def bad_rows(self) -> Array:
         """The positions of the rows that hold NaN or infinity."""
         arrays = (one for one in (self.attributes, self.codes, self.offset) if one is not None)

@@ -43,7 +43,8 @@ class Parts:
     ROW_FIELDS: ClassVar[tuple[str, ...]] = ("attributes", "mask", "row_bias", "offset")
     stored_key: ClassVar[str]  # a field that marks this kind in a pickle
     stored_format: ClassVar[int] = 1  # the oldest that holds it
-    bias_name: ClassVar[str] = "bias"  # for displays, like the next two
+    title: ClassVar[str] = "This view"  # for messages and displays, like the next three
+    bias_name: ClassVar[str] = "bias"
     score_text: ClassVar[str] = "score {:.4g}"
     origin: ClassVar[str] = "every attribute at zero"
 
@@ -115,7 +116,7 @@ class Parts:
 
     def linear(self) -> "LinearParts":
         """For code that needs weights."""
-        raise ValueError("This view has no weights. Use the explanation that it came from.")
+        raise ValueError(f"{self.title} has no weights. Use the explanation that it came from.")
 
     def by_attribute(self) -> Self:
         """For code that needs one contribution for each row and attribute."""

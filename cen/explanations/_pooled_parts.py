@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from cen._linear.traits import FREE
 from cen._types import Array
 from cen.explanations._linear_parts import LinearParts, Regressors, numbered
 from cen.explanations._parts import Terms
@@ -147,6 +148,31 @@ class PooledParts(LinearParts):
         return Regressors(
             self.names.attributes[:count], np.arange(values.shape[1]), values, weights
         )
+
+    def as_presence(self) -> tuple[LinearParts, Array]:
+        """An attribute is 1 where the row has that word or place, and its weight is the evidence.
+
+        Also returns each place's attribute, in the shape of `is_place`.
+        """
+        sources, names = self.place_names()
+        present = self.is_place.reshape(sources.shape)
+        used = np.unique(sources[present])
+        columns = np.searchsorted(used, sources).clip(max=len(used) - 1)
+        at, values = (np.nonzero(present)[0], columns[present]), np.zeros((len(self), len(used)))
+        weights = np.zeros((*values.shape, self.num_outputs))
+        values[at] = 1
+        np.add.at(weights, at, self.summands()[present])
+        linear = LinearParts(
+            family=self.family,
+            traits=FREE,
+            attributes=values,
+            codes=np.eye(len(self)),
+            atoms=weights,
+            atom_bias=self.bias(),
+            names=self.names._replace(attributes=tuple(names[i] for i in used)),
+            labels=self.labels,
+        )
+        return linear, columns.reshape(self.is_place.shape)
 
     def with_mean_codes(self) -> Self:
         mean, bias = self.real_codes().mean(axis=0), self.place_bias

@@ -21,7 +21,7 @@ class RiskParts(Parts):
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "points", "raw_values")
     stored_key, stored_format = "points", 3
-    bias_name, score_text = "reference's risk", "{:.3g}%"
+    title, bias_name, score_text = "A view of risk", "reference's risk", "{:.3g}%"
 
     points: Array  # (rows, attributes, risks)
     raw_values: Array

@@ -1,6 +1,5 @@
 """An Explanation as shap's."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,9 @@ from cen.explanations._parts import Parts
 def to_shap(parts: Parts, single: bool, common_base: bool) -> Any:
     shap = _checks.optional_import("shap", extra="shap")
     if "components" in parts.extras():
-        warnings.warn(
+        _checks.warn(
             "A mixture's contributions are the mean of its experts', and do not determine its "
-            "prediction. Convert one of `.components` for exact values.",
-            stacklevel=3,
+            "prediction. Convert one of `.components` for exact values."
         )
     real = slice(None) if parts.mask is None else parts.mask
     values, data = parts.contributions()[real], np.array(parts.values()[real])

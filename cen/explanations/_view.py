@@ -1,9 +1,7 @@
 """One row's explanation of one output, as the displays and plots show it."""
 
-import dataclasses
 import numbers
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,62 +10,64 @@ from cen._types import Array
 from cen.explanations._parts import Parts
 
 
-@dataclasses.dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     """A signed combination of outputs: one class, its opposite, or one against another."""
 
     name: str
     signs: Array  # (outputs,)
 
 
-@dataclasses.dataclass(frozen=True)
 class RowView:
-    subject: str  # which row, and step
-    output: str
-    units: str
-    noun: str  # what the names name
-    names: Sequence[str]
-    values: Any  # None for places, like the weights
-    weights: Any
-    contributions: Array
-    bias: float  # without the offset
-    offset: float | None
-    probability: float | None
-    bias_name: str
-    score_text: str
+    """The only row of `parts`, by default for the output with the highest prediction."""
 
-    @property
-    def score(self) -> float:
-        return float(self.contributions.sum(dtype=float)) + self.bias + (self.offset or 0)
+    def __init__(
+        self, parts: Parts, output: Any = None, versus: Any = None, step: int | None = None
+    ) -> None:
+        at = locate(parts, step)
+        with np.errstate(invalid="ignore"):  # a row with NaN is shown as NaN
+            output = leading_cause(parts) if output is None else output
+            if output is None:
+                output = output_choices(parts)[max(0, parts.predicted_outputs()[at])]
+            self.output, self.signs = choose_output(parts, output, versus)
+            chance = self._probability(parts, at) if versus is None else ""
+        self.subject = f"Row {parts.labels.first()}" + ("" if step is None else f", step {step}")
+        self.units, terms = parts.family.wording.units, parts.terms(at)
+        self.noun, self.names = terms.noun, terms.names
+        self.values: Any = terms.values  # None for places, like the weights
+        self.weights: Any = None if terms.weights is None else terms.weights @ self.signs
+        self.contributions = terms.contributions @ self.signs
+        self.bias = float(np.where(self.signs, parts.bias()[at], 0) @ self.signs)
+        self._closing = [(parts.bias_name, self.bias)]
+        if parts.full_offset is not None:
+            offset = float(parts.full_offset[at] @ self.signs)
+            self._closing = [("offset", offset), (parts.bias_name, self.bias - offset)]
+        score = parts.score_text.format(self.contributions.sum(dtype=float) + self.bias)
+        self.headline = f"{self.subject}, {self.output}: {score}{chance}"
 
-    @property
-    def headline(self) -> str:
-        text = f"{self.subject}, {self.output}: {self.score_text.format(self.score)}"
-        if self.probability is None:
-            return text
-        rounded = f"{self.probability:.3f}"
-        rounded = {"0.000": "below 0.001", "1.000": "above 0.999"}.get(rounded, rounded)
-        return f"{text}, probability {rounded}"
+    def _probability(self, parts: Parts, at: tuple[int, ...]) -> str:
+        if not parts.family.has_distribution:
+            return ""
+        signed = parts.predict()[at][: parts.num_outputs] @ self.signs
+        rounded = f"{signed + (self.signs.sum() < 0):.3f}"
+        return ", probability " + {"0.000": "below 0.001", "1.000": "above 0.999"}.get(
+            rounded, rounded
+        )
 
-    def largest(self, count: int) -> tuple[Array, str | None, float]:
-        """Positions of the largest contributions but zeros, then a label and total for the rest."""
+    def largest(self, count: int) -> tuple[Array, list[tuple[str, float]]]:
+        """Positions of the largest contributions but zeros, and all else that makes the score."""
         order = np.argsort(-np.nan_to_num(np.abs(self.contributions), nan=np.inf), kind="stable")
         order = order[self.contributions[order] != 0]
         if len(order) <= count + 1:
-            return order, None, 0.0
-        others = order[count:]
+            return order, self._closing
+        others, plural = order[count:], "patches" if self.noun == "patch" else f"{self.noun}s"
         total = float(self.contributions[others].sum(dtype=float))
-        return order[:count], f"{len(others)} other {plural(self.noun)}", total
+        return order[:count], [(f"{len(others)} other {plural}", total), *self._closing]
 
     def label(self, position: int) -> str:
         if self.values is None or not show_value(self.values[position]):
             return self.names[position]
         link = "=" if self.noun == "attribute" else "at"
         return f"{self.names[position]} {link} {show_value(self.values[position])}"
-
-
-def plural(noun: str) -> str:
-    return f"{noun}es" if noun.endswith("ch") else f"{noun}s"
 
 
 def output_choices(parts: Parts) -> list[str]:
@@ -137,43 +137,6 @@ def show_value(value: Any, digits: int = 4) -> str:
     if value is None or np.isnan(value):
         return "missing"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.{digits}g}"
-
-
-def view_row(
-    parts: Parts,
-    output: str | int | None = None,
-    versus: str | int | None = None,
-    step: int | None = None,
-) -> RowView:
-    """Views the only row of `parts`, by default for the output with the highest prediction."""
-    at = locate(parts, step)
-    with np.errstate(invalid="ignore"):  # a row with NaN is shown as NaN
-        if output is None:
-            output = leading_cause(parts)
-        if output is None:
-            output = output_choices(parts)[max(0, parts.predicted_outputs()[at])]
-        chosen, probability = choose_output(parts, output, versus), None
-        if parts.family.has_distribution and versus is None:
-            predicted = parts.predict()[at][: parts.num_outputs]
-            probability = float(predicted @ chosen.signs) + float(chosen.signs.sum() < 0)
-    terms, offset = parts.terms(at), None
-    if parts.full_offset is not None:
-        offset = float(parts.full_offset[at] @ chosen.signs)
-    return RowView(
-        subject=f"Row {parts.labels.first()}" + ("" if step is None else f", step {step}"),
-        output=chosen.name,
-        units=parts.family.wording.units,
-        noun=terms.noun,
-        names=terms.names,
-        values=terms.values,
-        weights=None if terms.weights is None else terms.weights @ chosen.signs,
-        contributions=terms.contributions @ chosen.signs,
-        bias=float(np.where(chosen.signs, parts.bias()[at], 0) @ chosen.signs) - (offset or 0),
-        offset=offset,
-        probability=probability,
-        bias_name=parts.bias_name,
-        score_text=parts.score_text,
-    )
 
 
 def _is_position(value: Any, count: int) -> bool:

@@ -1,8 +1,7 @@
 """Contextual layers, and the encoders that turn their context into codes."""
 
 from cen.layers import _additive_codes  # noqa: F401  (it registers itself)
-from cen.layers._crf import ContextualCRF
-from cen.layers._crf_decoder import CRFDecoder
+from cen.layers._crf import ContextualCRF, CRFDecoder
 from cen.layers._dense import ContextualDense
 from cen.layers._encoders import (
     AdditiveEncoder,

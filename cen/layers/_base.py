@@ -18,8 +18,7 @@ from cen.explanations._linear_parts import LinearParts
 from cen.layers import _validation
 from cen.layers._encoders import Encoder, get_encoder
 from cen.layers._forward import Forward, record
-from cen.layers._penalties import Penalty
-from cen.layers._penalties.weights import WeightPenalty
+from cen.layers._penalties import Penalty, WeightPenalty
 
 
 class ContextualLayer(OwnConfig, keras.layers.Layer):
@@ -28,6 +27,8 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
     The kernel is (attributes, atoms * outputs): the atoms side by side, each laid out as a Dense
     kernel, so Keras's constraints and regularisers mean what they mean there.
     """
+
+    _num_outputs: int
 
     def __init__(
         self,
@@ -72,7 +73,7 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         """Raises if the layer does not take inputs with these axes."""
 
     def _outputs_per_atom(self, context_shape: Shape) -> int:
-        raise NotImplementedError
+        return self._num_outputs
 
     def _forward(self, **fields: Any) -> Forward:
         """Adds the subclass's own fields."""

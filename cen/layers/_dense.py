@@ -86,7 +86,7 @@ class ContextualDense(ContextualLayer):
             entropy_regularizer=entropy_regularizer,
             **kwargs,
         )
-        self.units = _checks.integer("units", units)
+        self.units = self._num_outputs = _checks.integer("units", units)
         self.activation, self._attach_mask = activation, AttachMask()
         check_outputs(self._family, self.encoder._traits, self.units)
 
@@ -102,9 +102,6 @@ class ContextualDense(ContextualLayer):
                 "have steps. Pool or flatten it first, for example with `keras.layers.Flatten()`. "
                 f"Received context of shape {context_shape} and attributes of {attributes_shape}"
             )
-
-    def _outputs_per_atom(self, context_shape: Shape) -> int:
-        return self.units
 
     def compute_output_shape(
         self, attributes_shape: Shape, context_shape: Shape | None = None

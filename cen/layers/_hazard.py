@@ -88,6 +88,7 @@ class ContextualHazard(ContextualLayer):
         self.time_knots = _checks.integer("time_knots", time_knots)
         self.smoothness = _checks.non_negative("smoothness", smoothness)
         self._knots = 1 if proportional else min(self.time_knots, len(grid))
+        self._num_outputs = self.num_causes * self._knots
         places = np.linspace(0, self._knots - 1, len(grid))
         hats = (1 - np.abs(places - np.arange(self._knots)[:, None])).clip(0)
         self._to_intervals = np.kron(np.eye(len(names)), hats)
@@ -101,9 +102,6 @@ class ContextualHazard(ContextualLayer):
                 "first, or give values that change their own rows, with an `entry` time. "
                 f"Received shapes {attributes_shape} and {context_shape}"
             )
-
-    def _outputs_per_atom(self, context_shape: Shape) -> int:
-        return self.num_causes * self._knots
 
     def build(self, attributes_shape: Shape, context_shape: Shape | None = None) -> None:
         super().build(attributes_shape, context_shape)

@@ -74,7 +74,8 @@ class ContextualPooling(ContextualLayer):
         if encoder is None:
             encoder = DictionaryEncoder(4, balance=0)
         super().__init__(family_of(activation), encoder=encoder, **kwargs)
-        self.units, self.activation = _checks.integer("units", units), activation
+        self.units = self._num_outputs = _checks.integer("units", units)
+        self.activation = activation
         self.pooling = _checks.choice("pooling", pooling, _POWERS)
         self.place_bias = bool(place_bias)
         self.vocabulary_size = _checks.optional_integer("vocabulary_size", vocabulary_size, 2)
@@ -110,9 +111,6 @@ class ContextualPooling(ContextualLayer):
                 f"attributes of {tuple(attributes_shape)}"
             )
         super()._check_shapes(attributes_shape, context_shape)
-
-    def _outputs_per_atom(self, context_shape: Shape) -> int:
-        return self.units
 
     def build(self, attributes_shape: Shape, context_shape: Shape | None = None) -> None:
         super().build(attributes_shape, context_shape)

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import warnings
 from typing import Any
 
 import keras
@@ -18,8 +17,8 @@ from cen.explanations._linear_parts import LinearParts
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
 from cen.layers._forward import Forward
+from cen.layers._masking import masked_mean
 from cen.layers._penalties import Penalty
-from cen.layers._penalties.weights import Roughness
 from cen.survival import _data
 
 
@@ -159,12 +158,11 @@ class ContextualSurvival(ContextualLayer):
         if training and self._is_cold:
             self._is_cold = False
             if self.trainable and self._is_far_from(_fit_call.arguments()):
-                warnings.warn(
+                _checks.warn(
                     "ContextualSurvival starts with all intervals equally likely. Learning the "
                     "population's curve from there takes many epochs, and distorts the weights. "
                     "Call the layer's `start_from_baseline(time=..., event=...)` before `fit`, or "
-                    "use ContextualHazard, which needs no such step.",
-                    stacklevel=2,
+                    "use ContextualHazard, which needs no such step."
                 )
         return super()._encode(attributes, context, mask, training)
 
@@ -194,8 +192,22 @@ class ContextualSurvival(ContextualLayer):
 
     def _penalties(self) -> list[Penalty]:
         is_smoothed = self.smoothness and len(self.time_grid) > 1
-        return super()._penalties() + ([Roughness(self.smoothness)] if is_smoothed else [])
+        return super()._penalties() + ([_Roughness(self.smoothness)] if is_smoothed else [])
 
     def _parts(self, **fields: Any) -> LinearParts:
         bias = None if self.interval_bias is None else _backend.copy(self.interval_bias)[:, 0]
         return LinearParts(interval_bias=bias, **fields)
+
+
+class _Roughness(Penalty):
+    """The squared differences between neighbouring intervals' weights."""
+
+    _in_training_only = False
+
+    def _compute(self, forward: Forward) -> Tensor:
+        codes, atoms = forward.codes, forward.atoms
+        if len(codes.shape) == 3:
+            steps = ops.sum(products.squared_norms(codes[:, 1:] - codes[:, :-1], atoms), axis=1)
+        else:
+            steps = products.squared_norms(codes, atoms[..., 1:] - atoms[..., :-1])
+        return self.factor * masked_mean(steps, forward.mask)

@@ -1,6 +1,5 @@
 """Classical survival models, with predictions in our form."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -92,10 +91,9 @@ def _aalen(
         deaths = train[joining][event[joining] & (time[joining] == moment)].sum(axis=0)
         steps[np.searchsorted(grid, moment)] += np.linalg.lstsq(gram, deaths, rcond=1e-10)[0]
     if unsolved is not None:
-        warnings.warn(
+        _checks.warn(
             f"Aalen's fit ends at time {unsolved:g}, before the grid does, because too few rows "
-            "remain at risk. Its curves are flat from there. Raise `penalizer` to 1 or more.",
-            stacklevel=3,
+            "remain at risk. Its curves are flat from there. Raise `penalizer` to 1 or more."
         )
     # Additive hazards can be negative, which would make curves rise and pass 1.
     return np.maximum.accumulate((test @ steps.cumsum(axis=0).T).clip(min=0), axis=1)

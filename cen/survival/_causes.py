@@ -1,6 +1,5 @@
 """Outcomes with a cause, and perhaps a late start of follow-up."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -24,11 +23,9 @@ def make_hazard_targets(*, time: Any, event: Any, entry: Any = None) -> Array:
     return stack(time, event, entry).astype("float32")
 
 
-def stack(time: Any, event: Any, entry: Any) -> Array:
-    columns = list(check_causes(time, event))
-    if entry is not None:
-        columns.append(_check_entry(entry, columns[0]))
-    return np.stack(columns, axis=1)
+def stack(time: Any, event: Any, entry: Any = None) -> Array:
+    time, codes = check_causes(time, event)
+    return np.column_stack([time, codes, *([] if entry is None else [_check_entry(entry, time)])])
 
 
 def check_causes(time: Any, event: Any) -> tuple[Array, Array]:
@@ -60,18 +57,17 @@ def read(y: Any) -> Array:
     """(rows, 2 or 3), from a table with named fields, or from whatever `CENSurvival` takes."""
     names = _data.field_names(y)
     if names is None and np.ndim(y) == 2 and np.shape(y)[1] in (2, 3):
-        return stack(*[*np.asarray(y).T, None][:3])
+        return stack(*np.asarray(y).T)
     fields = {str(name).strip().lower(): name for name in names or ()}
     if set(fields) in ({*_FIELDS}, {*_FIELDS[:2]}) and len(fields) == len(names or ()):
-        time, event, entry = (y[fields[name]] if name in fields else None for name in _FIELDS)
-        return stack(time, event, entry)
+        return stack(*(y[fields[name]] for name in _FIELDS if name in fields))
     if names is None or len(names) != 2:
         found = f"Received the columns {_checks.listing(names)}." if names else ""
         raise ValueError(
             "The target needs the columns `time`, `event` and perhaps `entry`, and no others. "
             f"Rename them, or use `cen.survival.make_hazard_targets`. {found}".strip()
         )
-    return stack(*_data.split_outcomes(y, MAX_CAUSES), None)
+    return stack(*_data.split_outcomes(y, MAX_CAUSES))
 
 
 def count_causes(codes: Array) -> int:
@@ -83,10 +79,9 @@ def count_causes(codes: Array) -> int:
             f"causes as 1, 2 and so on, with no gap. Received the codes {_checks.listing(seen)}."
         )
     if seen[0] == 1 and len(seen) == 2:
-        warnings.warn(
+        _checks.warn(
             "`event` holds 1 and 2 and no 0, so it is read as two causes and no censoring. If 1 "
-            "means censored, as it often does in R, subtract one.",
-            stacklevel=4,
+            "means censored, as it often does in R, subtract one."
         )
     return int(seen[-1])
 
@@ -94,10 +89,9 @@ def count_causes(codes: Array) -> int:
 def warn_of_rare(names: tuple[str, ...], codes: Array, counts: Array) -> None:
     rare = [name for i, name in enumerate(names, 1) if counts @ (codes == i) < _MIN_EVENTS]
     if rare and len(names) > 1:
-        warnings.warn(
+        _checks.warn(
             f"{_checks.listing(rare)} happened fewer than {_MIN_EVENTS} times. Its weights are "
-            "shrunk to about zero, and their intervals say nothing. Merge it with another cause.",
-            stacklevel=4,
+            "shrunk to about zero, and their intervals say nothing. Merge it with another cause."
         )
 
 

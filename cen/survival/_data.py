@@ -2,7 +2,6 @@
 
 import numbers
 import re
-import warnings
 from typing import Any
 
 import numpy as np
@@ -81,9 +80,9 @@ def check_units(time: Any, event: Any, grid: Array) -> None:
     if not inside:
         raise ValueError(f"No event falls within the grid, so there is nothing to learn. {ranges}")
     if inside < 0.05 * event.sum():
-        warnings.warn(f"Only {inside} of the events fall within the grid. {ranges}", stacklevel=4)
+        _checks.warn(f"Only {inside} of the events fall within the grid. {ranges}")
     elif len(grid) > 1 and time.max() <= grid[0]:
-        warnings.warn(f"All times fall in the grid's first interval. {ranges}", stacklevel=4)
+        _checks.warn(f"All times fall in the grid's first interval. {ranges}")
 
 
 def check_horizon(at: Any, grid: Array) -> float:
@@ -133,10 +132,9 @@ def split_outcomes(y: Any, max_code: int = 1) -> tuple[Any, Any]:
         )
     time, event = names[is_event.index(False)], names[is_event.index(True)]
     if re.search("(?<!un)censor|alive|survived|survivor", str(event).lower()):
-        warnings.warn(
+        _checks.warn(
             f"The field {event!r} is read as the event, so 1 means that the event was seen and 0 "
-            "that the row was censored. Invert it if it means the opposite, or else rename it.",
-            stacklevel=2,
+            "that the row was censored. Invert it if it means the opposite, or else rename it."
         )
     return y[time], y[event]
 

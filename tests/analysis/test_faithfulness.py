@@ -17,7 +17,7 @@ import cen
 from cen._explain.subject import open_subject
 from cen.analysis import faithfulness
 from cen.analysis._posthoc import peers
-from cen.analysis._posthoc.gradients import IntegratedGradients
+from cen.analysis._posthoc.peers import IntegratedGradients
 from cen.analysis._posthoc.removal import Removal, RowRemoval
 
 FAST = {"num_samples": 200, "verbose": False}

@@ -104,11 +104,8 @@ def _cross_fit(data: Observations, features: Array, rng: np.random.Generator) ->
 
 def _plain_crf(data: Observations, parts: ChainParts, rng: np.random.Generator) -> Array:
     """Held-out marginals of a CRF without context, trained on each half of the rows in turn."""
-    tags = parts.num_outputs
-    inputs = [
-        keras.Input(parts.attributes.shape[1:]),
-        keras.Input(parts.mask.shape[1:], dtype="bool"),
-    ]
+    tags, steps = parts.num_outputs, parts.mask.shape[1:]
+    values, mask = keras.Input(parts.attributes.shape[1:]), keras.Input(steps, dtype="bool")
     layer = ContextualCRF(
         tags,
         encoder=DictionaryEncoder(1),
@@ -116,7 +113,7 @@ def _plain_crf(data: Observations, parts: ChainParts, rng: np.random.Generator) 
         kernel_initializer="zeros",
         kernel_regularizer=keras.regularizers.L2(1 / len(parts)),
     )
-    model = keras.Model(inputs, layer(inputs[0], mask=inputs[1]))
+    model = keras.Model([values, mask], layer(values, mask=mask))
     model.compile(keras.optimizers.Adam(0.1), CRFLoss())
     model.optimizer.build(model.trainable_weights)
     variables = [*model.weights, *model.optimizer.variables]

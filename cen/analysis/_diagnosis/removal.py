@@ -125,12 +125,8 @@ def _pull(
         predicted = changed.predict()
         for sign, donors in ((1, shift), (-1, shift + 1)):
             other = np.roll(own, donors, axis=0)
-            total += (
-                sign
-                * (family.distance(own, other) - family.distance(predicted, other))
-                / (3 * full)
-            )
-    return total
+            total += sign * (family.distance(own, other) - family.distance(predicted, other))
+    return total / (3 * full) if full > 0 else total
 
 
 def _is_known(part: Array, attributes: Array) -> bool:

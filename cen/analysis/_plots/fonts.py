@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import warnings
 import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -12,6 +11,8 @@ import matplotlib
 from matplotlib import font_manager, ft2font
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from cen import _checks
 
 _WARNED: "weakref.WeakSet[Any]" = weakref.WeakSet()
 _PAGE: ContextVar[Any] = ContextVar("cen_page", default=None)
@@ -38,11 +39,10 @@ def readable(ax: Axes, texts: list[str]) -> tuple[list[str], dict[str, Any]]:
     page = _PAGE.get() or ax.figure
     if missing and page not in _WARNED:
         _WARNED.add(page)
-        warnings.warn(
+        _checks.warn(
             "No installed font has some of the names' characters, so plots show their Unicode "
             "numbers. Install a font that has them, such as Noto (on Debian or Colab, `apt install "
-            "fonts-noto-core fonts-noto-cjk`), and restart Python.",
-            stacklevel=4,
+            "fonts-noto-core fonts-noto-cjk`), and restart Python."
         )
     style: dict[str, Any] = {"parse_math": False}
     if found := list(dict.fromkeys(filter(None, families.values()))):

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from cen import _backend
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation
-from cen.explanations._view import choose_output, view_row
+from cen.explanations._view import RowView
 
 
 def plot_overlay(
@@ -40,8 +40,8 @@ def plot_overlay(
         )
     pixels = (pixels[..., :3] - pixels[..., :3].min()) / (np.ptp(pixels[..., :3]) or 1)
     muted = 0.25 * pixels + 0.75 * pixels.mean(axis=2, keepdims=True) * np.ones(3)
-    view = view_row(parts, output)
-    evidence = parts.family.centre(parts.summands()[0]) @ choose_output(parts, view.output).signs
+    view = RowView(parts, output)
+    evidence = parts.family.centre(parts.summands()[0]) @ view.signs
     evidence = evidence.reshape(parts.place_shape)
 
     # Weak evidence is transparent, in the colour bar as on the image.

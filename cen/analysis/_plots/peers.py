@@ -8,7 +8,7 @@ from cen import _checks
 from cen.analysis._faithfulness import Faithfulness
 from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._plots import drawing
-from cen.explanations._view import show_value, view_row
+from cen.explanations._view import RowView, show_value
 
 
 def plot_lime_comparison(
@@ -34,7 +34,7 @@ def plot_lime_comparison(
         )
     parts = [drawing.one_row(one[row]) for one in (comparison.cen, comparison.lime)]
     output = comparison.to_frame()["output"].iloc[row] if output is None else output
-    ours, theirs = (view_row(one, output) for one in parts)
+    ours, theirs = (RowView(one, output) for one in parts)
     sizes = np.maximum(np.abs(ours.contributions), np.abs(theirs.contributions))
     shown = np.argsort(-sizes, kind="stable")[: _checks.integer("max_attributes", max_attributes)]
     names = [f"{ours.names[i]} = {show_value(ours.values[i])}" for i in shown]
@@ -73,13 +73,13 @@ def plot_consistency(table: pd.DataFrame, damage: str = "noise", *, ax: Axes | N
     for name, marker, style in zip(curves, "os^", drawing.LINE_STYLES, strict=False):
         (marks[name],) = ax.plot(curves[name].to_numpy(), marker=marker, **style)
     drawing.legend(ax, marks)
-    x, ticks = "Share of the attributes kept", [f"{100 * level:g}%" for level in table.index]
-    if damage == "noise":
-        x, ticks = (
-            "Noise, in standard deviations of the attributes",
-            [f"{v:g}" for v in table.index],
-        )
-    drawing.name_ticks(ax.xaxis, ticks)
+    is_noise = damage == "noise"
+    drawing.name_ticks(ax.xaxis, [f"{v:g}" if is_noise else f"{100 * v:g}%" for v in table.index])
+    x = (
+        "Noise, in standard deviations of the attributes"
+        if is_noise
+        else "Share of the attributes kept"
+    )
     return drawing.label(ax, "CEN and LIME with damaged attributes", x, "Percent (lower is better)")
 
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from cen import _checks
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation
-from cen.explanations._view import view_row
+from cen.explanations._view import RowView
 
 
 def plot_contributions(
@@ -31,18 +31,13 @@ def plot_contributions(
         ax: Where to draw. By default, a new figure.
     """
     parts = drawing.one_row(explanation)
-    view = view_row(parts, output, versus, step)
+    view = RowView(parts, output, versus, step)
     if not math.isfinite(view.bias):
         raise ValueError("`allowed_transitions` forbids that tag at this step. Choose another.")
-    shown, others, rest = view.largest(_checks.integer("max_attributes", max_attributes))
-    names = [view.label(i) for i in shown]
-    sizes = [float(view.contributions[i]) for i in shown]
-    colours = [drawing.RAISES if size > 0 else drawing.LOWERS for size in sizes]
-    for name, size in ((others, rest), ("offset", view.offset), (view.bias_name, view.bias)):
-        if name and size is not None:
-            names.append(name)
-            sizes.append(size)
-            colours.append(drawing.NEUTRAL)
+    shown, rest = view.largest(_checks.integer("max_attributes", max_attributes))
+    names, sizes = zip(*[(view.label(i), view.contributions[i]) for i in shown], *rest, strict=True)
+    colours = [drawing.RAISES if size > 0 else drawing.LOWERS for size in sizes[: len(shown)]]
+    colours += [drawing.NEUTRAL] * len(rest)
 
     ax = drawing.axes(ax, 7.5, drawing.list_height(names))
     bars = ax.barh(range(len(sizes)), sizes, color=colours)
@@ -81,7 +76,7 @@ def plot_weight_image(
         ax: Where to draw. By default, a new figure.
     """
     parts = drawing.one_row(explanation).by_attribute()
-    view = view_row(parts, output, versus, step)
+    view = RowView(parts, output, versus, step)
     _checks.choice("show", show, ("weights", "contributions")[view.weights is None :])
     if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != len(view.names):
         raise ValueError(

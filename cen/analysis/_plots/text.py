@@ -16,7 +16,7 @@ from cen.explanations._display import describe_shares
 from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._parts import Parts
 from cen.explanations._pooled_parts import WordParts
-from cen.explanations._view import choose_output, required_output, view_row
+from cen.explanations._view import RowView, required_output
 
 _FOR, _AGAINST = "214,96,77", "67,147,195"  # light enough for black text
 
@@ -48,8 +48,8 @@ def highlight(
     parts = drawing.one_row(explanation)
     tokens = tokens.split() if isinstance(tokens, str) else tokens
     words, values = _by_step(parts, tokens) if parts.place_shape else _bag(parts, tokens)
-    view = view_row(parts, output)
-    sizes = parts.family.centre(values) @ choose_output(parts, view.output).signs
+    view = RowView(parts, output)
+    sizes = parts.family.centre(values) @ view.signs
     largest = np.abs(sizes).max(initial=0) or 1
     spans = (
         _span(word, size / largest, f"{size:+.3g}") for word, size in zip(words, sizes, strict=True)

@@ -12,7 +12,7 @@ from cen._explain.subject import open_subject
 from cen._types import Array
 from cen.analysis._faithfulness import Faithfulness
 from cen.analysis._posthoc import lime_runners, peers
-from cen.analysis._posthoc.gradients import IntegratedGradients
+from cen.analysis._posthoc.peers import IntegratedGradients
 from cen.analysis._posthoc.removal import Removal, RowRemoval, correlation
 
 Method = Callable[[RowRemoval, int, int], Array]

@@ -17,7 +17,6 @@ from cen._types import Array
 from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._posthoc import lime_runners
 from cen.analysis._posthoc.lime_runners import Fit, Predict, Runner
-from cen.analysis._posthoc.places import PlacesSubject
 from cen.analysis._stability import cosine
 from cen.explanations._explanation import Explanation, from_parts
 from cen.explanations._linear_parts import LinearParts
@@ -68,11 +67,16 @@ class _Harness:
 
     def __init__(self, subject: Subject, options: Options, positions: Array) -> None:
         _check(options, subject.parts)
-        self.options, self.positions = options, positions
-        self.has_places = bool(subject.parts.place_shape)
-        self.subject = PlacesSubject(subject, positions) if self.has_places else subject
-        self.rows = np.arange(len(positions)) if self.has_places else positions
-        self.parts = parts = self.subject.parts.take(self.rows)
+        self.subject, self.options, self.positions = subject, options, positions
+        parts: Any = subject.parts.take(positions)
+        self.has_places = bool(parts.place_shape)
+        if self.has_places:
+            self.is_place, (parts, self.columns) = parts.is_place, parts.as_presence()
+            if (self.is_place.reshape(len(parts), -1).sum(axis=1) < 2).any():
+                raise ValueError(
+                    "LIME needs two or more words or places in each row. Choose other `rows`."
+                )
+        self.parts: LinearParts = parts
         self.steps = [self._step(parts.take(slice(i, i + 1))) for i in range(len(parts))]
         where: Any = (range(len(parts)), self.steps) if parts.has_steps else ...
         self.values = parts.attributes[where].astype(float)
@@ -110,15 +114,20 @@ class _Harness:
         return lime_runners.Tabular(background, self.values, count, options.with_default)
 
     def _predict(self, number: int, samples: Any) -> tuple[Array, Array]:
-        options, row = self.options, self.rows[number]
+        options = self.options
         if options.black_box is not None:
-            is_table = self.runner.gives_weights
-            return self.black_box(self.subject.inputs_with(row, samples) if is_table else samples)
+            if self.runner.gives_weights:
+                samples = self.subject.inputs_with(self.positions[number], samples)
+            return self.black_box(samples)
         if self.has_places:
             samples = lime_runners.presence(samples, self.runner.width)
-        return self.subject.vary(
-            row, self.steps[number], samples, options.context_noise, options.seed
-        )
+        return self._vary(number, samples, options.context_noise)
+
+    def _vary(self, number: int, samples: Array, noise: float) -> tuple[Array, Array]:
+        if self.has_places:
+            samples = (samples[:, self.columns[number]] != 0) & self.is_place[number]
+        row, step = self.positions[number], self.steps[number]
+        return self.subject.vary(row, step, samples, noise, self.options.seed)
 
     def compare_row(self, number: int) -> tuple[Array, Array, Array, dict[str, Any]]:
         """CEN's and matched LIME's models, default LIME's coefficients, and the figures."""
@@ -128,7 +137,7 @@ class _Harness:
         ours = one.family.centre(np.vstack([one.weights()[at], one.bias()[at]]).astype(float))
         scores = values @ ours[:-1] + ours[-1]
         output = max(self.outputs, key=lambda position: scores[position])
-        truth = self.subject.vary(self.rows[number], step, values[None], 0.0, 0)[0][0, output]
+        truth = self._vary(number, values[None], 0.0)[0][0, output]
         line: dict[str, Any] = {"output": self.parts.names.outputs[output]}
         if step is not None:
             line["step"] = step

@@ -1,7 +1,10 @@
 """One HTML page about a model and its data."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Callable, Sequence
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +13,28 @@ from cen._explain.subject import read
 from cen.analysis._diagnosis import alignment
 from cen.analysis._plots import fonts
 from cen.analysis._posthoc import lime_runners
-from cen.analysis._report import document
 from cen.analysis._report.sections import Sections
+
+_PAGE = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+body {{font: 16px/1.5 system-ui, sans-serif; max-width: 56em; margin: 2em auto; padding: 0 1em;
+  color: #222; background: #fff; overflow-wrap: anywhere}}
+h2 {{border-bottom: 1px solid #ccc; margin-top: 2em}}
+img {{max-width: 100%; display: block; margin: 1em 0}}
+table {{border-collapse: collapse; font-size: 14px}}
+td, th {{padding: 0.2em 0.7em; border-bottom: 1px solid #eee; text-align: right}}
+tbody th {{text-align: left; font-weight: normal}}
+p {{margin: 0.4em 0}}
+.wide {{overflow-x: auto; overflow-wrap: normal; margin: 1em 0}}
+</style></head><body><h1>{title}</h1>
+{body}
+</body></html>
+"""
 
 
 def write_report(
@@ -70,5 +93,17 @@ def write_report(
         html = Sections(subject, attributes_from, with_lime, seed, verbose).all(
             data, subgroups, positions
         )
-    document.write(path.resolve(), title, html)
+    _write(path.resolve(), title, html)
     return path
+
+
+def _write(path: Path, title: str, sections: dict[str, str]) -> None:
+    """Keeps the old file, and its mode, until the new one is whole."""
+    body = "".join(f"\n<h2>{name}</h2>{html}" for name, html in sections.items())
+    text = _PAGE.format(title=escape(title), body=body)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        partial = Path(scratch, path.name)
+        partial.write_text(text, encoding="utf-8")
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)

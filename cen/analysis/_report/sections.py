@@ -1,12 +1,17 @@
 """The report's sections, as HTML for a reader who does not know the method."""
 
+import base64
 import contextlib
 import dataclasses
+import io
+from collections.abc import Callable
 from html import escape
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from cen._explain.subject import Subject
 from cen._types import Array
@@ -24,7 +29,6 @@ from cen.analysis._posthoc import lime_harness
 from cen.analysis._posthoc.faithfulness import draw_rows, measure
 from cen.analysis._posthoc.removal import Removal
 from cen.analysis._report import performance as scores
-from cen.analysis._report.document import picture
 from cen.explanations._explanation import Explanation, from_parts
 from cen.explanations._linear_parts import LinearParts
 
@@ -61,6 +65,17 @@ def _text(*sentences: str) -> str:
 
 def _table(table: pd.DataFrame, digits: str = ".3g") -> str:
     return _wide(table.to_html(float_format=lambda v: format(v, digits), na_rep="", border=0))
+
+
+def picture(plot: Callable[..., Axes], *arguments: Any, **options: Any) -> str:
+    with plt.ioff():
+        ax = plot(*arguments, **options)
+    figure: Any = ax.figure
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=100)
+    plt.close(figure)
+    data = base64.b64encode(image.getvalue()).decode()
+    return f'<img alt="{escape(ax.get_title())}" src="data:image/png;base64,{data}">'
 
 
 def _wide(html: str) -> str:

@@ -1,6 +1,7 @@
 """Fits a table: the additive or the global model first, and then any network."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -8,13 +9,15 @@ from cen._additive import fitting
 from cen._additive.fitting import MAX_SHARED, Findings
 from cen._additive.likelihood import Sample
 from cen._additive.sharing import Layout
+from cen._linear import global_fit
 from cen._table.columns import Encoded
 from cen._types import Array
-from cen.estimators._fitting import probe, repeats, wide
+from cen.estimators._fitting import probe, repeats
 from cen.estimators._fitting.fitted import EFFECTS, Fitted, Outcome
 from cen.estimators._fitting.trainer import Settings, Trainer
 
 _MIN_ROWS_TO_ADD = 500  # below this, a network does not find what the curves missed
+_FOLDS = 5
 _MATERIAL = 0.0025  # of what the curves explain: a smaller gain is not worth their intervals
 
 
@@ -77,7 +80,7 @@ def _network_alone(fitted: Fitted, encoded: Encoded, sample: Sample, settings: S
     if fitted.additive is None:
         bias = sample.family.start(sample.targets, sample.mass)
         fixed = bias - bias @ average @ sample.tie
-        start = wide.fit(
+        start = _ridge_start(
             encoded.attributes / scales, sample.tied(sample.offset + fixed), settings.signs
         )
     else:
@@ -101,3 +104,21 @@ def _explained(sample: Sample, scores: Array) -> float:
     family, targets = sample.family, sample.targets
     plain = family.loss(family.start(targets, sample.mass, sample.offset) + sample.offset, targets)
     return max(1e-3, float(np.average(plain - family.loss(scores, targets), weights=sample.mass)))
+
+
+def _ridge_start(attributes: Array, sample: Sample, signs: Array | None) -> Array:
+    """The global model of a table too wide for a Gram matrix. A fifth of the rows set its ridge."""
+    family, rows = sample.family, len(attributes)
+    is_held = (np.arange(rows) if sample.groups is None else sample.groups) % _FOLDS == 0
+    solve = functools.partial(
+        global_fit.fit, family, sample.targets, attributes, signs=signs, offset=sample.offset
+    )
+    best, chosen, model = np.inf, 0.0, None
+    for ridge in np.logspace(5, -2, 8) / rows:
+        model = solve(ridge, row_weights=sample.mass * ~is_held, start=model)
+        scores = global_fit.apply(model, attributes) + sample.offset
+        loss = (sample.mass * is_held) @ family.loss(scores, sample.targets)
+        if loss > 1.05 * best:
+            break
+        best, chosen = min((best, chosen), (float(loss), ridge))
+    return solve(chosen, row_weights=sample.mass, start=model)

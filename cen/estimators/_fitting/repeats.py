@@ -1,10 +1,9 @@
 """Notices rows that are copies of each other, which a fit would count as separate evidence."""
 
-import warnings
-
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
+from cen import _checks
 from cen._additive.likelihood import Sample
 from cen._table.columns import Encoded
 from cen._types import Array
@@ -36,13 +35,12 @@ def warn(encoded: Encoded, sample: Sample, scores: Array, is_flexible: bool) -> 
     # One linear model that makes no error has invented nothing. Curves may have learnt the copies.
     is_noisy = is_flexible or np.mean(own**2) > 0.001 * np.mean(plain**2)
     if is_noisy and np.sum((own - other) ** 2) < 0.4 * np.sum(own**2 + other**2):
-        warnings.warn(
+        _checks.warn(
             f"About {is_twin.mean():.0%} of the rows have a near copy with much the same outcome, "
             "as when a person has several rows or a class was oversampled. Copies count as "
             "separate evidence, so the fit may invent effects, and its intervals are too narrow. "
             "Pass `groups=` with a label for each person or original row. In place of "
-            "oversampling, use `class_weight`.",
-            stacklevel=5,
+            "oversampling, use `class_weight`."
         )
 
 

@@ -2,11 +2,15 @@
 
 from typing import Any, ClassVar, Self
 
+import keras
+from keras import ops
+
 from cen import _checks
 from cen._families import Family
 from cen._linear.traits import Traits
 from cen._types import Tensor
 from cen.layers._forward import Forward
+from cen.layers._masking import flat_weights, zero_padding
 
 
 class Penalty:
@@ -44,3 +48,23 @@ class Penalty:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**config)
+
+
+class WeightPenalty(Penalty):
+    """A Keras regulariser, averaged over rows."""
+
+    _in_training_only = False
+
+    def __init__(self, regularizer: Any) -> None:
+        self.regularizer = regularizer
+
+    def _compute(self, forward: Forward) -> Tensor:
+        codes, atoms = zero_padding(forward.codes, forward.code_mask), forward.atoms
+        if type(self.regularizer) is keras.regularizers.L2:
+            total = self.regularizer.l2 * ops.sum(forward.squared_norms(codes))
+        else:
+            total = ops.cast(self.regularizer(forward.weights(codes)), atoms.dtype)
+        count = ops.sum(flat_weights(forward.codes, forward.code_mask))
+        if len(codes.shape) > len(forward.attributes.shape):
+            count = count / codes.shape[1]  # a row's intervals are one explanation
+        return ops.divide_no_nan(total, count)
