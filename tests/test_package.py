@@ -80,6 +80,16 @@ def test_only_the_loaders_branch_on_the_name_of_a_family_or_encoder():
                 assert not constants & names, f"{path}:{node.lineno}"
 
 
+def test_callers_ask_an_explanation_and_seldom_test_its_class():
+    found = [
+        f"{path}:{node.lineno}"
+        for path, nodes in sources()
+        for node in nodes
+        if isinstance(node, ast.Call) and re.match(r"isinstance\(.*Parts", ast.unparse(node))
+    ]
+    assert len(found) <= 4, found
+
+
 def test_import_loads_nothing_beyond_keras():
     code = "import sys, keras; old = set(sys.modules); import cen; print(*set(sys.modules) - old)"
     loaded = run_python(code).split()

@@ -103,6 +103,7 @@ def cnn():
     one_row = alternate(
         lambda: cen.explain(model, row).weights, lambda: model.predict_on_batch(row), rounds=200
     )
+    served = cen.serving_model(model)
     result = {
         "training step, CNN / Dense head": with_interval(steps[::2]),
         "the same with ConditionalEntropy": with_interval(steps[1:]),
@@ -110,6 +111,9 @@ def cnn():
             explain, lambda: predict(images, pixels), rounds=40
         ),
         "explain / predict_on_batch, one row": one_row,
+        "serving_model / predict_on_batch, one row": alternate(
+            lambda: served.predict_on_batch(row), lambda: model.predict_on_batch(row), rounds=200
+        ),
         "LIME / explain, for each row": [slow, fast / len(images)],
         "LIME / explain, one row alone": [slow, one_row[0]],
     }

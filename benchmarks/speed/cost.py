@@ -13,6 +13,7 @@ TARGETS = {
     "training step, BiLSTM / Dense head": ("<=", 1.02),
     "explain / predict, 2,048 rows": ("<=", 1.15),
     "explain / predict_on_batch, one row": ("<=", 2),
+    "serving_model / predict_on_batch, one row": None,
     "LIME / explain, for each row": (">=", 5000),
     "LIME / explain, one row alone": None,
     "SHAP gradients / explain, for each row": None,

@@ -155,3 +155,12 @@ def test_long_tails_and_rare_flags_are_seldom_called_wild(rows):
     for draw in draws:
         columns = [draw().astype(float) for _ in range(100)]
         assert sum(wild.is_wild(one, wild.usual_range(one)).any() for one in columns) <= 3
+
+
+def test_a_warning_points_at_the_callers_line():
+    table, score = patients(60)
+    model = CENRegressor(context=[]).fit(table, score)
+    for method in (model.predict, model.explain):
+        with pytest.warns(UserWarning, match="Not seen in training") as caught:
+            method(table.assign(site="east"))
+        assert caught[0].filename == __file__

@@ -113,11 +113,11 @@ def plot_attention_entropy(
 
 
 def _with_dictionary(explanation: Explanation) -> LinearParts:
-    parts = parts_of(explanation)
-    if "attention" not in parts.extras():
+    parts = parts_of(explanation).linear()
+    if not parts.traits.is_convex:
         raise ValueError(
             "This model has no dictionary, because DeterministicEncoder uses no attention. Train "
             'with `encoder="dictionary"` to get one.'
         )
     drawing.require_finite(parts)
-    return parts.linear()
+    return parts

@@ -1,0 +1,37 @@
+"""A kind of explanation that the package does not have: contributions added up by topic."""
+
+import dataclasses
+
+import numpy as np
+
+from cen.explanations._explanation import from_parts, parts_of
+from cen.explanations._parts import Parts
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class TopicParts(Parts):
+    ROW_FIELDS = (*Parts.ROW_FIELDS, "topic_totals")
+    stored_key, title = "topic_totals", "A view by topic"
+
+    topic_totals: np.ndarray  # (rows, topics, outputs)
+
+    def contributions(self):
+        return self.topic_totals
+
+    def remarks(self):
+        return ["A topic's value is its number of attributes."]
+
+
+def by_topic(explanation, topics):
+    """`topics` maps each name to the positions of its attributes."""
+    parts = parts_of(explanation)
+    totals = [parts.contributions()[:, own].sum(axis=1) for own in topics.values()]
+    view = TopicParts(
+        family=parts.family,
+        attributes=np.tile([len(own) for own in topics.values()], (len(parts), 1)),
+        row_bias=parts.bias(),
+        topic_totals=np.stack(totals, axis=1),
+        names=parts.names._replace(attributes=tuple(topics)),
+        labels=parts.labels,
+    )
+    return from_parts(view)
