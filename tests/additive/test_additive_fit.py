@@ -1,12 +1,11 @@
 """The additive fit: against statsmodels, known truths, and the tables that once went wrong."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
 import statsmodels.formula.api as smf
+from chance import assert_at_most, assert_rate, seeds
 from lifelines import KaplanMeierFitter
 from lifelines.datasets import load_leukemia
 from numpy.testing import assert_allclose
@@ -164,7 +163,7 @@ def test_the_leukemia_trial():
 
 
 @pytest.mark.parametrize(
-    ("encoder", "seed"), [*(("additive", s) for s in range(7)), ("deterministic", 1)]
+    ("encoder", "seed"), [*(("additive", s) for s in seeds(7)), ("deterministic", *seeds(1))]
 )
 @pytest.mark.filterwarnings("ignore:.*far outside the usual")
 def test_heavy_tails_do_not_hide_a_modifier(encoder, seed):
@@ -213,25 +212,35 @@ def people(seed, visits):
     return x[groups] + 0.02 * rng.normal(size=(len(groups), 6)), y[groups], groups
 
 
-@pytest.mark.parametrize(
-    ("encoder", "seed"), [("auto", 0), ("additive", 6), ("additive", 7), ("deterministic", 3)]
-)
-def test_repeated_rows_invent_nothing_given_their_groups(encoder, seed):
+def test_five_rows_a_person_give_the_evidence_of_one():
+    """About one sample in seven holds a chance pattern, which the repeats must not amplify."""
+    test, labels, _ = people(10**6, 1)
+    kept, differs, named, costs = [], [], [], []
+    for seed in seeds(30):
+        x, y, groups = people(seed, 5)
+        repeated = CENClassifier(**ADDITIVE).fit(x, y, groups=groups)
+        single = CENClassifier(**ADDITIVE).fit(x[::5], y[::5])
+        one, other = (m.selection_.query("is_kept")["evidence"] for m in (repeated, single))
+        assert not ((one - other).abs() > 1).any()
+        kept.append(len(one) > 0)
+        differs.append(set(one.index) != set(other.index))
+        named.append((repeated.summary()["varies_with"] != "").any())
+        costs.append(np.diff([log_loss(labels, m.predict_proba(test)) for m in (single, repeated)]))
+    assert_at_most(kept, 0.15)
+    assert_at_most(differs, 0.05)
+    assert_at_most(named, 0.05)
+    assert np.mean(costs) < 0.01
+
+
+@pytest.mark.parametrize("encoder", ["auto", "deterministic"])
+@pytest.mark.parametrize("seed", seeds(2))
+def test_a_network_learns_nothing_from_repeated_rows_given_their_groups(encoder, seed):
     x, y, groups = people(seed, 5)
     model = CENClassifier(encoder=encoder, n_estimators=2, random_state=0).fit(x, y, groups=groups)
-    test, labels, _ = people(99, 1)
-    assert model.context_effect_ == "none"
-    best = log_loss(labels, special.expit(test[:, 0] - 0.5 * test[:, 1]))
-    assert log_loss(labels, model.predict_proba(test)) < best + 0.05
-
-
-@pytest.mark.parametrize("seed", [1, 5, 9])
-def test_five_rows_a_person_give_the_evidence_of_one(seed):
-    """Two of these samples hold a chance pattern, which the repeats must not amplify."""
-    x, y, groups = people(seed, 5)
-    repeated = CENClassifier(**ADDITIVE).fit(x, y, groups=groups).selection_
-    single = CENClassifier(**ADDITIVE).fit(x[::5], y[::5]).selection_
-    pd.testing.assert_frame_equal(repeated.query("is_kept"), single.query("is_kept"), atol=0.5)
+    without = CENClassifier(**ADDITIVE if encoder == "auto" else {"context": []})
+    test, labels, _ = people(10**6, 1)
+    expected = log_loss(labels, without.fit(x, y, groups=groups).predict_proba(test))
+    assert log_loss(labels, model.predict_proba(test)) < expected + 0.05
 
 
 def test_curves_do_not_learn_what_a_groups_rows_share():
@@ -314,30 +323,47 @@ def test_a_treatment_is_not_shrunk_among_many_columns():
     assert exempt["lower"] < 1 < exempt["upper"]
 
 
-@pytest.mark.parametrize("design", ["plain", "small", "heavy tails", "rare class", "groups"])
-def test_intervals_cover_and_modifiers_are_not_invented(design):
-    covered, invented = [], 0
-    for seed in range(40):
-        rng = np.random.default_rng(seed)
-        rows = {"small": 40, "rare class": 1000}.get(design, 300)
-        x, noise, groups = rng.normal(size=(rows, 4)), rng.normal(size=rows), None
-        if design == "groups":
-            groups = np.arange(rows) // 5
-            x[:, ::2], noise = x[groups, ::2], noise[groups] + 0.3 * noise
-        noise = (
-            rng.standard_t(2.5, rows) * np.exp(x[:, 0] / 2) if design == "heavy tails" else noise
-        )
-        kind, y = CENRegressor, x[:, 0] - x[:, 1] / 2 + noise
-        if design == "rare class":
-            kind, y = CENClassifier, rng.random(rows) < special.expit(y - noise - 4)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*far outside the usual")
-            model = kind(**ADDITIVE, attributes=[0, 1], context=[2, 3]).fit(x, y, groups=groups)
-        lower, upper = (end[..., 0] for end in model.explain(x[:50]).weights_interval(0.9))
-        covered.append(np.mean((lower <= [1, -0.5]) & (upper >= [1, -0.5])))
-        invented += (model.summary()["varies_with"] != "").any()
-    assert 0.85 < np.mean(covered) < 0.995
-    assert invented <= 4
+WEIGHTS = np.array([1, -0.5, 0.5, -1])
+DESIGNS = ["plain", "small", "heavy tails", "rare class", "groups"]
+
+
+def simulate(design, seed, **options):
+    """A fit where the first four columns have WEIGHTS and two more do nothing, and its rows."""
+    rng = np.random.default_rng(seed)
+    rows = {"small": 40, "rare class": 1000}.get(design, 300)
+    x, noise, groups = rng.normal(size=(rows, 6)), rng.normal(size=rows), None
+    if design == "groups":
+        groups = np.arange(rows) // 5
+        x[:, ::2], noise = x[groups, ::2], noise[groups] + 0.3 * noise
+    elif design == "heavy tails":
+        noise = rng.standard_t(2.5, rows) * np.exp(x[:, 0] / 2)
+    kind, y = CENRegressor, x[:, :4] @ WEIGHTS + noise
+    if design == "rare class":
+        kind, y = CENClassifier, rng.random(rows) < special.expit(x[:, :4] @ WEIGHTS - 4)
+    return kind(attributes=[0, 1, 2, 3], **options).fit(x, y, groups=groups), x
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.filterwarnings("ignore:.*far outside the usual")
+def test_a_global_models_intervals_cover_at_their_level(design):
+    tables = [simulate(design, seed, context=[])[0].summary(0.8) for seed in seeds(80)]
+    assert_rate([(one["lower"] < WEIGHTS) & (one["upper"] > WEIGHTS) for one in tables], 0.8)
+
+
+@pytest.mark.filterwarnings("ignore:.*far outside the usual")
+def test_a_rows_intervals_are_cautious_and_modifiers_are_not_invented():
+    """They allow for terms that were nearly kept. No such term is real here, so intervals at a
+    level of 0.7 cover about 0.85 of the time."""
+    invented = []
+    for design in DESIGNS:
+        covered = []
+        for seed in seeds(60):
+            model, x = simulate(design, seed, **ADDITIVE, context=[4, 5])
+            lower, upper = (end[0, :, 0] for end in model.explain(x[:1]).weights_interval(0.7))
+            covered.append((lower < WEIGHTS) & (upper > WEIGHTS))
+            invented.append((model.summary()["varies_with"] != "").any())
+        assert_rate(covered, 0.85)
+    assert_at_most(invented, 0.05)
 
 
 def test_a_pair_with_no_effect_of_its_own_is_found():

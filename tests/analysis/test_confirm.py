@@ -1,9 +1,12 @@
 """`confirm_weights`, against statsmodels and by coverage."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from chance import assert_at_least, assert_at_most, assert_rate, seeds
 from forms import FORMS
 from helpers import enumerate_chain, fixed_dense, normal, sentences, word_model, wrap
 from scipy import special
@@ -53,25 +56,33 @@ def test_a_global_model_gets_statsmodels_estimates(activation):
 def test_coverage_and_false_alarms_of_a_poor_model(activation, rows, heavy):
     # It halves the true variation, and invents some for the constant weight.
     model = varying_model(activation, [[0.5, 0], [0.6, 0.2], [0, 0]])
-    rng, covered, alarms = np.random.default_rng(0), [], []
-    for _ in range(60):
-        noise = (lambda size: rng.standard_t(2.5, size)) if heavy else None
+    means, thirds, alarms, found = [], [], [], []
+    for seed in seeds(80):
+        rng = np.random.default_rng(seed)
+        noise = functools.partial(rng.standard_t, 2.5) if heavy else None
         inputs, y, truth = draw(rng, rows, activation, noise)
-        table = confirm_weights(model, inputs, y)
-        high = inputs[0][:, 0] > np.quantile(inputs[0][:, 0], 2 / 3)
-        expected = {
-            ("attribute 0", "all"): truth[:, 0].mean(),
-            ("attribute 0", "high"): truth[high, 0].mean(),
-        }
-        expected |= {("attribute 1", group): -0.5 for group in ("all", "low", "high")}
-        covered += [
-            table.loc[at, "lower"] < value < table.loc[at, "upper"]
-            for at, value in expected.items()
+        table = confirm_weights(model, inputs, y, level=0.8)
+        order = np.argsort(inputs[0][:, 0])
+        first, second = truth[:, 0], truth[0, 1]
+        means += [
+            covers(table, f"attribute {i}", "all", value) for i, value in enumerate(truth.mean(0))
+        ]
+        thirds += [
+            covers(table, "attribute 0", "low", first[order[: rows // 3]].mean()),
+            covers(table, "attribute 0", "high", first[order[-(rows // 3) :]].mean()),
+            covers(table, "attribute 1", "low", second),
+            covers(table, "attribute 1", "high", second),
         ]
         alarms.append(table.loc[("attribute 1", "all"), "p_varies"] < 0.05)
-    assert 0.91 < np.mean(covered) < 0.99
-    assert sum(alarms) <= 7
-    assert rows < 100 or table.loc[("attribute 0", "all"), "p_varies"] < 0.05
+        found.append(table.loc[("attribute 0", "all"), "p_varies"] < 0.05)
+    assert_rate(means, 0.8)
+    assert_rate(thirds, 0.8)
+    assert_at_most(alarms, 0.05)
+    assert_at_least(found, 0.8 if rows < 100 else 0.95)
+
+
+def covers(table, attribute, group, value):
+    return table.loc[(attribute, group), "lower"] < value < table.loc[(attribute, group), "upper"]
 
 
 def test_repeated_rows_with_groups_are_no_new_evidence():

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from chance import seeds
 from helpers import fixed_dense, normal, scramble, wrap
 from lifelines.datasets import load_gbsg2
 from scipy import special
@@ -18,7 +19,7 @@ def status(diagnosis, figure):
 
 def test_a_good_model_of_heavy_tails_always_has_skill():
     model = fixed_dense([[1], [1]], [0])
-    for seed in range(20):
+    for seed in seeds(20):
         rng = np.random.default_rng(seed)
         x = np.exp(2 * rng.standard_normal((500, 2)))
         diagnosis = diagnose(model, x, x.sum(axis=1) + rng.standard_normal(500))
@@ -35,7 +36,7 @@ def test_a_model_of_noise_seldom_has_skill(kind):
             [keras.Input((1,)), cen.layers.ContextualSurvival(np.arange(1, 17) / 17)]
         )
     verdicts = []
-    for seed in range(30):
+    for seed in seeds(30):
         rng = np.random.default_rng(seed)
         y = {
             "heavy": rng.standard_t(1.5, 100),
@@ -56,7 +57,7 @@ def test_a_modest_survival_model_shows_skill_on_two_hundred_rows():
     assert status(diagnose(model, x[480:], y[480:]), "log-likelihood") == "ok"
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(3))
 @pytest.mark.parametrize("kind", ["lognormal", "rare", "many"])
 def test_perfect_leaks_are_named(kind, seed):
     rng = np.random.default_rng(seed)
@@ -75,7 +76,7 @@ def test_perfect_leaks_are_named(kind, seed):
 
 def test_rare_flags_and_good_predictors_of_rare_classes_are_no_leak():
     model = fixed_dense([[2], [0]], [-5], "sigmoid")
-    for seed in range(15):
+    for seed in seeds(15):
         rng = np.random.default_rng(seed)
         x = np.c_[rng.standard_normal(300), rng.random(300) < 0.03]
         assert not diagnose(

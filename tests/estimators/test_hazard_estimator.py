@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from chance import assert_at_most, assert_rate, seeds
 from lifelines import CoxPHFitter, CoxTimeVaryingFitter, KaplanMeierFitter, datasets
 from numpy.testing import assert_allclose
 from sksurv import metrics
@@ -133,14 +134,17 @@ def test_an_effect_changes_with_time_only_if_allowed_and_real(proportional):
 
 @pytest.mark.parametrize("rows", [80, 500])
 def test_intervals_cover_and_time_is_not_invented(rows):
-    covered, invented = [], 0
-    for seed in range(30):
-        table, y = trial(rows, seed, causes=2)
-        summary = CENHazard(attributes=["age"], context=[]).fit(table, y).summary(0.9)
-        covered.extend((summary["lower"] < [0.3, -0.5]) & (summary["upper"] > [0.3, -0.5]))
-        invented += (summary["varies_with"] != "").any()
-    assert 0.8 <= np.mean(covered) < 0.99
-    assert invented <= 4
+    truth, covered, invented = np.array([[0.3, -0.5], [-0.4, 0.3], [0.5, 0.4]]), [], []
+    for seed in seeds(50):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(rows, 3))
+        times = np.c_[rng.uniform(3, 12, rows), rng.exponential([7, 10] * np.exp(-x @ truth))]
+        y = pd.DataFrame({"time": times.min(axis=1), "event": times.argmin(axis=1)})
+        summary = CENHazard(context=[]).fit(x, y).summary(0.9)
+        covered.append((summary["lower"] < truth.ravel()) & (summary["upper"] > truth.ravel()))
+        invented.append((summary["p_varies"] < 0.05).any())
+    assert_rate(covered, 0.9)
+    assert_at_most(invented, 0.05)
 
 
 @pytest.mark.table

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from chance import assert_at_most, assert_rate, seeds
 from numpy.testing import assert_allclose
 from sklearn.metrics import d2_tweedie_score
 from tables import SMALL
@@ -81,19 +82,31 @@ def test_a_modifier_is_found_and_all_forms_agree(family, options):
     assert predicted.mean() == pytest.approx(y.mean(), rel=0.1)
 
 
-@pytest.mark.parametrize("design", ["overdispersed", "rare", "small"])
-def test_intervals_cover_and_modifiers_are_not_invented(design):
-    covered, invented = [], 0
-    for seed in range(40):
-        rng = np.random.default_rng(seed)
-        x = rng.normal(size=(50 if design == "small" else 600, 3))
-        mean = np.exp(0.4 * x[:, 0] + {"rare": -3}.get(design, 1))
-        y = rng.poisson(mean * (rng.gamma(1, 1, len(x)) if design == "overdispersed" else 1))
-        summary = CENRegressor(family="poisson", encoder="additive").fit(x, y).summary(0.9)
-        covered.extend((summary["lower"] < [0.4, 0, 0]) & (summary["upper"] > [0.4, 0, 0]))
-        invented += (summary["varies_with"] != "").any()
-    assert 0.82 < np.mean(covered) < 0.99
-    assert invented <= 5
+DESIGNS = ["overdispersed", "rare", "small"]
+
+
+def simulate(design, seed, weights):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(50 if design == "small" else 600, len(weights)))
+    mean = np.exp(x @ weights + (-3 if design == "rare" else 1))
+    return x, rng.poisson(mean * (rng.gamma(1, 1, len(x)) if design == "overdispersed" else 1))
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_intervals_cover(design):
+    truth, model = np.array([0.4, -0.3, 0.3, 0, 0]), CENRegressor(family="poisson", context=[])
+    tables = [model.fit(*simulate(design, seed, truth)).summary(0.8) for seed in seeds(60)]
+    assert_rate([(one["lower"] < truth) & (one["upper"] > truth) for one in tables], 0.8)
+
+
+def test_modifiers_are_not_invented():
+    model = CENRegressor(family="poisson", encoder="additive")
+    tables = [
+        model.fit(*simulate(design, seed, [0.4, 0, 0])).summary()
+        for design in DESIGNS
+        for seed in seeds(40)
+    ]
+    assert_at_most([(one["varies_with"] != "").any() for one in tables], 0.05)
 
 
 @pytest.mark.table

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from chance import assert_rate, seeds
 from helpers import normal
 from lifelines import AalenJohansenFitter, KaplanMeierFitter
 from numpy.testing import assert_allclose
@@ -72,11 +73,11 @@ def test_calibration_equals_lifelines():
 def test_the_incidences_interval_covers(rows):
     truth = survival.cumulative_incidence(sample(100_000)[0], GRID, 2)[:, 0].mean()
     covered = []
-    for seed in range(300):
+    for seed in seeds(800):
         logs, seen = sample(rows, seed)
         line = survival.calibration(logs, GRID, 2, **seen, num_groups=1, cause=1).iloc[0]
         covered.append(line["lower"] <= truth <= line["upper"])
-    assert 0.92 < np.mean(covered) < 0.985
+    assert_rate(covered, 0.95)
 
 
 def test_a_causes_brier_score_is_that_of_the_uncensored_rows():
