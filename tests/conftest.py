@@ -4,11 +4,16 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["MPLBACKEND"] = "Agg"
 # The models are tiny: compiling costs more than running, and idle threads slow the other worker.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import keras
 import matplotlib.pyplot as plt
 import pytest
+from matplotlib import get_cachedir
+
+# Each test gets an empty cache folder, where a new process would list the fonts again.
+os.environ.setdefault("MPLCONFIGDIR", get_cachedir())
 
 
 @pytest.fixture(autouse=True)

@@ -19,6 +19,11 @@ ENCODERS = ("deterministic", "dictionary", "sparsemax", "variational", "additive
 FREE = ("deterministic", "additive")
 
 
+def share(cases):
+    """Compiling is slow, so TensorFlow and JAX take half of the cases each. PyTorch takes all."""
+    return {"tensorflow": cases[::2], "jax": cases[1::2]}.get(BACKEND, cases)
+
+
 def make_encoder(name, size=3):
     return {
         "additive": lambda: cen.layers.AdditiveEncoder(size),

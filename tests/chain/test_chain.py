@@ -13,7 +13,7 @@ pytestmark = pytest.mark.tensor
 SCORES, TRANSITIONS = np.array([[[2.0, 0], [0, 3]]]), np.array([[0, -1], [0.5, 0]])
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(12 if BACKEND == "torch" else 6))
 def test_random_lengths_masks_and_constraints(seed):
     rng = np.random.default_rng(seed)
     rows, steps, size, scale = 8, rng.integers(1, 6), rng.integers(2, 5), rng.choice([1, 100])

@@ -9,20 +9,23 @@ import keras
 import numpy as np
 import pytest
 from forms import CASES, FORMS, OUTPUTS
-from helpers import BACKEND, FREE, gradients, run_python
+from helpers import BACKEND, FREE, gradients, run_python, share
 from numpy.testing import assert_allclose
 
 import cen
 
 pytestmark = pytest.mark.tensor
-every_case = pytest.mark.parametrize(("name", "encoder"), CASES)
 
 
 def in_turn(start):
-    """Compiling is slow, so the encoders take turns across the forms. PyTorch runs every pair."""
-    if BACKEND == "torch":
-        return CASES
+    """Every form, with encoders that take turns, and differ from one back end to the next."""
+    start += ["tensorflow", "jax", "torch"].index(BACKEND)
     return [(name, form.encoders[(start + i) % 5]) for i, (name, form) in enumerate(FORMS.items())]
+
+
+def affordable(start):
+    """Compiling is slow, so only PyTorch runs every pair."""
+    return CASES if BACKEND == "torch" else in_turn(start)
 
 
 MIXTURES = [("multiclass", "mixture"), ("survival", "mixture"), ("chain", "mixture")]
@@ -52,7 +55,7 @@ def assert_explains(form, model):
     return explanation
 
 
-@every_case
+@pytest.mark.parametrize(("name", "encoder"), share(CASES))
 def test_the_explanation_is_the_prediction(name, encoder):
     form = FORMS[name]
     explanation = assert_explains(form, form.model(encoder))
@@ -72,7 +75,7 @@ def test_the_explanation_is_the_prediction(name, encoder):
     assert total == pytest.approx(expected.sum(), abs=1e-4)
 
 
-@pytest.mark.parametrize(("name", "encoder"), in_turn(0))
+@pytest.mark.parametrize(("name", "encoder"), affordable(0))
 def test_config_round_trip(name, encoder):
     form = FORMS[name]
     model = form.model(encoder, **form.penalties(encoder))
@@ -86,7 +89,7 @@ def test_config_round_trip(name, encoder):
     assert_allclose(cen.explain(clone, form.inputs).scores, cen.explain(model, form.inputs).scores)
 
 
-@pytest.mark.parametrize(("name", "encoder"), in_turn(1))
+@pytest.mark.parametrize(("name", "encoder"), affordable(1))
 def test_every_weight_gets_a_finite_gradient_under_every_penalty(name, encoder):
     form = FORMS[name]
     model = form.model(encoder, **form.penalties(encoder))
@@ -131,7 +134,7 @@ for path in pathlib.Path(sys.argv[1]).glob("*.keras"):
 
 
 def test_saved_models_reload_in_a_new_process_and_on_another_back_end(tmp_path):
-    cases = {*in_turn(3)[::2], *MIXTURES}
+    cases = {*in_turn(3)[BACKEND == "jax" :: 2], *MIXTURES}
     for name, encoder in cases:
         form = FORMS[name]
         model = form.model(encoder, **form.penalties(encoder))

@@ -1,7 +1,7 @@
 import keras
 import numpy as np
 import pytest
-from helpers import BACKEND, ENCODERS, make_encoder, normal, numpy, scramble, wrap
+from helpers import BACKEND, ENCODERS, make_encoder, normal, numpy, scramble, share, wrap
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse, special
 
@@ -72,7 +72,7 @@ def test_mixture_likelihood_is_equation_7_11():
     assert_allclose(posterior, joint / joint.sum(axis=1, keepdims=True), atol=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", share(range(12)))
 def test_both_contraction_orders_equal_the_definition(seed):
     rows, steps, width, count, outputs = np.random.default_rng(seed).integers(1, 6, 5)
     atoms = normal(width, count, outputs)
@@ -101,7 +101,7 @@ def test_variational_spread_matches_the_samples_of_training():
 
 
 @pytest.mark.skipif(BACKEND == "torch", reason="Keras has no sparse tensors on PyTorch")
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", share(ENCODERS))
 def test_sparse_attributes_equal_dense_ones(encoder):
     context, words = keras.Input((4,)), keras.Input((30,), sparse=True)
     layer = ContextualDense(
@@ -142,6 +142,7 @@ def test_layers_given_one_encoder_do_not_share_its_weights(tmp_path):
     assert_allclose(loaded.predict_on_batch(normal(2, 3)), model.predict_on_batch(normal(2, 3)))
 
 
+@pytest.mark.once
 def test_varying_coefficients_are_recovered():
     data = cen.datasets.make_varying_coefficients(3000)
     model = train(data, ContextualDense(1, encoder="deterministic"), "mse", 20, rate=0.01)
@@ -149,6 +150,7 @@ def test_varying_coefficients_are_recovered():
     assert np.sqrt(np.mean(error**2)) < np.sqrt(data.true_weights.var(axis=0).mean()) / 2.5
 
 
+@pytest.mark.once
 def test_true_regimes_can_be_read_from_a_large_dictionary():
     data = cen.datasets.make_label_leak(2000, leak=False)
     model = train(data, ContextualDense(1, "sigmoid"), "binary_crossentropy", 15)
@@ -160,6 +162,7 @@ def test_true_regimes_can_be_read_from_a_large_dictionary():
     assert cosines.max(axis=0).min() > 0.98  # and every regime has an atom
 
 
+@pytest.mark.once
 def test_conditional_entropy_stops_spurious_explanations():
     data, shuffled = cen.datasets.make_label_leak(2000), {}
     for penalty in (None, ConditionalEntropy()):
@@ -189,6 +192,7 @@ def test_signs_for_each_class_hold_before_any_training():
     assert atoms[:, 2].min() < 0 < atoms[:, 2].max()
 
 
+@pytest.mark.once
 def test_sparse_atoms_find_the_true_attributes():
     data = cen.datasets.make_label_leak(2000, leak=False)
     layer = ContextualDense(1, "sigmoid", kernel_constraint=AtomConstraint(max_nonzero=3))

@@ -114,6 +114,7 @@ def cohort(rows, unit=1.0):
 
 
 @pytest.mark.parametrize("unit", [0.001, 365])
+@pytest.mark.once
 def test_it_learns_hazard_and_ratio_without_any_start(unit):
     x, time, event = cohort(4000, unit)
     grid = make_time_grid(time, event, 8)

@@ -136,6 +136,7 @@ def test_an_unknown_id_is_never_a_number(bad, jit_compile):
             model.predict_on_batch(inputs)
 
 
+@pytest.mark.once
 def test_size_follows_the_text_and_not_the_vocabulary():
     model, ids = word_model(20_000, 100), sentences(4)
     assert model.layers[-1].count_params() < 10_000_000
@@ -148,6 +149,7 @@ def test_size_follows_the_text_and_not_the_vocabulary():
     assert peak < 8e6  # the kernel takes 32 MB
 
 
+@pytest.mark.once
 def test_the_defaults_learn_negation():
     rng = np.random.default_rng(0)
     ids = rng.integers(4, 30, (3000, 8)).astype("int32")

@@ -122,6 +122,7 @@ def test_entropy_with_attention_for_each_interval():
 
 
 @both_forms
+@pytest.mark.once
 def test_effects_that_depend_on_context_and_time_are_recovered(axes):
     rng, rows = np.random.default_rng(0), 8000
     group, attributes = rng.integers(2, size=rows), normal(rows, 3)

@@ -13,7 +13,7 @@ from cen._table import wild
 from cen.estimators import CENRegressor
 
 pytestmark = pytest.mark.table
-TRAINED = SMALL | {"max_epochs": 4, "keep_network": True}
+TRAINED = SMALL | {"n_estimators": 1, "keep_network": True}
 
 
 @pytest.fixture(scope="module")
