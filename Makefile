@@ -1,24 +1,29 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal -q
+VERSIONS := $(abspath $(VENV))/old-keras:$(abspath $(VENV))/new-pandas
+TENSOR := tensor and not once
 
-.PHONY: demo test test-backends test-versions lint docs
+.PHONY: demo test test-backends test-versions test-install lint docs
 
 demo: $(VENV)/.peers
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n 2 --dist worksteal -q
+	$(PYTEST)
 
 test-backends: $(VENV)/.backends
-	KERAS_BACKEND=jax $(BIN)/python -m pytest -n 2 --dist worksteal -q -m tensor
-	KERAS_BACKEND=torch $(BIN)/python -m pytest -n 2 --dist worksteal -q -m tensor
+	KERAS_BACKEND=jax $(PYTEST) -m "$(TENSOR)"
+	KERAS_BACKEND=torch $(PYTEST) -m "$(TENSOR)"
 
 # The oldest Keras that we support, which Colab ships; and pandas 3, which a plain install gets but
-# lifelines keeps out of the main environment.
-test-versions: $(VENV)/.versions
-	PYTHONPATH=$(abspath $(VENV))/old-keras $(BIN)/python -m pytest -n 2 --dist worksteal -q -m tensor
-	PYTHONPATH=$(abspath $(VENV))/new-pandas $(BIN)/python -m pytest -n 2 --dist worksteal -q -m table
+# lifelines keeps out of the main environment. PyTorch is the quickest, as it compiles nothing.
+test-versions: $(VENV)/.backends $(VENV)/.versions
+	PYTHONPATH=$(VERSIONS) KERAS_BACKEND=torch $(PYTEST) -m "($(TENSOR)) or table"
+
+test-install: $(VENV)/.base
+	.ci/installs $(abspath $(BIN))/python
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -43,11 +48,11 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[dev]"
 	touch $@
 
-$(VENV)/.backends: $(VENV)/.dev
+$(VENV)/.backends: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[dev,jax,torch]" torch==2.13.0
-	touch $@
+	touch $@ $(VENV)/.dev
 
-$(VENV)/.versions: $(VENV)/.dev
+$(VENV)/.versions: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q --no-deps --upgrade --target $(VENV)/old-keras "keras==3.13.2"
 	$(BIN)/python -m pip install -q --no-deps --upgrade --target $(VENV)/new-pandas "pandas==3.*"
 	touch $@
