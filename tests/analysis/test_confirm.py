@@ -75,8 +75,9 @@ def test_coverage_and_false_alarms_of_a_poor_model(activation, rows, heavy):
         ]
         alarms.append(table.loc[("attribute 1", "all"), "p_varies"] < 0.05)
         found.append(table.loc[("attribute 0", "all"), "p_varies"] < 0.05)
-    assert_rate(means, 0.8)
-    assert_rate(thirds, 0.8)
+    rate = 0.85 if rows < 100 else 0.8  # on few rows, the intervals are a little wide
+    assert_rate(means, rate)
+    assert_rate(thirds, rate)
     assert_at_most(alarms, 0.05)
     assert_at_least(found, 0.8 if rows < 100 else 0.95)
 
