@@ -19,8 +19,10 @@ test-backends: $(VENV)/.backends
 
 # The oldest Keras that we support, which Colab ships; and pandas 3, which a plain install gets but
 # lifelines keeps out of the main environment. PyTorch is the quickest, as it compiles nothing.
+# TensorFlow, which Colab uses, repeats the core of the contract.
 test-versions: $(VENV)/.backends $(VENV)/.versions
 	PYTHONPATH=$(VERSIONS) KERAS_BACKEND=torch $(PYTEST) -m "($(TENSOR)) or table"
+	PYTHONPATH=$(VERSIONS) $(PYTEST) tests/layers/test_contract.py -k "prediction or gradient"
 
 test-install: $(VENV)/.base
 	.ci/installs $(abspath $(BIN))/python
