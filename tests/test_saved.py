@@ -55,7 +55,7 @@ def load_model(path, compile):
 
 def test_a_serving_model():
     path = SAVED / "every-kind" / "others" / "top-two.keras"
-    expected = np.load(path.with_suffix(".npz"))
+    expected = dict(np.load(path.with_suffix(".npz")))
     outputs = load_model(path, compile=False).predict_on_batch(inputs_of(expected))
     for name in ("prediction", "ids", "contributions"):
         np.testing.assert_allclose(outputs[name], expected[name], atol=2e-5)
@@ -141,7 +141,7 @@ def test_results(path):
 
 def test_a_survival_curve():
     path = SAVED / "every-kind" / "others" / "curve.pickle"
-    curve, expected = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npz"))
+    curve, expected = pickle.loads(path.read_bytes()), dict(np.load(path.with_suffix(".npz")))
     np.testing.assert_allclose([curve.x, curve.y], [expected["x"], expected["y"]])
 
 

@@ -72,8 +72,8 @@ def viterbi(scores: Tensor, transitions: Tensor, mask: Tensor | None = None) -> 
 
     none = ops.zeros_like(mask[:, 0], dtype="int32") - 1
     tags = _backend.accumulate(step, none, (best, ops.transpose(mask)), reverse=True)
-    # Checked apart, because a maximum may swallow NaN.
-    has_nan = ops.any(ops.isnan(scores), axis=(1, 2)) | ops.any(ops.isnan(transitions), axis=(1, 2))
+    # Checked apart, because a maximum may swallow NaN. Keras 3.13 on PyTorch needs axes that fall.
+    has_nan = ops.any(ops.isnan(scores), axis=(2, 1)) | ops.any(ops.isnan(transitions), axis=(2, 1))
     return ops.where(_live_steps(shifts, mask) & ~has_nan[:, None], ops.transpose(tags), -1)
 
 

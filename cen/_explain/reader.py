@@ -35,8 +35,12 @@ class Reader:
     ) -> None:
         self.readout = Readout(model, layer, select)
         self._attribute_names, self._output_names = given_names
-        # Without a trace, each step of a recurrent layer would run in Python.
-        self._may_skip_trace = is_for_one_call and not find_layers(model, keras.layers.RNN)
+        # Without a trace, a recurrent layer's steps run in Python, and half precision rounds
+        # otherwise than in `predict`.
+        is_half = any("16" in str(one.compute_dtype) for one in find_layers(model, keras.Layer))
+        self._may_skip_trace = is_for_one_call and not (
+            is_half or find_layers(model, keras.layers.RNN)
+        )
         self._last: LinearParts | None = None
 
     def read(
