@@ -114,6 +114,24 @@ def repeats_for_ever(stream: Any) -> bool:
     return False
 
 
+def dataset(batches: Callable[[], Iterator[Any]], count: int) -> Any:
+    """A `tf.data` pipeline, which any back end reads, of `count` batches of any sizes.
+
+    Keras would fix every axis on which a generator's first two batches agree.
+    """
+    import tensorflow as tf
+
+    def spec(array: Array) -> Any:
+        is_ids = array.dtype.kind == "i"
+        return tf.TensorSpec(
+            [None] * array.ndim if is_ids else [None, *array.shape[1:]], array.dtype
+        )
+
+    signature = keras.tree.map_structure(spec, next(batches()))
+    pipeline = tf.data.Dataset.from_generator(batches, output_signature=signature)
+    return pipeline.apply(tf.data.experimental.assert_cardinality(count))
+
+
 def view(variable: keras.Variable) -> Array:
     """A variable's values, uncopied where possible. Copy whatever must outlive further training."""
     if keras.backend.backend() == "tensorflow":
@@ -142,26 +160,27 @@ def from_host(value: Any) -> Tensor:
     return value
 
 
-def require(condition: Tensor, message: str) -> None:
+def require(condition: Tensor, message: str, *values: Tensor) -> Any:
     """Raises an error if a scalar condition fails, wherever the back end can.
 
-    XLA and JAX's compiled code cannot, so callers must also make the failure show in the result.
+    It returns a scope whose work waits for the check. XLA and JAX's compiled code cannot raise, so
+    callers must also make the failure show in the result. The scalar `values` end the message.
     """
     if keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 
         if not tf.executing_eagerly():
-            tf.debugging.Assert(condition, [message])
-            return
+            return tf.control_dependencies([tf.debugging.Assert(condition, [message, *values])])
     elif keras.backend.backend() == "jax":
         import jax
 
         if isinstance(condition, jax.core.Tracer):
-            return
+            return contextlib.nullcontext()
     elif condition.is_meta:  # Keras is only working out shapes
-        return
+        return contextlib.nullcontext()
     if not condition:
-        raise ValueError(message)
+        raise ValueError(" ".join([message, *(f"{float(one):g}" for one in values)]))
+    return contextlib.nullcontext()
 
 
 @contextlib.contextmanager
@@ -171,7 +190,7 @@ def plain_errors() -> Iterator[None]:
         yield
     except Exception as error:
         if found := re.search(r"assertion failed: \[(.*?)\]\n", getattr(error, "message", "")):
-            raise ValueError(found[1]) from None
+            raise ValueError(found[1].replace("] [", " ")) from None
         raise
 
 

@@ -15,7 +15,7 @@ from cen.layers._masking import zero_padding
 _FEW_OUTPUTS = 8
 _BAD_IDS = (
     "Token ids must be whole numbers from 0 to vocabulary_size - 1. Raise `vocabulary_size`, or map"
-    " unknown words to one id."
+    " unknown words to one id. Received:"
 )
 
 
@@ -53,6 +53,9 @@ class PooledForward(Forward):
 
     @cached_property
     def scores(self) -> Tensor:
+        return self._total()
+
+    def _total(self) -> Tensor:
         return ops.sum(self.place_scores, axis=self._place_axes) * self.factor + self.bias()
 
     def bias(self) -> Tensor:
@@ -89,18 +92,22 @@ class WordForward(PooledForward):
 
     @cached_property
     def _checked_ids(self) -> tuple[Tensor, Tensor]:
-        """Ids that are safe to look up, and a term that is NaN for a row with others, else zero."""
+        """Ids that are safe to look up, and (rows, 1): whether a row had no others."""
         ids = self.attributes[..., 0]
         is_valid = (ids >= 0) & (ids < self.kernel.shape[0]) & ops.equal(ids, ops.floor(ids))
-        _backend.require(ops.all(is_valid), _BAD_IDS)
-        poison = ops.where(ops.all(is_valid, axis=1, keepdims=True), 0.0, np.nan)
-        return ops.cast(zero_padding(ids, is_valid), "int32"), ops.cast(poison, ids.dtype)
+        with _backend.require(
+            ops.all(is_valid), _BAD_IDS, ops.max(ops.where(is_valid, -np.inf, ids))
+        ):
+            safe = ops.cast(zero_padding(ids, is_valid), "int32")
+        return safe, ops.all(is_valid, axis=1, keepdims=True)
 
-    def bias(self) -> Tensor:
-        return super().bias() + self._checked_ids[1]
+    @cached_property
+    def scores(self) -> Tensor:
+        # XLA cannot raise. Unlike an added NaN, a chosen one sends no gradient to the weights.
+        return ops.where(self._checked_ids[1], self._total(), np.nan)
 
     def evidence(self) -> Tensor:
-        return super().evidence() + self._checked_ids[1][..., None]
+        return ops.where(self._checked_ids[1][..., None], super().evidence(), np.nan)
 
     def _own_scores(self) -> Tensor:
         return self._look_up(self.codes)

@@ -1,5 +1,7 @@
 """Trains a pooled model so that its evidence predicts what removal does."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -7,9 +9,9 @@ from keras import ops
 
 from cen import _checks
 from cen._config import OwnConfig
+from cen._places import tokens
 from cen._types import Tensor
 from cen.layers._forward import recording
-from cen.layers._masking import zero_padding
 from cen.layers._pooled_forward import PooledForward
 
 
@@ -17,49 +19,81 @@ from cen.layers._pooled_forward import PooledForward
 class RemovalConsistency(OwnConfig, keras.layers.Layer):
     """Wraps a model from images or token ids to `ContextualPooling`, and adds a training penalty.
 
-    A quarter of each batch runs a second time, with random words deleted or random regions set to
+    A share of each batch runs a second time, with random words deleted or random regions set to
     the batch's mean image. The penalty is the squared gap between the score that is lost and those
     parts' evidence. Only training needs the wrapper: predict and explain with the model inside it.
 
     Args:
-        model: A Keras model of one input, (rows, height, width, channels) or (rows, steps) ids.
+        model: A Keras model of (rows, height, width, channels) images, or of (rows, steps) ids. It
+            may take a dict with `token_ids` or `input_ids`. A deleted token then leaves every entry
+            of that shape, such as `padding_mask`, and zeros fill the end.
         factor: The penalty's strength. More gives truer evidence, and at some point more errors.
         grid: The image is cut into this many regions a side. It must divide the sides of both the
             image and the grid of places.
-        rate: The chance that a word or region is removed.
+        rate: The chance that a word or region is removed. With None, each row draws its own from
+            0 to 1, so that the evidence adds up for sets of every size. Transformers need that.
+        share: How much of each batch runs a second time.
+        protected: Token ids that are never deleted, such as those of [CLS] and [SEP].
+        words: The key of an input that numbers each token's word from 1, so that a word's pieces
+            go together. Tokens numbered 0 or less are never deleted.
 
     Example:
         `keras.Sequential([keras.Input((32, 32, 3)), RemovalConsistency(model)])`
     """
 
     def __init__(
-        self, model: Any, factor: float = 0.5, *, grid: int = 4, rate: float = 0.1, **kwargs: Any
+        self,
+        model: Any,
+        factor: float = 0.5,
+        *,
+        grid: int = 4,
+        rate: float | None = 0.1,
+        share: float = 0.25,
+        protected: Sequence[int] = (),
+        words: str | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         is_config = isinstance(model, dict)
         self.model = keras.saving.deserialize_keras_object(model) if is_config else model
         self.factor = _checks.non_negative("factor", factor)
         self.grid = _checks.integer("grid", grid)
-        self.rate = _checks.non_negative("rate", rate)
-        if not 0 < self.rate < 1:
-            raise ValueError(f"`rate` must lie between 0 and 1. Received: rate={rate!r}")
+        self.rate = None if rate is None else _checks.non_negative("rate", rate)
+        if self.rate is not None and not 0 < self.rate < 1:
+            raise ValueError(
+                f"`rate` must lie between 0 and 1, or be None. Received: rate={rate!r}"
+            )
+        self.share, self.words = _checks.non_negative("share", share), words
+        if not 0 < self.share <= 1:
+            raise ValueError(f"`share` must be above 0, and at most 1. Received: share={share!r}")
+        self.protected = [_checks.integer("protected", one, minimum=0) for one in protected]
         self.seed_generator = keras.random.SeedGenerator()
         self.built = True
 
-    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+    def call(self, inputs: Any, training: bool = False) -> Tensor:
         if not training:
             return self.model(inputs, training=False)
-        rows = ops.shape(inputs)[0]
-        count = (rows + 3) // 4
-        removed, damaged = self._damage(inputs[:count], inputs)
+        source = tokens.ids_of(inputs) if isinstance(inputs, dict) else inputs
+        rows, is_image = ops.shape(source)[0], len(source.shape) == 4
+        count = (rows * math.ceil(100 * self.share) + 99) // 100
+        chosen = keras.tree.map_structure(lambda one: one[:count], inputs)
+        if is_image:
+            removed = self._draw((count, self.grid, self.grid, 1))
+            damaged = ops.where(self._enlarge(removed, chosen), ops.mean(inputs, axis=0), chosen)
+        else:
+            removed = self._draw_words(source[:count], chosen)
+            damaged = tokens.delete(chosen, removed)
+        both = keras.tree.map_structure(lambda *two: ops.concatenate(list(two)), inputs, damaged)
         with recording() as calls:
-            output = self.model(ops.concatenate([inputs, damaged]), training=True)
+            output = self.model(both, training=True)
         forward = calls[0][1] if len(calls) == 1 else None
         if not isinstance(forward, PooledForward):
             raise ValueError("`model` must call one contextual layer, a ContextualPooling.")
         evidence = forward.evidence()[:count]
         places = tuple(range(1, len(evidence.shape) - 1))
-        removed = self._enlarge(removed, evidence) if len(places) == 2 else removed[..., None]
+        removed = (
+            self._enlarge(removed, evidence) if is_image else ops.reshape(removed, (count, -1, 1))
+        )
         # With this row's own divisor, since fewer words raise all the others' evidence alike.
         after = ops.sum(forward.place_scores[rows:], axis=places) * forward.factor[:count]
         gap = ops.sum(ops.where(removed, 0.0, evidence), axis=places) - after
@@ -68,18 +102,25 @@ class RemovalConsistency(OwnConfig, keras.layers.Layer):
         self.add_loss(ops.cast(self.factor * ops.mean(ops.square(gap)), keras.config.floatx()))
         return output[:rows]
 
-    def _damage(self, chosen: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
-        """Which words or regions go, and what is left."""
-        if len(chosen.shape) == 2:
-            removed = keras.random.uniform(ops.shape(chosen), seed=self.seed_generator) < self.rate
-            steps = ops.shape(chosen)[1]
-            order = ops.argsort(
-                ops.arange(steps, dtype="int32") + steps * ops.cast(removed, "int32"), axis=1
+    def _draw(self, shape: tuple[Any, ...]) -> Tensor:
+        rate = self.rate
+        if rate is None:
+            rate = keras.random.uniform(
+                (shape[0], *[1] * (len(shape) - 1)), seed=self.seed_generator
             )
-            return removed, ops.take_along_axis(zero_padding(chosen, ~removed), order, axis=1)
-        shape = (ops.shape(chosen)[0], self.grid, self.grid, 1)
-        removed = keras.random.uniform(shape, seed=self.seed_generator) < self.rate
-        return removed, ops.where(self._enlarge(removed, chosen), ops.mean(batch, axis=0), chosen)
+        return keras.random.uniform(shape, seed=self.seed_generator) < rate
+
+    def _draw_words(self, ids: Tensor, inputs: Any) -> Tensor:
+        removed = self._draw(ops.shape(ids))
+        if self.words is not None:
+            if not isinstance(inputs, dict) or self.words not in inputs:
+                raise ValueError(
+                    f"`words` must name an entry of dict inputs. Received: {self.words!r}"
+                )
+            removed = tokens.by_word(removed, inputs[self.words])
+        for token in self.protected:
+            removed = removed & ops.not_equal(ids, token)
+        return removed
 
     def _enlarge(self, regions: Tensor, like: Tensor) -> Tensor:
         sides = like.shape[1:-1]
