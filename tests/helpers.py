@@ -1,5 +1,6 @@
 """Small models and back-end-neutral tools for the tests."""
 
+import html.parser
 import itertools
 import os
 import subprocess
@@ -143,3 +144,21 @@ def sentences(rows, steps=7, size=12, seed=0):
     rng = np.random.default_rng(seed)
     ids = rng.integers(1, size, (rows, steps))
     return (ids * (np.arange(steps) < rng.integers(3, steps + 1, (rows, 1)))).astype("int32")
+
+
+class Spans(html.parser.HTMLParser):
+    """The words and sizes that `highlight` marks, and the tags that it uses."""
+
+    def __init__(self, markup):
+        super().__init__()
+        self.tags, self.words, self.sizes, self.is_open = set(), [], [], False
+        self.feed(markup)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.is_open = bool(dict(attributes).get("title"))
+        self.sizes += [float(dict(attributes)["title"])] if self.is_open else []
+
+    def handle_data(self, text):
+        self.words += [text] if self.is_open else []
+        self.is_open = False

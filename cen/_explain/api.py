@@ -1,5 +1,6 @@
 """`cen.explain` and `cen.explain_batches`."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -47,7 +48,7 @@ def explain(
         print(explanation[0])
         ```
     """
-    reader = Reader(model, layer, (attribute_names, output_names), is_for_one_call=True)
+    reader = reader_for(model, layer, (attribute_names, output_names))
     return from_parts(reader.read(inputs, verbose, batch_size)[0])
 
 
@@ -66,5 +67,11 @@ def explain_batches(
     The arguments are those of `cen.explain`. Inputs may also be memory-mapped arrays. Row labels
     run on from batch to batch.
     """
-    reader = Reader(model, layer, (attribute_names, output_names), is_for_one_call=True)
+    reader = reader_for(model, layer, (attribute_names, output_names))
     yield from map(from_parts, reader.read_batches(inputs, verbose, batch_size))
+
+
+@functools.singledispatch
+def reader_for(model: Any, layer: Any, given_names: tuple[Any, Any]) -> Any:
+    """A `Reader`. A model that takes raw input, such as strings, registers its own."""
+    return Reader(model, layer, given_names, is_for_one_call=True)

@@ -40,8 +40,7 @@ def split(inputs: Any, batch_size: int, keeps_all: bool) -> tuple[int | None, It
     if not is_stream(inputs):
         arrays = to_arrays(inputs)
         return -(-count_rows(arrays) // batch_size), from_arrays(arrays, batch_size)
-    count = _count_batches(inputs)
-    return count, _limited(inputs) if count is None and keeps_all else _from_stream(inputs)
+    return _count_batches(inputs), _from_stream(finite(inputs) if keeps_all else _items(inputs))
 
 
 def to_arrays(inputs: Any) -> Any:
@@ -85,11 +84,14 @@ def _count_batches(stream: Any) -> int | None:
     return None
 
 
-def _from_stream(stream: Any) -> Iterator[Batch]:
-    """As in Keras, an item that is a tuple holds inputs, then targets, then sample weights."""
-    items = stream
+def _items(stream: Any) -> Iterable[Any]:
     if isinstance(stream, keras.utils.PyDataset):
-        items = (stream[position] for position in range(stream.num_batches))
+        return (stream[position] for position in range(stream.num_batches))
+    return stream
+
+
+def _from_stream(items: Iterable[Any]) -> Iterator[Batch]:
+    """As in Keras, an item that is a tuple holds inputs, then targets, then sample weights."""
     for item in items:
         inputs, targets, _ = keras.utils.unpack_x_y_sample_weight(item)
         arrays = to_arrays(inputs)
@@ -100,7 +102,7 @@ def _from_stream(stream: Any) -> Iterator[Batch]:
 def first_rows(stream: Any, count: int) -> Any:
     """About so many rows of a stream, as arrays."""
     found: list[Batch] = []
-    for batch in _from_stream(stream):
+    for batch in _from_stream(_items(stream)):
         found.append(batch)
         if (count := count - batch.rows) <= 0:
             break
@@ -124,11 +126,14 @@ def dense(array: Any) -> Array:
     return np.asarray(array.toarray() if hasattr(array, "toarray") else array)
 
 
-def _limited(stream: Any) -> Iterator[Batch]:
-    """The batches of a stream of unknown length, for a caller that keeps them all."""
+def finite(stream: Any) -> Iterator[Any]:
+    """A stream's items, for a caller that keeps them all."""
+    if _count_batches(stream) is not None:
+        yield from _items(stream)
+        return
     if _backend.repeats_for_ever(stream):
         raise ValueError(_ENDLESS)
-    source = _from_stream(stream)
+    source = iter(stream)
     yield from itertools.islice(source, MAX_UNCOUNTED_BATCHES)
     if next(source, None) is not None:
         raise ValueError(

@@ -81,7 +81,9 @@ class KerasSubject(Subject):
 
     def pack(self, arrays: list[Any]) -> Any:
         given = iter(arrays)
-        return keras.tree.map_structure(lambda a: None if a is None else next(given), self._arrays)
+        # Not `map_structure`: on PyTorch, it visits a dict in another order than `flatten` does.
+        flat = [None if a is None else next(given) for a in keras.tree.flatten(self._arrays)]
+        return keras.tree.pack_sequence_as(self._arrays, flat)
 
     def explain(self, arrays: list[Array]) -> LinearParts:
         return self._plain.read(self.pack(arrays), False)[0]

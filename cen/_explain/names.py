@@ -1,5 +1,6 @@
 """Carries column names, words and row labels over to an explanation."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -8,8 +9,11 @@ import numpy as np
 from cen import _backend, _checks
 from cen._explain import batches
 from cen._explain.readout import Readout, find_layers
+from cen._places import vectoriser
+from cen._places.texts import Texts
 from cen._types import Array
 from cen.explanations._labels import Labels
+from cen.explanations._linear_parts import LinearParts
 
 
 def row_labels(inputs: Any) -> Labels | None:
@@ -54,32 +58,52 @@ def _column_names(readout: Readout, inputs: Any, arrays: Any) -> list[Any] | Non
     return names if None not in names and len(set(map(str, names))) == len(names) else None
 
 
-def _vocabulary(readout: Readout, inputs: Any) -> list[str] | None:
-    """The words of the model's TextVectorization, if its output is what the layer received."""
+def _vectorisers(readout: Readout, inputs: Any) -> Iterator[tuple[Any, int]]:
+    """Each TextVectorization, with the position of each input of strings."""
     for position, array in enumerate(keras.tree.flatten(inputs)):
         if array is not None and array.dtype.kind in "OUS":
             for layer in find_layers(readout.model, keras.layers.TextVectorization):
-                if words := _try_words(readout, inputs, layer, position):
-                    return words
-    return None
+                yield layer, position
 
 
-def _try_words(readout: Readout, inputs: Any, vectoriser: Any, position: int) -> list[str] | None:
+def _vocabulary(readout: Readout, inputs: Any) -> list[str] | None:
+    """The words of the model's TextVectorization, if its output is what the layer received."""
+    found = (_try_words(readout, inputs, *pair) for pair in _vectorisers(readout, inputs))
+    return next(filter(None, found), None)
+
+
+def find_texts(readout: Readout, inputs: Any, parts: LinearParts) -> tuple[int, Texts] | None:
+    """The position of the one input of strings, and how the layer's own vectoriser reads it."""
+    pairs = list(_vectorisers(readout, inputs))
+    if len({position for _, position in pairs}) != 1:
+        return None
+    position, layers = pairs[0][1], [layer for layer, _ in pairs]
+    strings = keras.tree.flatten(inputs)[position]
+    lengths = [layer.get_config()["output_sequence_length"] for layer in layers]
+    width = parts.attributes.shape[1]
+    matches = [layer for layer in layers if layer(strings).shape[1:] == (width,)]
+    if strings.size != len(strings) or (not matches and (parts.place_shape or parts.has_steps)):
+        return None  # the places are not the tokens, as after a stride
+    limit = max(lengths) if all(lengths) else None
+    return position, vectoriser.texts_for(strings[:0], (matches or layers)[0], limit)
+
+
+def _try_words(readout: Readout, inputs: Any, layer: Any, position: int) -> list[str] | None:
     """Feeds the model some of the words, and watches whether they arrive."""
-    words = [str(word) for word in vectoriser.get_vocabulary()]
+    words = [str(word) for word in layer.get_vocabulary()]
     texts = np.array([words[i] for i in np.linspace(0, len(words) - 1, 8).astype(int)], object)
     texts[0] = " ".join(texts)
     flat = keras.tree.flatten(batches.take_rows(inputs, np.zeros(len(texts), int)))
     flat[position] = texts.reshape(flat[position].shape)
     received = readout(keras.tree.pack_sequence_as(inputs, flat))["attributes"]
-    expected, width = _backend.to_host(vectoriser(flat[position])), readout.layer.kernel.shape[0]
+    expected, width = _backend.to_host(layer(flat[position])), readout.layer.kernel.shape[0]
     expected = batches.dense(expected)
     if received.ndim == 3:
         is_same = np.array_equal(received, expected[..., None]) and width >= len(words)
     else:  # counts may be rescaled on the way
         is_same = (
             np.array_equal(received != 0, expected != 0)
-            and vectoriser.get_config()["output_mode"] != "int"
+            and layer.get_config()["output_mode"] != "int"
         )
     return words + [f"(unused {i})" for i in range(len(words), width)] if is_same else None
 

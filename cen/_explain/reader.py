@@ -1,5 +1,6 @@
 """Runs a model over all rows of its inputs, and makes `Parts` of what the layer saw."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,13 +10,14 @@ import numpy as np
 from cen import _backend, _checks, _memory, _progress
 from cen._explain import batches, names
 from cen._explain.readout import Readout, Selection, find_layers
+from cen._places.texts import as_strings
 from cen._types import Array, Tensor
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
 from cen.layers._base import snapshot
 from cen.layers._forward import Forward
 
-_EXTRAS = ("finite", "context", "output", "targets")
+_EXTRAS = ("finite", "context", "output", "targets", "strings")
 
 
 def explanation_fields(forward: Forward, outputs: list[Tensor]) -> dict[str, Tensor]:
@@ -75,7 +77,10 @@ class Reader:
             if self._last is None:  # so that a slip in the names does not cost a long run
                 if self._attribute_names is None:
                     self._attribute_names = names.find(self.readout, inputs, batch.inputs)
-                self._parts(fields)
+                self._texts = names.find_texts(self.readout, batch.inputs, self._parts(fields))
+            if self._texts is not None:
+                strings = keras.tree.flatten(batch.inputs)[self._texts[0]]
+                fields["strings"] = as_strings(strings[: batch.rows])
             yield fields
         if fields is None:
             raise ValueError("`inputs` has no rows, so there is nothing to explain.")
@@ -107,16 +112,24 @@ class Reader:
         rows = start + np.arange(len(fields["finite"]))
         labels = Labels((rows,)) if self._labels is None else self._labels.take(rows)
         parts = self._parts(fields).replace(labels=labels)
-        _check_finite(self.readout.layer, parts, fields["finite"], start)
+        if self._texts is not None:
+            parts = parts.replace(
+                texts=dataclasses.replace(self._texts[1], strings=fields["strings"])
+            )
+        check_weights(*map(_backend.view, self.readout.layer.weights))
+        _warn_if_not_finite(parts, fields["finite"], start)
         return parts
 
 
-def _check_finite(layer: Any, parts: LinearParts, finite: Array, start: int) -> None:
-    if not all(np.isfinite(_backend.view(weight)).all() for weight in layer.weights):
+def check_weights(*arrays: Array) -> None:
+    if not np.isfinite([[one.min(initial=0), one.max(initial=0)] for one in arrays]).all():
         raise ValueError(
             "The layer's weights hold NaN or infinity, so training went wrong. Check the training "
             "data for missing values, or lower the learning rate, and train a new model."
         )
+
+
+def _warn_if_not_finite(parts: LinearParts, finite: Array, start: int) -> None:
     if not finite.all():
         positions = np.flatnonzero(~finite)
         where = f"positions {_checks.listing(start + positions)}"

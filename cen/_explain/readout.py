@@ -1,7 +1,8 @@
 """Runs a model, and returns what one of its contextual layers saw.
 
 A trace freezes all but the variables: Normalization's statistics, a layer's options, a global that
-a Lambda reads. So no trace outlives the call of `explain`, or the analysis, that made it.
+a Lambda reads. So a trace of a user's own model lasts only for the call of `explain`, or the
+analysis, that made it.
 """
 
 import functools

@@ -31,6 +31,8 @@ class Subject:
     loss: Any = None  # that it was trained with
     has_shared_weights = False  # the fit itself found no use for row-specific ones
     takes_penalties = False
+    unit = "word"  # what its texts are cut into
+    reruns_context = False  # `vary` runs the whole model, and not the layer alone
     padding = 0.0  # the value of a sequence's padded steps
     reads_ids = False  # it looks whole numbers up, and does not compute with them
 
@@ -53,6 +55,10 @@ class Subject:
     def in_keras(self, arrays: list[Array]) -> "tuple[KerasSubject, list[Array]]":
         """The model in a form that has gradients, and these inputs as that form takes them."""
         raise NotImplementedError
+
+    def pieces(self, arrays: list[Array]) -> tuple[Array, Array] | None:
+        """If it tokenises one row's text itself: the ids, and each one's place or else -1."""
+        return None
 
     def targets(self, y: Any) -> Any:
         """In the form that the layer's loss takes."""

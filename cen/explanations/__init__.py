@@ -12,6 +12,6 @@ memory linear in the number of steps, which need not be known at trace time.
 """
 
 from cen._chain.inference import log_partition, marginals, path_score, viterbi
-from cen.explanations import _additive_parts  # noqa: F401  (it registers itself)
+from cen.explanations import _additive_parts, _span_parts  # noqa: F401  (they register themselves)
 
 __all__ = ["log_partition", "marginals", "path_score", "viterbi"]

@@ -84,6 +84,14 @@ class Explanation:
         """(rows, places, outputs): all that each place adds to a pooled score. Otherwise None."""
         return self._extra("evidence")
 
+    @cached_property
+    def spans(self) -> Array | None:
+        """(rows, places, 2): where each place starts and ends in its string, and -1 on padding.
+
+        None if the input is not a string.
+        """
+        return self._extra("spans")
+
     @property
     def offset(self) -> Array | None:
         """What the layer's `offset` added to the scores, or None. It is part of `bias`."""

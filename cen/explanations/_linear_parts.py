@@ -135,7 +135,7 @@ class LinearParts(Parts):
         return np.flatnonzero(~np.isfinite(sum(sums)))
 
     def extras(self) -> dict[str, Callable[[], Any]]:
-        found: dict[str, Any] = {"mask": lambda: self.mask, "weights_std": self.weights_std}
+        found = super().extras() | {"mask": lambda: self.mask, "weights_std": self.weights_std}
         if self.traits.is_convex:
             found |= {"attention": lambda: self.codes, "atoms": self.named_atoms}
         if self.is_mixture:

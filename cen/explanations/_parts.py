@@ -10,6 +10,7 @@ import pandas as pd
 
 from cen import _memory
 from cen._families import Family
+from cen._places.texts import Texts
 from cen._types import Array
 from cen.explanations._labels import Labels
 
@@ -40,7 +41,7 @@ class Terms(NamedTuple):
 class Parts:
     """Everything an Explanation knows. A kind must give `contributions`; the rest has defaults."""
 
-    ROW_FIELDS: ClassVar[tuple[str, ...]] = ("attributes", "mask", "row_bias", "offset")
+    ROW_FIELDS: ClassVar[tuple[str, ...]] = ("attributes", "mask", "row_bias", "offset", "texts")
     stored_key: ClassVar[str]  # a field that marks this kind in a pickle
     stored_format: ClassVar[int] = 1  # the oldest that holds it
     title: ClassVar[str] = "This view"  # for messages and displays, like the next three
@@ -53,6 +54,7 @@ class Parts:
     mask: Array | None = None  # (rows, steps), False on padding
     row_bias: Array | None = None  # (rows, outputs)
     offset: Array | None = None  # what the caller added to the scores, broadcastable to them
+    texts: Texts | None = None  # if the input was strings
     names: Names = dataclasses.field(default_factory=Names)
     labels: Labels = dataclasses.field(default_factory=Labels)
     is_approximate: bool = False  # made by LIME
@@ -110,7 +112,8 @@ class Parts:
 
     def extras(self) -> dict[str, Callable[[], Any]]:
         """What builds each of the Explanation's fields that not every kind has, by its name."""
-        return {}
+        count = next(iter(self.place_shape or self.observed.shape[1:]), None)
+        return {"spans": lambda: None if self.texts is None else self.texts.spans(count)}
 
     # Other views of the same explanation.
 

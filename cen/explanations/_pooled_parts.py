@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cen._linear.traits import FREE
+from cen._places.geometry import WHOLE, Frame
 from cen._types import Array
 from cen.explanations._linear_parts import LinearParts, Regressors, numbered
 from cen.explanations._parts import Terms
@@ -27,6 +28,7 @@ class PooledParts(LinearParts):
     row_bias: Array
     is_place: Array  # (rows, places), False on padding
     place_bias: Array | None = None  # (rows, places, outputs), beyond that of the atoms
+    frame: Frame = WHOLE  # where a grid of places lies in the image
 
     @property
     def place_shape(self) -> tuple[int, ...]:
@@ -81,7 +83,16 @@ class PooledParts(LinearParts):
         return self.codes[self.is_place]
 
     def extras(self) -> dict[str, Callable[[], Any]]:
-        return super().extras() | {"evidence": self.evidence, "mask": lambda: self.is_place}
+        own = {
+            "evidence": self.evidence,
+            "mask": lambda: self.is_place,
+            "frame": lambda: self.frame,
+        }
+        return super().extras() | own
+
+    def to_stored(self) -> dict[str, Any]:
+        fields = super().to_stored()
+        return {name: one for name, one in fields.items() if name != "frame" or one != WHOLE}
 
     def by_attribute(self) -> Self:
         raise ValueError(
@@ -227,7 +238,7 @@ class WordParts(PooledParts):
     def terms(self, at: tuple[int, ...]) -> Terms:
         words = [self.names.attributes[word] for word in self.attributes[at]]
         positions = np.arange(len(words))
-        return Terms("word", words, positions, self.place_scores()[at], self.evidence()[at])
+        return Terms(self.noun, words, positions, self.place_scores()[at], self.evidence()[at])
 
     def totals(self) -> tuple[tuple[str, ...], Array, Array, Array]:
         keys = np.nonzero(self.is_place)[0] * self.vocabulary_size + self.attributes[self.is_place]

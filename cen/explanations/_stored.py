@@ -7,11 +7,12 @@ import dataclasses
 from typing import Any
 
 from cen._families import resolve
+from cen._places.texts import Texts
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._parts import KINDS, Names, Parts, fields_for
 
-FORMAT = 3  # format 1 has no offset and no pooling, and format 2 lacks the other links and kinds
+FORMAT = 4  # format 1 has no offset, and format 2 only the old links. A kind names its own
 _NAMES, _LABELS = ("attribute_names", "output_names", "negative_name"), ("labels", "label_names")
 _OF_FAMILY = ("time_grid", "time_unit", "is_cumulative", "cause_names", "baseline", "power")
 _OLD_LINKS = ("linear", "sigmoid", "softmax", "log_softmax", "survival", "chain", "other")
@@ -23,6 +24,8 @@ def dump(parts: Parts) -> tuple[int, dict[str, Any]]:
     del fields["names"]
     if parts.offset is None:
         del fields["offset"]
+    if (texts := fields.pop("texts")) is not None:
+        fields["texts"] = texts.to_stored()
     fields |= {key: getattr(family, key) for key in _OF_FAMILY if key in vars(family)}
     fields |= zip(_NAMES + _LABELS, parts.names + parts.labels, strict=True)
     fields["family"] = family.name if family.name in ("survival", "chain") else "dense"
@@ -44,6 +47,7 @@ def load(version: int, fields: dict[str, Any]) -> Parts:
     fields = fields | {
         "family": dataclasses.replace(family, **fields_for(family, fields)),
         "names": Names(*(fields[key] for key in _NAMES)),
+        "texts": Texts.from_stored(fields["texts"]) if "texts" in fields else None,
         "labels": Labels(*(fields[key] for key in _LABELS)),
     }
     return kind.from_stored(fields)

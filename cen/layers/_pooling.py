@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from cen import _backend, _checks
+from cen._places import geometry
 from cen._types import Array, Shape, Tensor
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._pooled_parts import PooledParts, WordParts
@@ -182,7 +183,8 @@ class ContextualPooling(ContextualLayer):
 
     def _parts(self, **fields: Any) -> LinearParts:
         if self.vocabulary_size is None:
-            return PooledParts(power=_POWERS[self.pooling], **fields)
+            frame = geometry.frame_of(self) if fields["is_place"].ndim == 3 else geometry.WHOLE
+            return PooledParts(power=_POWERS[self.pooling], frame=frame, **fields)
         return WordParts(
             power=_POWERS[self.pooling], vocabulary_size=self.vocabulary_size, **fields
         )

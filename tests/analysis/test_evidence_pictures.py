@@ -1,32 +1,14 @@
 """`highlight`, `plot_neighbourhoods`, `plot_overlay`, and the analyses of a pooled model."""
 
-import html.parser
-
 import numpy as np
 import pytest
-from helpers import fixed_dense, normal, patch_model, sentences, word_model
+from helpers import Spans, fixed_dense, normal, patch_model, sentences, word_model
 from numpy.testing import assert_allclose
 
 import cen
 from cen.analysis import highlight, plot_neighbourhoods, plot_overlay
 
 WORDS = ["", "<script>", *"abcdefghij"]
-
-
-class Spans(html.parser.HTMLParser):
-    def __init__(self, markup):
-        super().__init__()
-        self.tags, self.words, self.sizes, self.is_open = set(), [], [], False
-        self.feed(markup)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.is_open = bool(dict(attributes).get("title"))
-        self.sizes += [float(dict(attributes)["title"])] if self.is_open else []
-
-    def handle_data(self, text):
-        self.words += [text] if self.is_open else []
-        self.is_open = False
 
 
 def test_highlight_shows_each_words_evidence_and_markup_stays_text():

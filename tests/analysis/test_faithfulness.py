@@ -251,3 +251,16 @@ def test_a_baseline_row_is_in_the_tables_order_or_matched_by_name():
     for baseline in ([0, 0, 9], pd.Series({"c": 9, "b": 0, "a": 0})):
         lost = faithfulness(model, table, rows=[0], against=(), baseline=baseline).effects["lost"]
         assert_allclose(lost.abs(), np.abs((table.iloc[0] - [0, 0, 9]) * [1, 2, 3]), rtol=0.05)
+
+
+@pytest.mark.tensor
+def test_a_dict_of_inputs_may_come_in_any_order():
+    inputs = {name: keras.Input((4,), name=name) for name in ("attributes", "context")}
+    layer = cen.layers.ContextualDense(1)
+    model = scramble(keras.Model(inputs, layer(inputs["attributes"], context=inputs["context"])))
+    x = dict(zip(inputs, np.split(normal(6, 8), 2, axis=1), strict=True))
+    usual, turned = (
+        faithfulness(model, one, against="gradient", **FAST).summary().iloc[:, :3]
+        for one in (x, dict(reversed(x.items())))
+    )
+    assert_allclose(turned, usual, atol=1e-5)

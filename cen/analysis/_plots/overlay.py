@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cen import _backend
+from cen._places.places import patch_grid
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation
 from cen.explanations._view import RowView
@@ -21,28 +22,31 @@ def plot_overlay(
     evidence is measured from its mean over the classes.
 
     Args:
-        explanation: One row, from `ContextualPooling` over an image grid.
+        explanation: One row, from `ContextualPooling` over a grid of patches, or over a
+            vision transformer's flat list, whose class token is not drawn.
         image: (height, width) or (height, width, 1, 3 or 4), of any size and range of values.
         output: A name or position. By default, the predicted class.
         ax: Where to draw. By default, a new figure.
     """
     parts = drawing.one_row(explanation)
-    if len(parts.place_shape) != 2:
-        raise ValueError(
-            "This plot needs an explanation of ContextualPooling over (rows, height, width, d). "
-            "For attributes that are pixels, use `plot_weight_image`."
-        )
     pixels = np.atleast_3d(_backend.to_host(image)).astype(float)
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not np.isfinite(pixels).all():
         raise ValueError(
             "`image` must be one image of finite numbers, (height, width) or with 1, 3 or 4 "
             f"channels last. Received shape {pixels.shape}"
         )
+    grid = patch_grid(parts.place_shape, *pixels.shape[:2])
+    if grid is None or parts.linear().token_ids is not None:
+        raise ValueError(
+            "This plot needs an explanation of ContextualPooling over a grid of patches, or over a "
+            "flat list that fits just one grid: reshape any other to (rows, height, width, d) "
+            "before the layer. For attributes that are pixels, use `plot_weight_image`."
+        )
     pixels = (pixels[..., :3] - pixels[..., :3].min()) / (np.ptp(pixels[..., :3]) or 1)
     muted = 0.25 * pixels + 0.75 * pixels.mean(axis=2, keepdims=True) * np.ones(3)
     view = RowView(parts, output)
     evidence = parts.family.centre(parts.summands()[0]) @ view.signs
-    evidence = evidence.reshape(parts.place_shape)
+    evidence = evidence[-grid[0] * grid[1] :].reshape(grid)
 
     # Weak evidence is transparent, in the colour bar as on the image.
     levels = np.linspace(0, 1, 255)
@@ -51,7 +55,8 @@ def plot_overlay(
     ax, extent = drawing.axes(ax, 5.4, 4.4), (0, pixels.shape[1], pixels.shape[0], 0)
     ax.imshow(0.15 + 0.85 * muted.clip(0, 1), extent=extent)
     legend = drawing.with_units(f"Evidence for {view.output}", view.units)
-    drawing.heat_map(
-        ax, evidence, legend, extent=extent, cmap=matplotlib.colors.ListedColormap(colours)
-    )
+    top, bottom, left, right = parts.extras()["frame"]() * np.repeat(pixels.shape[:2], 2)
+    shades = matplotlib.colors.ListedColormap(colours)
+    drawing.heat_map(ax, evidence, legend, extent=(left, right, bottom, top), cmap=shades)
+    ax.axis(extent)
     return drawing.label(ax, view.headline, "Pixel column", "Pixel row", parts)

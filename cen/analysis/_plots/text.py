@@ -1,6 +1,6 @@
 """A text with its evidence marked, and one word's weight in different neighbourhoods."""
 
-import re
+import itertools
 from collections.abc import Sequence
 from html import escape
 from typing import Any
@@ -10,6 +10,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cen import _checks
+from cen._places import pieces
+from cen._places.texts import Texts
 from cen._types import Array
 from cen.analysis._plots import drawing
 from cen.explanations._display import describe_shares
@@ -19,6 +21,7 @@ from cen.explanations._pooled_parts import WordParts
 from cen.explanations._view import RowView, required_output
 
 _FOR, _AGAINST = "214,96,77", "67,147,195"  # light enough for black text
+_TEXT_STYLE = "line-height:1.9;overflow-wrap:anywhere;white-space:pre-line"
 
 
 class Html(str):
@@ -40,26 +43,34 @@ def highlight(
     mean over the classes.
 
     Args:
-        explanation: One row, from `ContextualPooling` over steps or from a bag of words.
-        tokens: What to show for each step, or for each step that is not padding. By default, the
-            vocabulary's words. A bag of words needs them, and matches them to attributes by name.
+        explanation: One row, from a `TextClassifier`, `ContextualPooling` over steps, or a bag of
+            words. If the model read a string, that string is shown as it was typed.
+        tokens: For other models: the text or its words, or what to show for each step. By default,
+            the vocabulary's words. A bag of words needs them, and matches attributes by name.
         output: A name or position. By default, the predicted class.
     """
     parts = drawing.one_row(explanation)
     tokens = tokens.split() if isinstance(tokens, str) else tokens
-    words, values = _by_step(parts, tokens) if parts.place_shape else _bag(parts, tokens)
+    if parts.texts is not None and (
+        tokens is None or list(tokens) == parts.texts.strings[0].split()
+    ):
+        words, gaps, values = _as_typed(parts, parts.texts)
+    else:
+        words, values = _by_step(parts, tokens) if parts.place_shape else _bag(parts, tokens)
+        gaps = ["", *[" "] * len(words)]
     view = RowView(parts, output)
     sizes = parts.family.centre(values) @ view.signs
     largest = np.abs(sizes).max(initial=0) or 1
-    spans = (
-        _span(word, size / largest, f"{size:+.3g}") for word, size in zip(words, sizes, strict=True)
-    )
+    marked = [
+        _span(w, size / largest, f"{size:+.3g}") for w, size in zip(words, sizes, strict=True)
+    ]
+    text = "".join(escape(gap) + one for gap, one in zip(gaps, [*marked, ""], strict=True))
     key = f"{_span(f'for {view.output}', 1, '')} {_span('against', -1, '')}"
     notes = [view.headline, parts.caveat, None if parts.offset is None else describe_shares(parts)]
     return Html(
         '<div class="tex2jax_ignore mathjax_ignore" style="color:#111;background:#fff;padding:8px">'
         + "".join(f"<p>{escape(note)}</p>" for note in notes if note)
-        + f'<p dir="auto" style="line-height:1.9;overflow-wrap:anywhere">{" ".join(spans)}</p>'
+        + f'<p dir="auto" style="{_TEXT_STYLE}">{text}</p>'
         + f'<p style="font-size:small">{key}. The strongest colour is {largest:.3g}.</p></div>'
     )
 
@@ -70,35 +81,67 @@ def _span(word: Any, share: float, title: str) -> str:
     return f'<span style="{style}" title="{title}">{escape(str(word))}</span>'
 
 
+def _as_typed(parts: Parts, texts: Texts) -> tuple[list[str], list[str], Array]:
+    """The words that the model read, the text around them, and the words' (words, outputs) values.
+
+    A term of several words shares its value among them.
+    """
+    text, terms = texts.strings[0], texts.terms()
+    if parts.place_shape:
+        values = parts.summands()[0, : len(terms)]
+    else:
+        columns = {name: position for position, name in enumerate(parts.names.attributes)}
+        values = _shared(parts, [columns.get(one.name, columns.get("[UNK]", -1)) for one in terms])
+    spans, first = np.unique(np.reshape([w[1:] for w in texts.words[0]], (-1, 2)), True, axis=0)
+    overlaps = texts.overlaps()[first, : len(values)]
+    spans, overlaps = spans[overlaps.any(axis=1)], overlaps[overlaps.any(axis=1)]
+    cuts = [0, *np.maximum.accumulate(spans.ravel()), len(text)]
+    runs = [text[start:stop] for start, stop in itertools.pairwise(cuts)]
+    return runs[1::2], runs[::2], overlaps / overlaps.sum(axis=0).clip(1) @ values
+
+
 def _by_step(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
     present = parts.extras()["mask"]()[0]
     if present.ndim != 1:
         raise ValueError("This explanation is of an image. Use `plot_overlay`.")
     terms = parts.terms((0,))
-    words = list(terms.names if tokens is None else tokens)
-    if len(words) == len(present):
-        words = [word for word, kept in zip(words, present, strict=True) if kept]
-    if len(words) != present.sum():
-        raise ValueError(
-            f"`tokens` needs one entry for each of the {present.sum()} steps that are not padding. "
-            f"Received {len(words)}. Split the text as the model does, or leave `tokens` out."
-        )
-    return words, terms.contributions[present]
+    names, values = list(np.array(terms.names, object)[present]), terms.contributions[present]
+    found = None if tokens is None else pieces.match(names, list(tokens))
+    if found is None:
+        words = names if tokens is None else [str(token) for token in tokens]
+        if len(words) == len(present):
+            words = list(itertools.compress(words, present))
+        if len(words) != present.sum():
+            raise ValueError(
+                f"`tokens` needs one entry for each of the {present.sum()} steps that are not "
+                f"padding, or words that the model's tokens spell. Received {len(words)}. Split "
+                "the text as the model does, or leave `tokens` out."
+            )
+        found = pieces.join(words)
+    words, owners = found
+    return words, (owners == np.arange(len(words))[:, None]) @ values
 
 
 def _bag(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
-    """A word's contribution is shared among its occurrences."""
-    columns = {name.lower(): position for position, name in enumerate(parts.names.attributes)}
-    words = [] if tokens is None or parts.has_steps else list(tokens)
-    bare = (re.sub(r"^\W+|\W+$", "", str(word)).lower() for word in words)
-    found = np.array([columns.get(word, -1) for word in bare], int)
-    if not (found >= 0).any():
+    names = list(enumerate(parts.names.attributes))
+    columns = {name.lower(): i for i, name in names} | {name: i for i, name in names}
+    words = [] if tokens is None else list(tokens)
+    known = (
+        [columns[one] for one in pieces.spellings(str(word)) if one in columns] for word in words
+    )
+    return words, _shared(parts, [next(iter(one), -1) for one in known])
+
+
+def _shared(parts: Parts, columns: list[int]) -> Array:
+    """A word's contribution is shared among its occurrences. The column -1 has none."""
+    found = np.array(columns, int)
+    if parts.has_steps or not (found >= 0).any():
         raise ValueError(
             "Highlighting needs an explanation of ContextualPooling; or a bag of words that are "
             "named by `attribute_names`, with the text as `tokens`."
         )
     shares = (found >= 0) / np.bincount(found + 1)[found + 1]
-    return words, parts.contributions()[0, found] * shares[:, None]
+    return parts.contributions()[0, found] * shares[:, None]
 
 
 def plot_neighbourhoods(

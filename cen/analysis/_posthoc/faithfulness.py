@@ -34,6 +34,7 @@ def faithfulness(
     grid: int = 4,
     num_samples: int = 5000,
     verbose: bool = True,
+    vocabulary: Sequence[str] | None = None,
 ) -> Faithfulness:
     """Tests explanations by taking words, regions or columns out of the raw input.
 
@@ -55,8 +56,10 @@ def faithfulness(
         output: The output whose score is followed. By default, each row's predicted class; for
             survival, the mean of the cumulative view.
         grid: An image is cut into this many regions a side.
-        num_samples: How often LIME and SHAP may each run the model for one row.
+        num_samples: How often LIME and SHAP may each run the model for one row. They always
+            get ten runs for each part.
         verbose: Whether a long run shows progress.
+        vocabulary: For token ids, the word that each stands for, to name the parts by.
     """
     against = [against] if isinstance(against, str) else against
     against = [_checks.choice("against", name, _PEERS) for name in against]
@@ -70,7 +73,7 @@ def faithfulness(
     subject = open_subject(model, inputs, layer, (None, None), verbose)
     removal = Removal(subject, attributes_from, baseline, _checks.integer("grid", grid, 2))
     positions = draw_rows(rows, removal.count, seed)
-    return measure(removal, positions, against, output, samples, seed, verbose)
+    return measure(removal, positions, against, output, samples, seed, verbose, vocabulary)
 
 
 def draw_rows(rows: Any, count: int, seed: int) -> Array:
@@ -88,6 +91,7 @@ def measure(
     samples: int,
     seed: int,
     verbose: bool,
+    vocabulary: Any = None,
 ) -> Faithfulness:
     methods, notes = _methods(removal, against)
     labels = removal.raw.labels.as_index() if removal.raw.labels else range(removal.count)
@@ -97,7 +101,12 @@ def measure(
         if len(row) < 2:
             continue
         claims, losses, label = row.claims(), row.losses(), labels[position]
-        table = {"row": [label] * len(row), "part": row.labels(), "lost": losses, "direct": claims}
+        table = {
+            "row": [label] * len(row),
+            "part": row.labels(vocabulary),
+            "lost": losses,
+            "direct": claims,
+        }
         effects.append(pd.DataFrame(table | {"through_context": losses - claims}))
         for name, method in methods.items():
             if not effects[1:] and name not in ("lime", "shap"):
@@ -110,11 +119,16 @@ def measure(
             lines.append((label, name, correlation(values, losses), *areas, seconds))
     if not lines:
         raise ValueError(
-            f"No chosen row has two or more {removal.cut.noun}s that could be removed."
+            f"No chosen row has two or more {removal.places.noun}s that could be removed."
         )
     columns = ["row", "method", "correlation", "deletion", "insertion", "seconds"]
     means = pd.DataFrame(curves, columns=["curve", "method", *_SHARES.round(2)])
     found = pd.concat(effects).set_index(["row", "part"])
+    notes += removal.places.remarks([removal.take([position]) for position in positions])
+    if samples < (most := peers.enough_for(max(map(len, effects)))) and {"lime", "shap"} & {
+        *methods
+    }:
+        notes.append(f"LIME and SHAP needed more than `num_samples`, and got up to {most:,}.")
     return Faithfulness(
         means.groupby(["curve", "method"], sort=False).mean(),
         found,
@@ -156,7 +170,7 @@ def _curves(row: RowRemoval, values: Array) -> Array:
 def _describe(removal: Removal, effects: pd.DataFrame, rows: int) -> str:
     direct, indirect = effects[["direct", "through_context"]].abs().sum()
     return (
-        f"{removal.cut.noun.capitalize()}s were removed from {_checks.count(rows, 'row')}. "
+        f"{removal.places.noun.capitalize()}s were removed from {_checks.count(rows, 'row')}. "
         "A higher correlation and insertion area are better, and a lower deletion area. Of the "
         f"effects of removal, {indirect / (direct + indirect or 1):.0%} went through the context."
     )

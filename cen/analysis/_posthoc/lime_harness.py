@@ -22,6 +22,8 @@ from cen.explanations._explanation import Explanation, from_parts
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._view import choose_output, locate
 
+_WHOLE = "LIME deleted parts of the text, and ran the whole model."
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
@@ -57,7 +59,7 @@ def compare(subject: Subject, positions: Array, options: Options, verbose: bool)
         pd.DataFrame(defaults, index, list(parts.names.attributes))
         if options.with_default
         else None,
-        options.setting,
+        _WHOLE if subject.reruns_context and options.black_box is None else options.setting,
         pd.DataFrame(lines, index).assign(cen_seconds=subject.seconds / len(subject.parts)),
     )
 

@@ -10,8 +10,9 @@ from keras import ops
 
 from cen import _backend, _checks
 from cen._explain.keras_subject import word_tables
+from cen._places import places
 from cen._types import Array, Tensor
-from cen.analysis._posthoc import cuts, lime_runners
+from cen.analysis._posthoc import lime_runners
 from cen.analysis._posthoc.removal import Removal, RowRemoval
 
 _STEPS = 32
@@ -19,8 +20,14 @@ _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(_STEPS)
 _SHARES = (_POINTS + 1) / 2
 
 
+def enough_for(parts: int) -> int:
+    """With fewer samples, a regression on so many parts is mostly noise."""
+    return 10 * parts
+
+
 def lime(row: RowRemoval, samples: int, seed: int) -> Array:
     """lime's text explainer serves any input, since each part is a word that is there or not."""
+    samples = max(samples, enough_for(len(row)))
 
     def predict(texts: list[str]) -> Array:
         return row.scores(lime_runners.presence(texts, len(row)))[:, None]
@@ -34,6 +41,7 @@ def lime(row: RowRemoval, samples: int, seed: int) -> Array:
 
 def shap(row: RowRemoval, samples: int, seed: int) -> Array:
     """Kernel SHAP, against the row with every part removed."""
+    samples = max(samples, enough_for(len(row)))
     package = _checks.optional_import("shap", extra="shap")
     state = np.random.get_state()  # noqa: NPY002  (shap draws from the global generator)
     np.random.seed(seed)  # noqa: NPY002
@@ -57,11 +65,13 @@ class IntegratedGradients:
     """Words have no gradient, so the tables that they are looked up in grow from zero instead."""
 
     def __init__(self, removal: Removal) -> None:
-        self.has_words = not isinstance(removal.cut, cuts.Segments)
+        self.has_words = not isinstance(removal.places, places.Segments)
         if not removal.example.is_exact:
             raise ValueError("a mixture has no score of its own to differentiate")
-        if isinstance(removal.cut, cuts.Strings) and removal.example.token_ids is None:
+        if isinstance(removal.places, places.Strings) and removal.example.token_ids is None:
             raise ValueError("the embeddings' positions cannot be matched to the raw text's words")
+        if removal.places.noun == "sentence":
+            raise ValueError("sentences share their words' embeddings")
         self.subject = removal.subject.in_keras(removal.take([0]))[0]
         self.fixed = removal.position if self.has_words else None
         self.tables = word_tables(self.subject.model) if self.has_words else []
@@ -99,9 +109,12 @@ class IntegratedGradients:
 
     def _looks_up_words(self, row: RowRemoval) -> list[bool]:
         """A table of positions or segments also has slopes in rows that are no word of the text."""
-        arrays, known = row.inputs(np.ones((1, len(row)), bool)), {0, *row.token_ids}
-        slopes = self._slopes_at(row, arrays, np.ones(len(self.tables)))
-        return [set(np.flatnonzero(one)) <= known for one in slopes[: len(self.tables)]]
+        arrays, ids = (
+            row.subject.in_keras(row.inputs(np.ones((1, len(row)), bool)))[1],
+            _lookups(row)[0],
+        )
+        slopes = self._slopes_at(row, arrays, np.ones(len(self.tables)))[: len(self.tables)]
+        return [len(one) > ids.max() and set(np.flatnonzero(one)) <= {0, *ids} for one in slopes]
 
     def __call__(self, row: RowRemoval, samples: int, seed: int) -> Array:
         # The whole row, the empty row, and the row without each part.
@@ -123,6 +136,17 @@ class IntegratedGradients:
         for i, mean in zip(moving, means[len(self.tables) :], strict=True):
             total += (arrays[i][0] - arrays[i][2:]).reshape(len(row), -1) @ mean
         for mean in itertools.compress(means, self.holds_words):
-            ids = row.token_ids
-            total += row.over_places() @ (mean[ids] / np.bincount(ids)[ids])
+            ids, cover = _lookups(row)
+            total += cover @ (mean[ids] / np.bincount(ids)[ids])
         return total
+
+
+def _lookups(row: RowRemoval) -> tuple[Array, Array]:
+    """The ids that the model looks up, and a (parts, ids) table of the parts that they go with."""
+    if (pieces := row.subject.pieces(row.arrays)) is not None:
+        ids, owners = pieces
+        return ids, row.over_places()[:, owners] * (owners >= 0)
+    if row.parts.token_ids is not None:
+        return row.parts.token_ids[0], row.over_places()
+    ids = row.arrays[row.removal.position][0].astype(int)
+    return ids, np.asarray(row.removal.places.cover(row.arrays, ids.shape))

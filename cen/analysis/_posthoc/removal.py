@@ -1,5 +1,6 @@
 """Takes parts out of a model's raw input, and runs the whole model again."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +10,14 @@ import numpy as np
 from cen import _checks
 from cen._explain import batches
 from cen._explain.subject import Subject
+from cen._places import places, texts
+from cen._places.geometry import WHOLE
 from cen._types import Array
-from cen.analysis._posthoc import cuts
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._view import choose_output, leading_cause, output_choices
 
 _MAX_PARTS, _COPY_ELEMENTS = 2000, 2**24
+_MAX_SAMPLE = 5000
 
 
 class Removal:
@@ -37,23 +40,33 @@ class Removal:
                 "step. For one label a row, use ContextualPooling."
             )
         self.position, self.followers = self._find_source(sample, attributes_from)
-        cut = {self.position, *self.followers}
+        self.places = self.places_of(
+            self.position, self.raw.baseline if baseline is None else baseline, grid
+        )
+        row = self.take([0])
+        cut = {
+            *self.places.keeping(row, np.ones((1, len(self.places.names(row))), bool)),
+            *self.followers,
+        }
         rolled = subject.explain([np.roll(a, int(i in cut), axis=0) for i, a in enumerate(sample)])
         self.is_context_fixed = len(cut) < len(sample) and all(
             np.array_equal(getattr(rolled, name, 0), getattr(self.example, name, 0))
             for name in ("codes", "place_bias")
         )
-        baseline = self.raw.baseline if baseline is None else baseline
-        self.cut = self.cut_of(self.position, baseline, grid)
 
     def take(self, rows: Any) -> list[Array]:
         return [batches.dense(one[rows]) for one in self.raw.arrays]
 
-    def cut_of(self, position: int, baseline: Any, grid: int = 4) -> cuts.Cut:
-        has_steps = len(self.example.place_shape) == 1
-        array, names = self.raw.arrays[position], self.raw.names[position]
-        is_attributes = np.array_equal(batches.dense(array[:1]), self.example.attributes[:1])
-        may_be_ids = self.example.token_ids is not None or not is_attributes
+    def places_of(self, position: int, baseline: Any, grid: int = 4) -> places.Places:
+        sample, example = self.take(slice(None, None, -(-self.count // _MAX_SAMPLE))), self.example
+        array, names = sample[position], self.raw.names[position]
+        if array.dtype.kind in "OUS" and baseline is None and array[0:1].size == 1:
+            read = example.texts or texts.Texts(np.zeros(0), texts.words)
+            return places.Strings(position, read, self.subject.unit)
+        is_attributes = np.array_equal(array[:1], example.attributes[:1])
+        may_be_ids = self.subject.reads_ids and (example.token_ids is not None or not is_attributes)
+        if may_be_ids and array.ndim == 2 and (array == np.abs(array.round())).all():
+            return places.Tokens.of(sample, position, None if baseline is None else int(baseline))
         if is_attributes and names is None:
             names = list(self.example.names.attributes)
         if names is not None and hasattr(baseline, "rename"):  # a Series is matched by name
@@ -61,8 +74,11 @@ class Removal:
             if missing := [name for name in names if name not in baseline]:
                 raise ValueError(f"`baseline` lacks the columns {_checks.listing(missing)}.")
             baseline = baseline[names].to_numpy()
-        reads_ids = self.subject.reads_ids and may_be_ids
-        return cuts.choose(array, names, baseline, grid, reads_ids, has_steps, self.subject.padding)
+        has_steps = len(example.place_shape) == 1
+        found = places.segments(
+            position, array, names, baseline, grid, has_steps, self.subject.padding
+        )
+        return dataclasses.replace(found, frame=example.extras().get("frame", lambda: WHOLE)())
 
     def _find_source(
         self, sample: list[Array], function: Any
@@ -75,6 +91,10 @@ class Removal:
             changed = [*sample[:position], np.roll(array, 1, axis=0), *sample[position + 1 :]]
             count = np.sum(self.subject.explain(changed).attributes != self.example.attributes)
             source, most = (position, count) if count > most else (source, most)
+        if self.subject.reads_ids and sample[source].ndim == 2:  # a mask changes the attributes too
+            alike = [i for i, one in enumerate(sample) if one.shape == sample[source].shape]
+            if np.isin(sample[source], (0, 1)).all():
+                source = max(alike, key=lambda i: sample[i].dtype.kind in "iu" and sample[i].max())
         same = (i for i, one in enumerate(sample) if np.array_equal(one, sample[source]))
         return source, {position: np.asarray for position in same if position != source}
 
@@ -102,11 +122,10 @@ class RowRemoval:
 
     def __init__(self, removal: Removal, row: int, output: str | int | None = None) -> None:
         self.removal, self.subject, self.arrays = removal, removal.subject, removal.take([row])
-        self.source = self.arrays[removal.position][0]
-        self.names = removal.cut.names(self.source)
+        self.names = removal.places.names(self.arrays)
         if len(self.names) > _MAX_PARTS:
             raise ValueError(
-                f"The row at position {row} has {len(self.names):,} {removal.cut.noun}s, and "
+                f"The row at position {row} has {len(self.names):,} {removal.places.noun}s, and "
                 f"removal takes at most {_MAX_PARTS:,}. Give images their own shape, or shorten it."
             )
         self.parts = self.subject.explain(self.arrays)
@@ -117,28 +136,26 @@ class RowRemoval:
     def __len__(self) -> int:
         return len(self.names)
 
-    @property
-    def token_ids(self) -> Array:
-        """(places,): the ids that the model looks up, for a row of words."""
-        ids = self.source if self.parts.token_ids is None else self.parts.token_ids[0]
-        return np.asarray(ids, int)
-
-    def labels(self) -> list[Any]:
-        if isinstance(self.removal.cut, cuts.Ids) and self.parts.token_ids is not None:
-            return [self.parts.names.attributes[int(word)] for word in self.names]
-        return self.names
+    def labels(self, vocabulary: Any = None) -> list[Any]:
+        if not isinstance(self.removal.places, places.Tokens):
+            return self.names
+        if vocabulary is None and self.parts.token_ids is not None:
+            vocabulary = self.parts.names.attributes
+        return self.names if vocabulary is None else [vocabulary[int(one)] for one in self.names]
 
     def explain(self) -> Array:
         """All that a user's own explanation of this row takes."""
         return self.subject.explain(self.arrays).summands()
 
     def inputs(self, kept: Array) -> list[Array]:
-        cut = self.removal.cut.keeping(self.source, kept)
-        arrays = [np.repeat(one, len(kept), axis=0) for one in self.arrays]
-        arrays[self.removal.position] = cut
-        for position, function in self.removal.followers.items():
-            arrays[position] = batches.dense(function(cut))
-        return arrays
+        removal = self.removal
+        changed = removal.places.keeping(self.arrays, kept)
+        for position, function in removal.followers.items():
+            changed[position] = batches.dense(function(changed[removal.position]))
+        return [
+            changed[i] if i in changed else one.repeat(len(kept), 0)
+            for i, one in enumerate(self.arrays)
+        ]
 
     def _all_scores(self, kept: Array) -> Array:
         size = max(1, _COPY_ELEMENTS // sum(one.size for one in self.arrays))
@@ -198,15 +215,14 @@ class RowRemoval:
 
     def over_places(self) -> Array:
         """(parts, places): how much of each place goes with each part."""
-        cut, shape = self.removal.cut, self.parts.place_shape
-        if self.parts.token_ids is not None:  # whichever ids became fewer, however they were made
-            ids, after = self.token_ids, self._without_each.attributes
-            counts = np.array([np.bincount(one, minlength=ids.max() + 1)[ids] for one in after])
-            return ((counts[0] - counts[1:]) / counts[0].clip(1)).clip(0) * (ids != 0)
-        if isinstance(cut, cuts.Ids) and shape in ((), self.source.shape):
-            return np.asarray(self.source == np.array(self.names)[:, None], float)
-        if isinstance(cut, cuts.Segments) and len(shape) == cut.place_axes:
-            return cut.over_places(self.source, shape)
+        cut, ids = self.removal.places, self.parts.token_ids
+        if ids is not None and self.parts.texts is None:  # whichever ids became fewer, however made
+            after = self._without_each.attributes
+            counts = np.array([np.bincount(one, minlength=ids.max() + 1)[ids[0]] for one in after])
+            return ((counts[0] - counts[1:]) / counts[0].clip(1)).clip(0) * (ids[0] != 0)
+        is_known = self.parts.texts is not None or not isinstance(cut, places.Strings)
+        if is_known and (found := cut.cover(self.arrays, self.parts.place_shape)) is not None:
+            return found
         raise ValueError(
             f"The layer's places cannot be matched to the input's {cut.noun}s. Give the model "
             "token ids, an image or a sequence whose parts line up with its places."

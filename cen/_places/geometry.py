@@ -1,0 +1,54 @@
+"""Where in an image a grid of places lies, from the layers that lead to it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+# The top, bottom, left and right edges of the places' cells, as shares of the image's sides.
+Frame = tuple[float, ...]
+WHOLE: Frame = (0.0, 1.0, 0.0, 1.0)
+
+
+def frame_of(layer: Any) -> Frame:
+    """Unpadded convolutions leave a margin. Without a graph of known sizes, none is assumed."""
+    calls = layer._inbound_nodes
+    steps = list(_way_back(calls[0].input_tensors[0])) if len(calls) == 1 else []
+    if not steps or any(None in (*before, *after) for _, before, after in steps):
+        return WHOLE
+    edges = np.array([[0, 0], steps[0][2]], float)  # in the coordinates of each step in turn
+    for operation, before, after in steps:
+        scale, shift = _mapping(operation, np.array(before), np.array(after))
+        edges = edges * scale + shift
+    return tuple((edges / steps[-1][1]).T.ravel().tolist())
+
+
+def _way_back(tensor: Any) -> Iterator[tuple[Any, tuple[Any, ...], tuple[Any, ...]]]:
+    """Each operation from a grid back to the image, with the sides of its input and output."""
+    while True:
+        operation, call, position = tensor._keras_history
+        grids = [one for one in operation._inbound_nodes[call].input_tensors if len(one.shape) == 4]
+        if not grids:
+            return
+        source = max(grids, key=lambda one: one.shape[1] or 0)
+        if isinstance(operation, keras.Model) and hasattr(operation, "outputs"):
+            yield from _way_back(operation.outputs[position])
+        else:
+            yield operation, source.shape[1:3], tensor.shape[1:3]
+        tensor = source
+
+
+def _mapping(operation: Any, before: Any, after: Any) -> tuple[Any, Any]:
+    """The scale and the shift from an output's coordinates to the input's."""
+    if isinstance(operation, keras.layers.ZeroPadding2D):
+        return 1, -np.array(operation.padding)[:, 0]
+    if isinstance(operation, keras.layers.Cropping2D):
+        return 1, np.array(operation.cropping)[:, 0]
+    window = getattr(operation, "kernel_size", getattr(operation, "pool_size", None))
+    if window is None or isinstance(operation, keras.layers.Conv2DTranspose):
+        return before / after, 0
+    reach = (np.array(window) - 1) * getattr(operation, "dilation_rate", 1) + 1
+    strides = np.array(operation.strides)
+    padding = np.maximum((after - 1) * strides + reach - before, 0) // 2
+    return strides, (reach - strides) / 2 - padding

@@ -1,0 +1,263 @@
+"""How one model's input is cut into parts that can be taken out, and what that does to it."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from cen._places.geometry import WHOLE, Frame
+from cen._places.texts import Texts, as_strings
+from cen._types import Array
+
+_MAX_STRETCHES = 32
+_LEADING_TOKENS = (0, 1, 2, 5)  # a vision transformer's class, distillation and register tokens
+
+
+@dataclasses.dataclass
+class Places:
+    """A `row` is a list of all the model's inputs, each with one row."""
+
+    position: int  # of the input that is cut
+    noun = "word"
+
+    def names(self, row: list[Array]) -> list[Any]:
+        """One for each of the row's parts."""
+        raise NotImplementedError
+
+    def keeping(self, row: list[Array], kept: Array) -> dict[int, Array]:
+        """The inputs that change, by position: a copy for each line of the (copies, parts) mask."""
+        raise NotImplementedError
+
+    def cover(self, row: list[Array], shape: tuple[int, ...]) -> Array | None:
+        """(parts, places): how much of each of the layer's places goes with each part, if known."""
+        raise NotImplementedError
+
+    def remarks(self, rows: list[list[Array]]) -> list[str]:
+        """What was never removed from these rows."""
+        return []
+
+
+@dataclasses.dataclass
+class Tokens(Places):
+    """A part is an id with all its occurrences. The gaps close, unless an id is to fill them."""
+
+    padding: dict[int, Any]  # for the ids and each input that has an entry for each token
+    mask: int | None  # the position of an input that marks the padding
+    protected: list[int]
+    filler: int | None
+
+    @classmethod
+    def of(cls, arrays: list[Array], position: int, filler: int | None) -> "Tokens":
+        """Reads the padding and the special tokens off some rows."""
+        ids = arrays[position]
+        beside = {
+            i: one
+            for i, one in enumerate(arrays)
+            if one.shape == ids.shape and i != position
+            if _is_mask(one, ids) or one.dtype.kind in "biu"
+            if not (one == np.arange(ids.shape[1])).all()  # positions stay as they are
+        }
+        mask = next((i for i, one in beside.items() if _is_mask(one, ids)), None)
+        is_real = ids != _trailing_id(ids) if mask is None else arrays[mask] != 0
+        padding = {i: next(iter(one[~is_real]), 0) for i, one in (beside | {position: ids}).items()}
+        # A tokeniser that gives a mask also frames each text with special tokens.
+        texts = [one[real] for one, real in zip(ids, is_real, strict=True) if real.any()]
+        ends = [{int(text[end]) for text in texts} for end in (0, -1) if mask is not None]
+        framing = {one for end in ends if len(end) == 1 for one in end}
+        protected = [i for i in sorted(framing) if not any(i in text[1:-1] for text in texts)]
+        return cls(position, padding, mask, protected, filler)
+
+    def _is_real(self, row: list[Array]) -> Array:
+        at = self.position if self.mask is None else self.mask
+        return row[at][0] != self.padding[at]
+
+    def names(self, row: list[Array]) -> list[Any]:
+        return list(np.setdiff1d(row[self.position][0][self._is_real(row)], self.protected))
+
+    def cover(self, row: list[Array], shape: tuple[int, ...]) -> Array | None:
+        ids = row[self.position][0]
+        is_part = (ids == np.array(self.names(row))[:, None]) & self._is_real(row)
+        return is_part.astype(float) if shape == ids.shape else None
+
+    def keeping(self, row: list[Array], kept: Array) -> dict[int, Array]:
+        ids, is_real = row[self.position], self._is_real(row)
+        goes = ~kept @ np.asarray(self.cover(row, ids.shape[1:]), bool)
+        if self.filler is not None:
+            return {self.position: np.where(goes, self.filler, ids).astype(ids.dtype)}
+        stays, pads_left = is_real & ~goes, is_real[-1] and not is_real[0]
+        order = np.argsort(stays if pads_left else ~stays, axis=1, kind="stable")
+        return {
+            i: np.take_along_axis(np.where(stays, row[i], value).astype(row[i].dtype), order, 1)
+            for i, value in self.padding.items()
+        }
+
+    def remarks(self, rows: list[list[Array]]) -> list[str]:
+        ids = " and ".join(map(str, self.protected))
+        note = f"Ids that start or end every row were taken for special tokens, and stayed: {ids}."
+        return [note] if ids else []
+
+
+def _is_mask(values: Array, ids: Array) -> bool:
+    """Whether it is 1 on a row's tokens, and 0 on one id that pads them."""
+    is_binary = np.isin(values, (0, 1)).all() and values.any()
+    return bool(is_binary and len(np.unique(ids[values == 0])) <= 1)
+
+
+def _trailing_id(ids: Array) -> Any:
+    """The id that runs on to the end wherever it occurs, in several rows. Without one, 0."""
+    for one in np.unique(ids[:, -1][(ids[:, -2:] == ids[:, -1:]).all(axis=1)]):
+        is_it = ids == one
+        if (is_it[:, 1:] >= is_it[:, :-1]).all() and (is_it.any(axis=1).sum() > 1):
+            return one
+    return 0
+
+
+@dataclasses.dataclass
+class Strings(Places):
+    """A part is a word or a sentence, with all its occurrences."""
+
+    texts: Texts  # for how the model reads any text
+    noun: str = "word"
+
+    def _text(self, row: list[Array]) -> Texts:
+        strings = as_strings(row[self.position])
+        if list(strings) != list(self.texts.strings):  # one row is asked about many times
+            self.texts = dataclasses.replace(self.texts, strings=strings)
+        return self.texts
+
+    def _is_part(self, row: list[Array]) -> Array:
+        """(parts, the words that the model reads)"""
+        words = [word.name for word in self._text(row).words[0][: self.texts.limit]]
+        return np.array(self.names(row), object)[:, None] == np.array(words, object)
+
+    def names(self, row: list[Array]) -> list[Any]:
+        return list(dict.fromkeys(one.name for one in self._text(row).words[0][: self.texts.limit]))
+
+    def keeping(self, row: list[Array], kept: Array) -> dict[int, Array]:
+        copies = self._text(row).keeping(kept @ self._is_part(row))
+        return {self.position: copies.reshape(len(kept), *row[self.position].shape[1:])}
+
+    def cover(self, row: list[Array], shape: tuple[int, ...]) -> Array | None:
+        is_part = self._is_part(row)
+        found = (is_part @ self.texts.overlaps()[: is_part.shape[1]])[:, : shape[0]]
+        return np.pad(found, ((0, 0), (0, shape[0] - found.shape[1]))).astype(float)
+
+    def remarks(self, rows: list[list[Array]]) -> list[str]:
+        limit = self.texts.limit
+        unread = sum(len(self._text(row).words[0][limit:]) for row in rows) if limit else 0
+        note = f"The model reads a text's first {limit} words, so {unread:,} words were never read."
+        return [note] if unread else []
+
+
+@dataclasses.dataclass
+class Segments(Places):
+    """A part is a set of entries, which take the baseline's values."""
+
+    segments: Array  # each entry's part, broadcastable to a row
+    labels: list[str]
+    baseline: Array
+    place_axes: int = 0  # 1 for a sequence, 2 for an image
+    padding: float = 0.0
+    frame: Frame = WHOLE
+
+    def __post_init__(self) -> None:
+        self.noun = ("column", "step", "region")[self.place_axes]
+
+    def _empty(self, row: Array) -> Array:
+        if self.place_axes == 1:  # padding stays padding
+            return np.where((row != self.padding).any(axis=-1, keepdims=True), self.baseline, row)
+        return np.broadcast_to(self.baseline, row.shape)
+
+    def _present(self, row: list[Array]) -> Array:
+        """The parts whose removal changes anything."""
+        own = row[self.position][0]
+        return np.unique(np.broadcast_to(self.segments, own.shape)[own != self._empty(own)])
+
+    def names(self, row: list[Array]) -> list[Any]:
+        return [self.labels[part] for part in self._present(row)]
+
+    def keeping(self, row: list[Array], kept: Array) -> dict[int, Array]:
+        own, stays = row[self.position][0], np.ones((len(kept), len(self.labels)), bool)
+        stays[:, self._present(row)] = kept
+        return {self.position: np.where(stays[:, self.segments], own, self._empty(own))}
+
+    def cover(self, row: list[Array], shape: tuple[int, ...]) -> Array | None:
+        grid = shape if self.place_axes != 2 else patch_grid(shape, *self.segments.shape[:2])
+        if grid is None or len(grid) != self.place_axes:
+            return None
+        segments = self.segments.reshape(self.segments.shape[: len(grid)])
+        shares = (segments == self._present(row).reshape(-1, *[1] * len(grid))).astype(float)
+        for axis, coarse in enumerate(grid):
+            fine = self.segments.shape[axis]
+            first, last = self.frame[2 * axis : 2 * axis + 2]
+            cells = np.linspace(first, last, coarse + 1).clip(0, 1) * fine
+            overlaps = np.diff((cells - np.arange(fine)[:, None]).clip(0, 1), axis=1)
+            overlaps /= overlaps.sum(axis=0).clip(1e-9)
+            shares = np.tensordot(shares, overlaps, (1, 0))
+        leading = math.prod(shape) - math.prod(grid)
+        return np.pad(shares.reshape(len(shares), -1), ((0, 0), (leading, 0)))
+
+
+def patch_grid(shape: tuple[int, ...], height: int, width: int) -> tuple[int, ...] | None:
+    """The places' rows and columns. A flat list of patches may follow a few other tokens.
+
+    None if no grid fits the list, or if two do.
+    """
+    if len(shape) != 1:
+        return shape or None
+    found = set()
+    # The picture may have been resized to a square. Registers would fit other shapes by chance.
+    for ratio, leads in ((1, _LEADING_TOKENS), (width / height, (0, 1))):
+        for count in (shape[0] - leading for leading in leads if leading < shape[0] - 1):
+            down = max(1, round(math.sqrt(count / ratio)))
+            if down * round(down * ratio) == count:
+                found.add((down, count // down))
+    return found.pop() if len(found) == 1 else None
+
+
+def segments(
+    position: int,
+    sample: Array,
+    names: Any,
+    baseline: Any,
+    grid: int,
+    has_steps: bool,
+    padding: float,
+) -> Segments:
+    """`has_steps` settles that three axes are a sequence. Otherwise a square is a grey image."""
+    shape = sample.shape[1:]
+    if len(shape) == 3 and shape[0] <= 4 < min(shape[1:]):
+        raise ValueError(
+            f"Images must have their channels last, and these have shape {sample.shape}. Give the "
+            "model (rows, height, width, channels), with `keras.layers.Permute((3, 1, 2))` first."
+        )
+    is_image = len(shape) == 3 or (len(shape) == 2 and shape[0] == shape[1] >= 8 and not has_steps)
+    if len(shape) not in (1, 2, 3) or (sample.dtype.kind not in "biuf" and baseline is None):
+        raise ValueError(
+            "Parts can be removed from texts, token ids, images, sequences and tables of numbers. "
+            f"Received an input of shape {sample.shape} and type {sample.dtype}"
+        )
+    if baseline is None and len(shape) == 2 and not is_image:
+        baseline = sample[(sample != padding).any(axis=-1)].mean(axis=0, dtype=float)
+    elif baseline is None:
+        baseline = sample.mean(axis=0, dtype=float)
+    try:
+        kind = sample.dtype if sample.dtype.kind in "fO" else "float32"
+        baseline = np.broadcast_to(np.asarray(baseline, kind), shape)
+    except ValueError:
+        raise ValueError(
+            f"`baseline` must be a number, or values for one row, of shape {shape}."
+        ) from None
+    if len(shape) == 1:
+        labels = names or [f"column {i}" for i in range(shape[0])]
+        return Segments(position, np.arange(shape[0]), labels, baseline)
+    if not is_image:
+        stretch = np.arange(shape[0]) * min(shape[0], _MAX_STRETCHES) // shape[0]
+        labels = [f"steps from {first}" for first in np.unique(stretch, return_index=True)[1]]
+        return Segments(position, stretch[:, None], labels, baseline, 1, padding)
+    down, across = (np.arange(side) * grid // side for side in shape[:2])
+    regions = (down[:, None] * grid + across).reshape(*shape[:2], *[1] * (len(shape) - 2))
+    return Segments(
+        position, regions, [f"region {at}" for at in np.ndindex(grid, grid)], baseline, 2
+    )
