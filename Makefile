@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal -q
 VERSIONS := $(abspath $(VENV))/old-keras:$(abspath $(VENV))/new-pandas
 TENSOR := tensor and not once
 
-.PHONY: demo test test-backends test-versions test-install lint docs
+.PHONY: demo test test-backends test-versions test-hub test-install lint docs
 
 demo: $(VENV)/.peers
 	$(BIN)/python examples/demo.py
@@ -23,6 +23,9 @@ test-backends: $(VENV)/.backends
 test-versions: $(VENV)/.backends $(VENV)/.versions
 	PYTHONPATH=$(VERSIONS) KERAS_BACKEND=torch $(PYTEST) -m "($(TENSOR)) or table"
 	PYTHONPATH=$(VERSIONS) $(PYTEST) tests/layers/test_contract.py -k "prediction or gradient"
+
+test-hub: $(VENV)/.backends $(VENV)/.hub
+	PYTHONPATH=$(abspath $(VENV))/hub KERAS_BACKEND=torch $(BIN)/python -m pytest -q tests/models -m hub
 
 test-install: $(VENV)/.base
 	.ci/installs $(abspath $(BIN))/python
@@ -57,4 +60,10 @@ $(VENV)/.backends: pyproject.toml | $(BIN)/python
 $(VENV)/.versions: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q --no-deps --upgrade --target $(VENV)/old-keras "keras==3.13.2"
 	$(BIN)/python -m pip install -q --no-deps --upgrade --target $(VENV)/new-pandas "pandas==3.*"
+	touch $@
+
+# Beside the main environment, since KerasHub needs an older Keras.
+$(VENV)/.hub: $(VENV)/.backends
+	$(BIN)/python -m pip install -q transformers kagglehub regex sentencepiece
+	$(BIN)/python -m pip install -q --no-deps --upgrade --target $(VENV)/hub keras-hub "keras==3.15.*"
 	touch $@

@@ -8,7 +8,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from cen import constraints, explanations, layers, losses, metrics, regularizers, survival
+from cen import constraints, explanations, layers, losses, metrics, models, regularizers, survival
 from cen._explain import keras_subject as _keras_subject  # noqa: F401  (it registers itself)
 from cen._explain.api import explain, explain_batches
 from cen._explain.serving import serving_model
@@ -31,6 +31,7 @@ __all__ = [
     "layers",
     "losses",
     "metrics",
+    "models",
     "regularizers",
     "serving_model",
     "survival",

@@ -17,18 +17,19 @@ FLOORS = {
     for floor, names in enumerate(
         [
             "_backend _checks _config _fit_call _memory _progress _types",
-            "_chain _table survival constraints",
+            "_chain _places _table survival constraints",
             "_families _linear _additive",
             "explanations",
             "layers losses metrics regularizers",
             "_explain",
+            "models",
             "analysis datasets",
             "estimators",
         ]
     )
     for name in names.split()
 }
-KERAS_PROTOCOL = {*dir(keras.layers.Layer), *dir(keras.metrics.Metric)} - {"call"}
+KERAS_PROTOCOL = {*dir(keras.Model), *dir(keras.metrics.Metric)} - {"call"}
 
 
 def imports(path):
@@ -96,7 +97,7 @@ def test_import_loads_nothing_beyond_keras():
     assert "cen.layers" in loaded
     assert {name.split(".")[0] for name in loaded} == {"cen"}
     assert not [
-        name for name in loaded if FLOORS.get([*name.split("."), ""][1], 0) > FLOORS["_explain"]
+        name for name in loaded if FLOORS.get([*name.split("."), ""][1], 0) > FLOORS["models"]
     ]
 
 

@@ -61,6 +61,16 @@ def test_a_serving_model():
         np.testing.assert_allclose(outputs[name], expected[name], atol=2e-5)
 
 
+def test_a_text_classifier():
+    path = SAVED / "format-4" / "texts" / "classifier.keras"
+    expected = dict(np.load(path.with_suffix(".npz")))
+    fresh = cen.explain(load_model(path, compile=True), expected["texts"].tolist())
+    for explanation in (fresh, pickle.loads(path.with_suffix(".explanation").read_bytes())):
+        for name in ("evidence", "bias", "spans"):
+            np.testing.assert_allclose(getattr(explanation, name), expected[name], atol=2e-5)
+        assert repr(explanation[0]) == expected["text"]
+
+
 @pytest.mark.tensor
 @files("*.keras")
 def test_models(path):

@@ -1,0 +1,113 @@
+"""Loads backbones, and calls those of different makers in one way."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from cen import _checks
+from cen._types import Tensor
+
+_INPUTS = {"input_ids": "token_ids", "attention_mask": "padding_mask"}  # Hugging Face's, as ours
+
+
+def keras_hub() -> Any:
+    try:
+        return _checks.optional_import("keras_hub", extra="hub")
+    except ImportError as error:
+        if isinstance(error.__cause__, ModuleNotFoundError):
+            raise
+        raise ImportError(
+            f"KerasHub does not import with Keras {keras.__version__}. Install keras-cen with its "
+            '`hub` extra, which picks a Keras that suits it: `pip install ".[hub]"`.'
+        ) from error
+
+
+def from_preset(kind: Any, preset: Any, **options: Any) -> Any:
+    try:
+        return kind.from_preset(str(preset), **options)
+    except (OSError, ValueError) as error:
+        raise OSError(
+            f"Could not load the preset {preset!r}. Check its name, such as "
+            '"hf://sentence-transformers/all-MiniLM-L6-v2", and the network; or give the path of '
+            f"a folder that holds it. The cause: {error}"
+        ) from error
+
+
+def as_layer(backbone: Any) -> Any:
+    """Takes a layer, a Hugging Face module, or what `to_config` made of either."""
+    if isinstance(backbone, dict) and "model_type" not in backbone:
+        return keras.saving.deserialize_keras_object(backbone)
+    if isinstance(backbone, dict):
+        package = _checks.optional_import("transformers", extra="torch")
+        backbone = package.AutoModel.from_config(package.AutoConfig.for_model(**backbone))
+    if isinstance(backbone, keras.layers.Layer):
+        return backbone
+    if not hasattr(backbone, "base_model") or keras.backend.backend() != "torch":
+        raise TypeError(
+            "`backbone` must be a Keras model or layer, or with `KERAS_BACKEND=torch` a Hugging "
+            "Face module. To load one by name, use `from_preset`. "
+            f"Received a {type(backbone).__name__}"
+        )
+    return keras.layers.TorchModuleWrapper(backbone.base_model)
+
+
+def to_config(backbone: Any) -> Any:
+    """A module is stored as its settings, since Keras would pickle it."""
+    if isinstance(backbone, keras.layers.TorchModuleWrapper):
+        return backbone.module.config.to_dict()
+    return keras.saving.serialize_keras_object(backbone)
+
+
+def token_limit(backbone: Any) -> int:
+    if isinstance(backbone, keras.layers.TorchModuleWrapper):  # RoBERTa's first two are unused
+        return int(getattr(backbone.module.config, "max_position_embeddings", 512)) - 2
+    return int(getattr(backbone, "max_sequence_length", 512))
+
+
+def set_trainable(backbone: Any, is_trainable: bool) -> None:
+    """The table of words stays, since most are in no training text. A pooler is never used."""
+    backbone.trainable = is_trainable
+    if isinstance(backbone, keras.layers.TorchModuleWrapper):
+        module = backbone.module
+        idle = [module.get_input_embeddings(), getattr(module, "pooler", None)]
+        fixed = {id(weight) for one in filter(None, idle) for weight in one.parameters()}
+        for weight in backbone.weights:
+            weight.trainable = is_trainable and id(weight.value) not in fixed
+    for name in ("token_embedding", "pooled_dense"):
+        if hasattr(backbone, name):
+            getattr(backbone, name).trainable = False
+
+
+class TokenFeatures(keras.layers.Layer):
+    """From (rows, windows, steps) tokens to (rows, windows * steps, features).
+
+    Dropout stays off: the removal penalty would take its noise for words that interact.
+    """
+
+    def __init__(self, backbone: Any) -> None:
+        super().__init__(name="token_features")
+        self.backbone = backbone
+
+    def build(self, shapes: Any) -> None:
+        """The first call builds the backbone."""
+
+    def call(self, inputs: dict[str, Tensor]) -> Tensor:
+        rows, windows, steps = ops.shape(inputs["token_ids"])
+        flat = {name: ops.reshape(inputs[name], (-1, steps)) for name in _INPUTS.values()}
+        flat |= {theirs: flat[ours] for theirs, ours in _INPUTS.items()}
+        flat["segment_ids"] = flat["token_type_ids"] = ops.zeros_like(flat["token_ids"])
+        if isinstance(self.backbone, keras.layers.TorchModuleWrapper):
+            found = self.backbone(**{name: flat[name] for name in _INPUTS}, training=False)
+        elif isinstance(wanted := getattr(self.backbone, "input", None), dict):
+            found = self.backbone({name: flat[name] for name in wanted}, training=False)
+        else:
+            found = self.backbone(flat["token_ids"], training=False)
+        if isinstance(found, dict):
+            found = found["sequence_output" if "sequence_output" in found else "last_hidden_state"]
+        if len(found.shape) != 3:
+            raise ValueError(
+                "`backbone` must give features for each token, (rows, steps, features), so leave "
+                f"out its pooling and its head. Received shape {tuple(found.shape)}"
+            )
+        return ops.reshape(found, (rows, windows * steps, found.shape[-1]))
