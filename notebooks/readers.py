@@ -6,6 +6,7 @@ The benchmarks import this as `notebooks.readers`, so it must import none of its
 import gzip
 import io
 import os
+import re
 import tarfile
 from pathlib import Path
 
@@ -93,3 +94,18 @@ def english_ewt(split):
             for block in file.read().strip().split("\n\n")
         ]
     return [[(line[1], line[3]) for line in block if line[0].isdigit()] for block in blocks]
+
+
+def sst(split):
+    """The Stanford Sentiment Treebank's binary task: a line for each sentence that is not neutral.
+
+    `words` and `ratings` hold its words, and people's rating of each from 0 to 4.
+    """
+    lines = []
+    with gzip.open(data_file("sst", f"{split}.txt.gz"), "rt", encoding="utf-8") as trees:
+        for tree in trees:
+            ratings, words = zip(*re.findall(r"\((\d) ([^()]+)\)", tree), strict=True)
+            words = [{"-LRB-": "(", "-RRB-": ")"}.get(w, w).replace("\\", "") for w in words]
+            if tree[1] != "2":
+                lines.append((" ".join(words), int(tree[1] > "2"), words, list(map(int, ratings))))
+    return pd.DataFrame(lines, columns=["text", "label", "words", "ratings"])
