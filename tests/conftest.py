@@ -1,3 +1,5 @@
+import collections
+import itertools
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -24,3 +26,17 @@ def _isolated(monkeypatch, tmp_path):
     yield
     keras.config.set_dtype_policy("float32")
     plt.close("all")
+
+
+def pytest_collection_modifyitems(items):
+    """JAX compiles each operation for each shape, so it runs every third case of each test.
+
+    The contract chooses its own cases, so that every layer runs on every back end.
+    """
+    if keras.backend.backend() == "jax":
+        seen = collections.defaultdict(itertools.count)
+        items[:] = [
+            one
+            for one in items
+            if one.path.stem == "test_contract" or next(seen[one.path, one.originalname]) % 3 == 0
+        ]

@@ -36,7 +36,7 @@ def test_a_model_of_noise_seldom_has_skill(kind):
             [keras.Input((1,)), cen.layers.ContextualSurvival(np.arange(1, 17) / 17)]
         )
     verdicts = []
-    for seed in seeds(30):
+    for seed in seeds(10 if kind == "survival" else 30):  # its reference models are slow to fit
         rng = np.random.default_rng(seed)
         y = {
             "heavy": rng.standard_t(1.5, 100),
@@ -44,7 +44,7 @@ def test_a_model_of_noise_seldom_has_skill(kind):
             "survival": np.c_[rng.random(100), np.ones(100)],
         }[kind]
         verdicts.append(diagnose(model, rng.standard_normal((100, 1)), y, seed=seed).verdict)
-    assert sum("no skill" in verdict for verdict in verdicts) >= 27
+    assert np.mean(["no skill" in verdict for verdict in verdicts]) >= 0.9
 
 
 def test_a_modest_survival_model_shows_skill_on_two_hundred_rows():

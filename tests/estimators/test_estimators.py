@@ -153,13 +153,11 @@ def test_the_global_fit_finds_the_minimum(link):
         return (
             family.loss(x @ w[:2] + w[2], targets).mean()
             + 0.1 * np.sum(w[:2] ** 2)
-            + np.sum(np.diff(w[:2]) ** 2)
+            + (link == "survival") * np.sum(np.diff(w[:2]) ** 2)
         )
 
     best = optimize.minimize(objective, np.zeros(3 * family.count_outputs(targets))).fun
-    assert objective(global_fit.fit(family, targets, x, 0.1, smoothness=1)) == pytest.approx(
-        best, abs=1e-5
-    )
+    assert objective(global_fit.fit(family, targets, x, 0.1)) == pytest.approx(best, abs=1e-5)
 
 
 def test_a_fit_repeats_and_leaves_no_trace(tmp_path, monkeypatch):

@@ -134,7 +134,8 @@ for path in pathlib.Path(sys.argv[1]).glob("*.keras"):
 
 
 def test_saved_models_reload_in_a_new_process_and_on_another_back_end(tmp_path):
-    cases = {*in_turn(3)[BACKEND == "jax" :: 2], *MIXTURES}
+    turn = ["tensorflow", "jax", "torch"].index(BACKEND)  # together, they save every form
+    cases = {*in_turn(3)[turn::3], MIXTURES[turn - 1]}
     for name, encoder in cases:
         form = FORMS[name]
         model = form.model(encoder, **form.penalties(encoder))
