@@ -6,9 +6,18 @@ from typing import Any
 import keras
 import numpy as np
 
+from cen._types import Array
+
 # The top, bottom, left and right edges of the places' cells, as shares of the image's sides.
 Frame = tuple[float, ...]
 WHOLE: Frame = (0.0, 1.0, 0.0, 1.0)
+
+
+def overlaps(parts: int, cells: int, first: float = 0.0, last: float = 1.0) -> Array:
+    """(parts, cells): each cell's share in each even part of a side, if cells lie between these."""
+    edges = np.linspace(first, last, cells + 1).clip(0, 1) * parts
+    lengths = np.diff((edges - np.arange(parts)[:, None]).clip(0, 1), axis=1)
+    return lengths / lengths.sum(axis=0).clip(1e-9)
 
 
 def frame_of(layer: Any) -> Frame:

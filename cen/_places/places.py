@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cen._places.geometry import WHOLE, Frame
+from cen._places.geometry import WHOLE, Frame, overlaps
 from cen._places.texts import Texts, as_strings
 from cen._types import Array
 
@@ -189,12 +189,10 @@ class Segments(Places):
         segments = self.segments.reshape(self.segments.shape[: len(grid)])
         shares = (segments == self._present(row).reshape(-1, *[1] * len(grid))).astype(float)
         for axis, coarse in enumerate(grid):
-            fine = self.segments.shape[axis]
-            first, last = self.frame[2 * axis : 2 * axis + 2]
-            cells = np.linspace(first, last, coarse + 1).clip(0, 1) * fine
-            overlaps = np.diff((cells - np.arange(fine)[:, None]).clip(0, 1), axis=1)
-            overlaps /= overlaps.sum(axis=0).clip(1e-9)
-            shares = np.tensordot(shares, overlaps, (1, 0))
+            ends = self.frame[2 * axis : 2 * axis + 2]
+            shares = np.tensordot(
+                shares, overlaps(self.segments.shape[axis], coarse, *ends), (1, 0)
+            )
         leading = math.prod(shape) - math.prod(grid)
         return np.pad(shares.reshape(len(shares), -1), ((0, 0), (leading, 0)))
 

@@ -10,6 +10,7 @@ from keras import ops
 from cen import _checks
 from cen._config import OwnConfig
 from cen._places import tokens
+from cen._places.geometry import overlaps
 from cen._types import Tensor
 from cen.layers._forward import recording
 from cen.layers._pooled_forward import PooledForward
@@ -28,10 +29,10 @@ class RemovalConsistency(OwnConfig, keras.layers.Layer):
             may take a dict with `token_ids` or `input_ids`. A deleted token then leaves every entry
             of that shape, such as `padding_mask`, and zeros fill the end.
         factor: The penalty's strength. More gives truer evidence, and at some point more errors.
-        grid: The image is cut into this many regions a side. It must divide the sides of both the
-            image and the grid of places.
+        grid: The image is cut into this many regions a side.
         rate: The chance that a word or region is removed. With None, each row draws its own from
-            0 to 1, so that the evidence adds up for sets of every size. Transformers need that.
+            0 to 1, so that the evidence adds up for sets of every size. Transformers need that. The
+            squared gap is then divided by the number of tokens or regions that were removed.
         share: How much of each batch runs a second time.
         protected: Token ids that are never deleted, such as those of [CLS] and [SEP].
         words: The key of an input that numbers each token's word from 1, so that a word's pieces
@@ -78,11 +79,15 @@ class RemovalConsistency(OwnConfig, keras.layers.Layer):
         count = (rows * math.ceil(100 * self.share) + 99) // 100
         chosen = keras.tree.map_structure(lambda one: one[:count], inputs)
         if is_image:
-            removed = self._draw((count, self.grid, self.grid, 1))
-            damaged = ops.where(self._enlarge(removed, chosen), ops.mean(inputs, axis=0), chosen)
+            gone = removed = self._draw((count, self.grid, self.grid, 1))
+            damaged = ops.where(self._shares(removed, chosen) > 0.5, ops.mean(inputs, 0), chosen)
         else:
             removed = self._draw_words(source[:count], chosen)
-            damaged = tokens.delete(chosen, removed)
+            gone, damaged = (
+                removed & ops.not_equal(source[:count], 0),
+                tokens.delete(chosen, removed),
+            )
+        sizes = ops.sum(ops.cast(ops.reshape(gone, (count, -1)), "float32"), axis=1)
         both = keras.tree.map_structure(lambda *two: ops.concatenate(list(two)), inputs, damaged)
         with recording() as calls:
             output = self.model(both, training=True)
@@ -91,15 +96,19 @@ class RemovalConsistency(OwnConfig, keras.layers.Layer):
             raise ValueError("`model` must call one contextual layer, a ContextualPooling.")
         evidence = forward.evidence()[:count]
         places = tuple(range(1, len(evidence.shape) - 1))
-        removed = (
-            self._enlarge(removed, evidence) if is_image else ops.reshape(removed, (count, -1, 1))
-        )
+        if is_image:
+            removed = self._shares(removed, evidence)
+        else:
+            removed = ops.cast(ops.reshape(removed, (count, -1, 1)), evidence.dtype)
         # With this row's own divisor, since fewer words raise all the others' evidence alike.
         after = ops.sum(forward.place_scores[rows:], axis=places) * forward.factor[:count]
-        gap = ops.sum(ops.where(removed, 0.0, evidence), axis=places) - after
+        gap = ops.sum((1 - removed) * evidence, axis=places) - after
         if forward.family.is_relative:
             gap = gap - ops.mean(gap, axis=-1, keepdims=True)
-        self.add_loss(ops.cast(self.factor * ops.mean(ops.square(gap)), keras.config.floatx()))
+        squares = ops.mean(ops.square(ops.cast(gap, "float32")), axis=-1)
+        if self.rate is None:  # errors add up, and large sets would drown out single words
+            squares = squares / ops.maximum(sizes, 1)
+        self.add_loss(ops.cast(self.factor * ops.mean(squares), keras.config.floatx()))
         return output[:rows]
 
     def _draw(self, shape: tuple[Any, ...]) -> Tensor:
@@ -122,15 +131,17 @@ class RemovalConsistency(OwnConfig, keras.layers.Layer):
             removed = removed & ops.not_equal(ids, token)
         return removed
 
-    def _enlarge(self, regions: Tensor, like: Tensor) -> Tensor:
+    def _shares(self, regions: Tensor, like: Tensor) -> Tensor:
+        """(rows, height, width, 1): how much of each pixel or place lies in the chosen regions."""
         sides = like.shape[1:-1]
-        if len(sides) != 2 or any(side is None or side % self.grid for side in sides):
+        if len(sides) != 2 or None in sides:
             raise ValueError(
-                f"`grid={self.grid}` must divide the height and width of the images and of their "
-                f"places. Received shape {tuple(like.shape)}"
+                "The images and their places must be grids of a fixed height and width. "
+                f"Received shape {tuple(like.shape)}"
             )
-        taller = ops.repeat(regions, sides[0] // self.grid, axis=1)
-        return ops.repeat(taller, sides[1] // self.grid, axis=2)
+        down, across = (overlaps(self.grid, side).astype("float32") for side in sides)
+        shares = ops.einsum("rij,iy,jx->ryx", ops.cast(regions[..., 0], "float32"), down, across)
+        return shares[..., None]
 
     def compute_output_spec(self, inputs: Any, training: bool = False) -> Any:
         return self.model.compute_output_spec(inputs)

@@ -261,6 +261,20 @@ def test_the_removal_penalty_is_zero_only_if_no_word_reads_its_neighbours():
     assert penalties[0] < 1e-9 < 1e-3 < penalties[1]
 
 
+@pytest.mark.parametrize("grid", [2, 3])
+def test_regions_need_not_follow_the_places(grid):
+    image = keras.Input((12, 12, 1))
+    head = ContextualPooling(1, encoder=cen.layers.DictionaryEncoder(1))
+    model = scramble(keras.Model(image, head(layers.AveragePooling2D(4)(image))))
+    head.bias.assign([0.0])
+    signs = np.tile([1.0, -1.0], 20)[:, None, None, None]  # so that the mean image is zero
+    wrapper = cen.layers.RemovalConsistency(model, grid=grid, rate=0.5, share=1)
+    # A flat image's place loses just the share of its evidence that the regions cover.
+    assert training_penalty(wrapper, (signs * np.ones((12, 12, 1))).astype("float32")) < 1e-9
+    uneven = signs * normal(1, 12, 12, 1)
+    assert (training_penalty(wrapper, uneven.astype("float32")) > 1e-6) == (grid == 2)
+
+
 def test_removal_training_makes_the_evidence_truer(tmp_path):
     images = normal(256, 8, 8, 1)
     labels = (images[:, :4].sum(axis=(1, 2, 3)) > 0).astype("int32")

@@ -97,8 +97,17 @@ def penalty(model, inputs, **options):
 def test_the_penalty_is_zero_just_where_words_add_up_or_all_are_protected():
     assert penalty(masked_model(), framed(), rate=None) == pytest.approx(0, abs=1e-9)
     mixing = masked_model(mixes=True)
-    assert penalty(mixing, framed(), rate=None, protected=[CLS, SEP]) > 0.01
+    assert penalty(mixing, framed(), rate=None, protected=[CLS, SEP]) > 1e-3
     assert penalty(mixing, framed(), rate=None, protected=range(15)) == pytest.approx(0, abs=1e-9)
+
+
+def test_a_sets_squared_gap_is_divided_by_its_size(monkeypatch):
+    model, inputs = masked_model(mixes=True), framed(1)
+    monkeypatch.setattr(RemovalConsistency, "_draw", lambda _, shape: ops.ones(shape, "bool"))
+    words = np.count_nonzero(~np.isin(inputs["token_ids"], (0, CLS, SEP)))
+    plain, divided = (penalty(model, inputs, rate=r, protected=[CLS, SEP]) for r in (0.5, None))
+    assert words > 1
+    assert divided * words == pytest.approx(plain, rel=1e-4) != 0
 
 
 def test_sets_of_every_size_are_drawn():
@@ -110,7 +119,7 @@ def test_training_on_dict_inputs_makes_the_evidence_true():
     model, inputs = masked_model(mixes=True), framed(256)
     before = faithfulness(model, inputs, rows=20, against=()).summary().loc["cen", "correlation"]
     given = {name: keras.Input((9,), dtype="int32", name=name) for name in inputs}
-    wrapper = RemovalConsistency(model, 3, rate=None, share=1, protected=[CLS, SEP])
+    wrapper = RemovalConsistency(model, 10, rate=None, share=1, protected=[CLS, SEP])
     trainer = keras.Model(given, wrapper(given))
     trainer.compile(keras.optimizers.Adam(0.03), "mse")
     trainer.fit(inputs, 1.0 * (inputs["token_ids"] < 5).sum(axis=1), epochs=25, verbose=0)
