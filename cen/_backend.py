@@ -114,11 +114,25 @@ def repeats_for_ever(stream: Any) -> bool:
     return False
 
 
-def dataset(batches: Callable[[], Iterator[Any]], count: int) -> Any:
-    """A `tf.data` pipeline, which any back end reads, of `count` batches of any sizes.
+class _InOrder(keras.utils.PyDataset):
+    def __init__(self, batches: Callable[[], Iterator[Any]], count: int) -> None:
+        super().__init__()
+        self._batches, self._count = batches, count
 
-    Keras would fix every axis on which a generator's first two batches agree.
-    """
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, position: int) -> Any:
+        if position == 0:
+            self._rest = self._batches()
+        return next(self._rest)
+
+
+def dataset(batches: Callable[[], Iterator[Any]], count: int) -> Any:
+    """What Keras's `fit` takes, of `count` batches of any sizes."""
+    if keras.backend.backend() != "tensorflow":
+        return _InOrder(batches, count)
+    # Here Keras would fix every axis on which the first two batches agree.
     import tensorflow as tf
 
     def spec(array: Array) -> Any:

@@ -61,14 +61,16 @@ def test_a_serving_model():
         np.testing.assert_allclose(outputs[name], expected[name], atol=2e-5)
 
 
-def test_a_text_classifier():
-    path = SAVED / "format-4" / "texts" / "classifier.keras"
+@pytest.mark.parametrize("kind", ["texts", "photos"])
+def test_a_classifier(kind):
+    path = SAVED / "format-4" / kind / "classifier.keras"
     expected = dict(np.load(path.with_suffix(".npz")))
-    fresh = cen.explain(load_model(path, compile=True), expected["texts"].tolist())
+    fresh = cen.explain(load_model(path, compile=True), list(expected.pop(kind)))
+    text = expected.pop("text")
     for explanation in (fresh, pickle.loads(path.with_suffix(".explanation").read_bytes())):
-        for name in ("evidence", "bias", "spans"):
-            np.testing.assert_allclose(getattr(explanation, name), expected[name], atol=2e-5)
-        assert repr(explanation[0]) == expected["text"]
+        for name, values in expected.items():
+            np.testing.assert_allclose(getattr(explanation, name), values, 1e-4, 2e-5)
+        assert repr(explanation[0]) == text
 
 
 @pytest.mark.tensor

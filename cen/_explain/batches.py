@@ -40,7 +40,7 @@ def split(inputs: Any, batch_size: int, keeps_all: bool) -> tuple[int | None, It
     if not is_stream(inputs):
         arrays = to_arrays(inputs)
         return -(-count_rows(arrays) // batch_size), from_arrays(arrays, batch_size)
-    return _count_batches(inputs), _from_stream(finite(inputs) if keeps_all else _items(inputs))
+    return _count_batches(inputs), _from_stream(finite(inputs) if keeps_all else items(inputs))
 
 
 def to_arrays(inputs: Any) -> Any:
@@ -84,15 +84,15 @@ def _count_batches(stream: Any) -> int | None:
     return None
 
 
-def _items(stream: Any) -> Iterable[Any]:
+def items(stream: Any) -> Iterable[Any]:
     if isinstance(stream, keras.utils.PyDataset):
         return (stream[position] for position in range(stream.num_batches))
     return stream
 
 
-def _from_stream(items: Iterable[Any]) -> Iterator[Batch]:
+def _from_stream(stream: Iterable[Any]) -> Iterator[Batch]:
     """As in Keras, an item that is a tuple holds inputs, then targets, then sample weights."""
-    for item in items:
+    for item in stream:
         inputs, targets, _ = keras.utils.unpack_x_y_sample_weight(item)
         arrays = to_arrays(inputs)
         if count_rows(arrays):
@@ -102,7 +102,7 @@ def _from_stream(items: Iterable[Any]) -> Iterator[Batch]:
 def first_rows(stream: Any, count: int) -> Any:
     """About so many rows of a stream, as arrays."""
     found: list[Batch] = []
-    for batch in _from_stream(_items(stream)):
+    for batch in _from_stream(items(stream)):
         found.append(batch)
         if (count := count - batch.rows) <= 0:
             break
@@ -129,7 +129,7 @@ def dense(array: Any) -> Array:
 def finite(stream: Any) -> Iterator[Any]:
     """A stream's items, for a caller that keeps them all."""
     if _count_batches(stream) is not None:
-        yield from _items(stream)
+        yield from items(stream)
         return
     if _backend.repeats_for_ever(stream):
         raise ValueError(_ENDLESS)

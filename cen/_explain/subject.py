@@ -30,6 +30,7 @@ class Subject:
     seconds = 0.0  # that the explanation took, with any compiling
     loss: Any = None  # that it was trained with
     has_shared_weights = False  # the fit itself found no use for row-specific ones
+    has_weights = True  # of named attributes, and not just each place's evidence
     takes_penalties = False
     unit = "word"  # what its texts are cut into
     reruns_context = False  # `vary` runs the whole model, and not the layer alone

@@ -32,7 +32,7 @@ def load_imdb(attributes: str = "words", *, max_length: int = 400) -> tuple[Data
     """
     _checks.choice("attributes", attributes, ("words", "topics"))
     max_length = _checks.integer("max_length", max_length)
-    splits = _files.load("imdb", _URL, _read, also=("aclImdb_v1_labeled.tar.gz",))
+    splits = read_reviews()
     words = [[_texts.split(text) for text, _ in split] for split in splits]
     vocabulary = _texts.make_vocabulary(words[0], 20_000)
     describe = _texts.presence if attributes == "words" else _texts.topics
@@ -48,6 +48,10 @@ def load_imdb(attributes: str = "words", *, max_length: int = 400) -> tuple[Data
         for split, texts, matrix in zip(splits, words, values, strict=True)
     )
     return train, test
+
+
+def read_reviews() -> list[list[tuple[str, int]]]:
+    return _files.load("imdb", _URL, _read, also=("aclImdb_v1_labeled.tar.gz",))
 
 
 def _read(path: Path) -> list[list[tuple[str, int]]]:

@@ -37,7 +37,10 @@ def from_preset(kind: Any, preset: Any, **options: Any) -> Any:
 def as_layer(backbone: Any) -> Any:
     """Takes a layer, a Hugging Face module, or what `to_config` made of either."""
     if isinstance(backbone, dict) and "model_type" not in backbone:
-        return keras.saving.deserialize_keras_object(backbone)
+        layer = keras.saving.deserialize_keras_object(backbone)
+        if not layer.built:  # Keras 3.16 puts that off, and our constructors call it at once
+            layer.build_from_config(backbone.get("build_config"))
+        return layer
     if isinstance(backbone, dict):
         package = _checks.optional_import("transformers", extra="torch")
         backbone = package.AutoModel.from_config(package.AutoConfig.for_model(**backbone))
@@ -70,12 +73,13 @@ def set_trainable(backbone: Any, is_trainable: bool) -> None:
     backbone.trainable = is_trainable
     if isinstance(backbone, keras.layers.TorchModuleWrapper):
         module = backbone.module
-        idle = [module.get_input_embeddings(), getattr(module, "pooler", None)]
+        reads_words = module.main_input_name == "input_ids"
+        idle = [reads_words and module.get_input_embeddings(), getattr(module, "pooler", None)]
         fixed = {id(weight) for one in filter(None, idle) for weight in one.parameters()}
         for weight in backbone.weights:
             weight.trainable = is_trainable and id(weight.value) not in fixed
     for name in ("token_embedding", "pooled_dense"):
-        if hasattr(backbone, name):
+        if getattr(backbone, name, None) is not None:
             getattr(backbone, name).trainable = False
 
 

@@ -1,6 +1,7 @@
-"""Reads the texts and labels that `fit`, `evaluate` and `predict` are given."""
+"""Reads the rows and labels that `fit`, `evaluate` and `predict` are given."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -12,34 +13,62 @@ from cen._places.texts import as_strings
 from cen._types import Array, Tensor
 
 
+class Batches(NamedTuple):
+    """How some rows are fed to a model."""
+
+    groups: Callable[[Array], list[Array]]  # from the rows' positions, to each batch's
+    inputs: Callable[[Array], Any]  # from a batch's positions, to the model's inputs
+
+
+def dataset(each: Callable[[], Iterator[Any]], count: int) -> Any:
+    made = _backend.dataset(each, count)
+    made.is_encoded = True  # Keras's `fit` hands it back to our `evaluate`
+    return made
+
+
 def is_encoded(x: Any) -> bool:
     """Whether these are a model's own arrays, or a dataset of them."""
     first = keras.utils.unpack_x_y_sample_weight(getattr(x, "element_spec", None))[0]
-    return isinstance(x, dict) or isinstance(first, dict)
+    return isinstance(x, dict) or isinstance(first, dict) or getattr(x, "is_encoded", None) is True
 
 
-def read(x: Any, y: Any = None, weights: Any = None) -> tuple[Array, Any, Any]:
-    """The strings, labels and weights. A dataset brings its own, and is read whole."""
-    if batches.is_stream(x):
-        items = [keras.utils.unpack_x_y_sample_weight(item) for item in batches.finite(x)]
-        x, y, weights = [_joined(one) for one in zip(*items, strict=True)] or ([], None, None)
-    values = _backend.to_host(x) if hasattr(x, "numpy") else np.array(x, object)
+def whole(stream: Any, read: Callable[[Any], Any]) -> tuple[list[Any], Any, Any]:
+    """A dataset's rows, labels and weights. `read` gives the rows of one batch."""
+    rows: list[Any] = []
+    beside: tuple[list[Array], ...] = [], []
+    for item in batches.finite(stream):
+        x, *rest = keras.utils.unpack_x_y_sample_weight(item)
+        rows.extend(read(x))
+        for found, one in zip(beside, rest, strict=True):
+            found.extend([] if one is None else [np.atleast_1d(_backend.to_host(one))])
+    y, weights = (np.concatenate(one) if one else None for one in beside)
+    return rows, y, weights
+
+
+def objects(x: Any) -> Array:
+    return _backend.to_host(x) if hasattr(x, "numpy") else np.array(x, object)
+
+
+def strings(x: Any) -> Array:
+    values = objects(x)
     if values.ndim == 0 or values.shape[1:] not in ((), (1,)) or not len(values):
         raise ValueError(
             'Pass a list of one or more texts, such as `["A fine film."]`. '
             f"Received a {type(x).__name__} of shape {values.shape}"
         )
-    strings = as_strings(values)
-    if bad := [i for i, one in enumerate(strings) if not isinstance(one, str)]:
+    found = as_strings(values)
+    if bad := [i for i, one in enumerate(found) if not isinstance(one, str)]:
         raise ValueError(
             f"The texts at positions {_checks.listing(bad)} are missing, or are no strings. Drop "
             'those rows, or fill them with "".'
         )
-    return strings, y, weights
+    return found
 
 
 def split(data: tuple[Any, ...], share: float) -> list[tuple[Any, ...]]:
     """The first rows, and the last `share` of them, as Keras holds rows out."""
+    if is_encoded(data[0]):
+        raise ValueError("A dataset cannot be split. Pass a second one as `validation_data`.")
     count = int(len(data[0]) * (1 - share))
     if not 0 < count < len(data[0]):
         raise ValueError(f"`validation_split={share}` leaves no rows on one side. Use 0.1, say.")
@@ -47,17 +76,19 @@ def split(data: tuple[Any, ...], share: float) -> list[tuple[Any, ...]]:
     return [tuple(one if one is None else np.asarray(one)[side] for one in data) for side in sides]
 
 
-def _joined(pieces: tuple[Any, ...]) -> Array | None:
-    if pieces[0] is None:
-        return None
-    arrays = [np.array(one, object) if isinstance(one, list) else one for one in pieces]
-    return np.concatenate([np.atleast_1d(_backend.to_host(one)) for one in arrays])
+def check_weights(weights: Any, rows: int) -> Array:
+    values = np.asarray(_backend.to_host(weights), "float32").ravel()
+    if len(values) != rows or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(
+            f"`sample_weight` needs a number of 0 or more for each of the {rows} rows."
+        )
+    return values
 
 
 def check_labels(y: Any, rows: int, classes: int) -> Array:
     """(rows,) class numbers, or (rows, classes) probabilities."""
     advice = (
-        f"`y` needs, for each of the {rows} texts, a class from 0 to {classes - 1}, or {classes} "
+        f"`y` needs, for each of the {rows} rows, a class from 0 to {classes - 1}, or {classes} "
         "probabilities that add up to 1. Number named classes with `pd.factorize`, and put another "
         "model's logits through a softmax."
     )

@@ -89,12 +89,13 @@ def diagnose_subject(
         findings += check_removal(subject, attributes_from, rng)
     is_spurious = any(one.status == "problem" for one in findings[1:])
     is_global = subject.has_shared_weights or (len(data.parts.atoms) == 1 and not is_pooled)
-    findings.append(check_context(data, own, is_global, rng))
+    if subject.has_weights:
+        findings.append(check_context(data, own, is_global, rng))
     if not has_skill:
         question = "Do removal and these rows' outcomes bear the weights out?"
         answer = "Without skill there is nothing to bear out."
         findings.append(Finding(question, UNEXAMINED, answer, "Get a better model first."))
-    elif not isinstance(data.parts, AveragedParts):
+    elif subject.has_weights and not isinstance(data.parts, AveragedParts):
         findings.append(check_weights(subject, data, verbose))
     findings += [] if subject.has_shared_weights else check_dictionary(data, own)
     leaks, suspects = check_leaks(data)

@@ -22,7 +22,7 @@ from cen.explanations._explanation import Explanation, from_parts
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._view import choose_output, locate
 
-_WHOLE = "LIME deleted parts of the text, and ran the whole model."
+_WHOLE = "LIME removed parts of the input, and ran the whole model."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
