@@ -45,8 +45,11 @@ def run(name, *arguments):
     _common.options = _common.Options(
         quick="--quick" in arguments,
         tune="--tune" in arguments,
+        half="--half" in arguments,
         parts=tuple(one for one in arguments if not one.startswith("--")),
     )
+    if _common.options.half:
+        importlib.import_module("keras").config.set_dtype_policy("mixed_bfloat16")
     importlib.import_module(f"benchmarks.{name}").main()
 
 

@@ -17,6 +17,7 @@ ROOT = Path(__file__).parent.parent
 class Options:
     quick: bool = False  # run on small synthetic input, which shows only that the code works
     tune: bool = False  # score on validation rows in place of the test rows
+    half: bool = False  # compute in mixed bfloat16, which many processors do far faster
     parts: tuple[str, ...] = ()
 
 
@@ -39,10 +40,12 @@ class Results:
         self.name = name
 
     def path(self, file):
-        """Quick and tuning runs get subfolders, so that a full run never takes their figures."""
+        """Each mode gets a subfolder, so that a run never takes another's figures."""
         folder = Path("output", *self.name.split("."))
         if options.quick:
             folder /= "quick"
+        if options.half:
+            folder /= "half"
         if options.tune:
             folder /= "tuning"
         folder.mkdir(parents=True, exist_ok=True)
@@ -107,6 +110,24 @@ def spread_rows(runs, digits=2):
         [name, *(spread([one[key] for one in each], digits) for key in each[0])]
         for name, each in runs.items()
     ]
+
+
+def print_means(header, measures):
+    """Of {method: each row's measures}, prints and returns the means. "±" is a standard error."""
+    means, cells = {}, []
+    for method, lines in measures.items():
+        means[method], errors = np.mean(lines, 0), np.std(lines, 0, ddof=1) / len(lines) ** 0.5
+        cells.append([method, *map("{:.3f} ± {:.3f}".format, means[method], errors)])
+    print_table(["method", *header], cells)
+    return means
+
+
+def print_ratios(times):
+    """Of {name: two times in seconds}, prints and returns each ratio."""
+    ratios = [first / second for first, second in times.values()]
+    cells = zip(times, np.round(ratios, 2), np.round(list(times.values()), 3), strict=True)
+    print_table(["ratio", "value", "seconds"], cells)
+    return ratios
 
 
 def print_target(text, met):

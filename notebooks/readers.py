@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageOps
 
 ADULT = (
     "age workclass fnlwgt education education-num marital-status occupation relationship race sex "
@@ -109,3 +109,33 @@ def sst(split):
             if tree[1] != "2":
                 lines.append((" ".join(words), int(tree[1] > "2"), words, list(map(int, ratings))))
     return pd.DataFrame(lines, columns=["text", "label", "words", "ratings"])
+
+
+def banking77():
+    """A line for each request, in a fixed shuffled order: `text`, `label` and `split`."""
+    table = pd.read_csv(data_file("banking77", "banking77.csv.gz")).sample(frac=1, random_state=0)
+    return table.assign(label=pd.factorize(table["category"], sort=True)[0])
+
+
+def imdb():
+    """The training and the test table, each in a fixed shuffled order: `text` and `label`."""
+    from cen.datasets._imdb import read_reviews
+
+    tables = [pd.DataFrame(split, columns=["text", "label"]) for split in read_reviews()]
+    return [one.assign(text=one["text"].str.replace("<br />", "\n")) for one in tables]
+
+
+def flowers(side=224):
+    """Photos cut to a square, in a fixed shuffled order, and a table: `kind`, `label`, `credit`."""
+    with tarfile.open(data_file("flowers", "flower_photos.tgz")) as archive:
+        files = {
+            member.name.split("/", 1)[1]: archive.extractfile(member).read()
+            for member in archive
+            if member.isfile()
+        }
+    credits = dict(re.findall(r"(\S+\.jpg) CC-BY by (.+)", files.pop("LICENSE.txt").decode()))
+    names = pd.Series(np.random.default_rng(0).permutation(sorted(files)))
+    photos = [Image.open(io.BytesIO(files[name])).convert("RGB") for name in names]
+    table = pd.DataFrame({"kind": names.str.split("/").str[0], "credit": names.map(credits)})
+    table["label"] = pd.factorize(table["kind"], sort=True)[0]
+    return np.stack([ImageOps.fit(photo, (side, side)) for photo in photos]), table

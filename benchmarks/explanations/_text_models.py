@@ -4,7 +4,6 @@ import functools
 
 import keras
 import numpy as np
-import pandas as pd
 from keras import layers, ops
 
 import cen
@@ -98,10 +97,7 @@ def reviews(length=400):
 @functools.cache
 def requests():
     """Training and test tables, with the columns `text` and `label`; their ids; the vocabulary."""
-    table = pd.read_csv(readers.data_file("banking77", "banking77.csv.gz")).sample(
-        frac=1, random_state=0
-    )
-    table["label"] = pd.factorize(table["category"], sort=True)[0]
+    table = readers.banking77()
     tables = experiment.split(*(table[table["split"] == name] for name in ("train", "test")))
     words = [[_texts.split(text) for text in one["text"]] for one in tables]
     vocabulary = _texts.make_vocabulary(words[0], 20_000)

@@ -1,11 +1,7 @@
-"""CIFAR-10 with evidence in place, on a frozen backbone, and with HOG first and an offset.
+"""CIFAR-10 with evidence in place, and with HOG first and an offset.
 
-    python -m benchmarks explanations.images [scratch] [curve] [frozen] [hog] [--tune] [--quick]
-
-`frozen` needs `pip install huggingface_hub safetensors`, and downloads timm's ResNet-18.
+python -m benchmarks explanations.images [scratch] [curve] [hog] [--tune] [--quick]
 """
-
-import functools
 
 import keras
 from keras import layers
@@ -15,7 +11,6 @@ from benchmarks import _common as common
 from benchmarks import _experiment as experiment
 from benchmarks.explanations._image_models import EPOCHS, RATE, trained
 from benchmarks.paper import _cifar as cifar
-from notebooks import resnet18
 
 RESULTS = common.Results(__name__)
 
@@ -52,35 +47,6 @@ def scratch():
 def curve():
     runs = {f"factor {factor}": pooled(factor, 1) for factor in (0, 0.5, 3)}
     experiment.print_runs("one seed", runs)
-
-
-def frozen():
-    @functools.cache
-    def prepare():
-        backbone, sets = resnet18.backbone(), [one[:2000] for one in cifar.load()]
-        return backbone, sets, [backbone.predict(one.context, 100, verbose=0) for one in sets]
-
-    def run(kind, seed):
-        backbone, (train, test), features = prepare()
-        keras.utils.set_random_seed(seed)
-        stack = [layers.GlobalAveragePooling2D(), layers.Dense(10, "log_softmax")]
-        if kind == "pooling":
-            stack = [cen.layers.ContextualPooling(10, "log_softmax", pooling="mean")]
-        head = keras.Sequential([keras.Input((4, 4, 512)), *stack])
-        experiment.train(head, features[0], train.targets, 20, 0.01)
-        result = {"error": experiment.error(head.predict_on_batch(features[1]), test.targets)}
-        if kind == "pooling":
-            whole = keras.Sequential([backbone, head])
-            result["removal correlation"] = experiment.removal_correlation(whole, test.context, 15)
-        return result
-
-    runs = {
-        k: [RESULTS.get(f"frozen-{k}-{s}", run, k, s) for s in experiment.seeds(3)]
-        for k in ("Dense", "pooling")
-    }
-    means = experiment.print_runs("frozen ResNet-18", runs)
-    gap = means["pooling"]["error"] - means["Dense"]["error"]
-    common.print_target(f"within 1 point of a Dense head: {gap:+.2f}", gap <= 1)
 
 
 def attributes_first(seed):
@@ -125,7 +91,5 @@ def hog():
 
 
 def main():
-    for part in common.chosen(
-        [scratch, hog] if common.options.quick else [scratch, curve, frozen, hog]
-    ):
+    for part in common.chosen([scratch, hog] if common.options.quick else [scratch, curve, hog]):
         part()
