@@ -96,7 +96,10 @@ def compare(task, methods):
         for name, lines in scores.items():
             model, key = trained(task, name, seed), f"{task}-{name}-{seed}"
             lines.append(results.get(key, accuracies, model, tables(task)[1]))
-            for label, measure in methods.get(name, {}).items():
+            # The peers take longer than training does, so they explain the first seed's model.
+            for label, measure in (
+                {} if name == "plain" and seed else methods.get(name, {})
+            ).items():
                 measures.setdefault(label, []).extend(results.get(f"{key}-{label}", measure, model))
     common.print_table([task, *scores["ours"][0]], common.spread_rows(scores, 1))
     ours, plain = (np.mean([list(one.values()) for one in each], 0) for each in scores.values())

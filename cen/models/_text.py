@@ -102,7 +102,7 @@ class TextClassifier(Classifier):
         network = Evidence(backbone, self.num_classes, not self.train_backbone)
         if self.unit == "sentence":  # they are read alone, so they cannot interact
             return network
-        return RemovalConsistency(network, _PENALTY, rate=None, share=0.5, words="word_ids")
+        return RemovalConsistency(network, _PENALTY, rate=None, share=1.0, words="word_ids")
 
     @classmethod
     def from_preset(cls, preset: Any, num_classes: int, **kwargs: Any) -> "TextClassifier":
