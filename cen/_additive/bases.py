@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cen._additive.tuning import TUNING
 from cen._families.arrays import ops_for
 from cen._types import Array, Tensor
 
@@ -97,7 +98,7 @@ class Shape(NamedTuple):
 
 LINE, CURVE, COARSE = Shape(0), Shape(20), Shape(20, functions=7)
 ROUGH, MEDIUM, FINE = Shape(32, False), Shape(32, False, 13), Shape(128, False)
-_STEP_PENALTY, _MAX_POINTS = 0.15, 20_000
+_MAX_POINTS = 20_000
 
 
 class Marginal:
@@ -162,7 +163,7 @@ def _prior_root(knots: Array, width: int, shape: Shape, covariance: Array) -> Ar
     """(functions, values and ramps): under independent unit coefficients, a curve of variance 1."""
     steps = len(knots) - 1
     turns = np.diff(np.eye(steps), axis=0) * float(shape.is_smooth)
-    penalty = turns.T @ turns + _STEP_PENALTY * np.eye(steps)
+    penalty = turns.T @ turns + TUNING.step_penalty * np.eye(steps)
     bends = np.linalg.inv(np.linalg.cholesky(penalty)) / np.diff(knots)
     bends /= np.trace(bends @ covariance[width:, width:] @ bends.T) ** 0.5
     missing = np.eye(width + steps)[1:width]

@@ -5,14 +5,14 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from cen._additive import bases
 from cen._additive.bases import COARSE, CURVE, FINE, LINE, MEDIUM, ROUGH, Basis, Column, Shape
 from cen._additive.terms import Term
+from cen._additive.tuning import TUNING
 from cen._families.base import Directions
 from cen._types import Array
-
-MAX_PAIRED = 60  # columns among which interactions are sought
-_MAX_TERM, _MAX_CURVES = 1100, 100  # coefficients
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -48,6 +48,7 @@ class Candidates:
         self._marginals: dict[Column, bases.Marginal] = {}
         self._bases: dict[tuple[Column, Shape, bool], Basis] = {}
         self.directions, start = directions, 0
+        self.unpaired = 0  # how many columns the search for interactions left out
         for role in roles:
             stop = start + len(role.scales)
             marginal = bases.Marginal(values[start:stop], counts, role.scales, role.is_numeric)
@@ -69,6 +70,13 @@ class Candidates:
     def corners(self, basis: Basis) -> Array:
         """(encoded values, points): where a function of this basis takes its extremes."""
         return self._marginals[basis.column].corners(basis.knots)
+
+    def contrasts(self, column: Column) -> Array:
+        """(encoded values, n): one more unit and "missing", or each level against the commonest."""
+        marginal = self._marginals[column]
+        if column.is_numeric:
+            return np.eye(column.stop - column.start)
+        return marginal.points - marginal.points[:, [marginal.shares.argmax()]]
 
     def tier(self, term: Term) -> Tier:
         has_treatment = any(self.roles[column].is_treatment for column in term.columns)
@@ -94,7 +102,7 @@ class Candidates:
                 continue
             if self.roles[first].is_attribute:
                 line, curve = self.basis(first, LINE), self.basis(second, CURVE)
-                is_small = len(line) * len(curve) <= _MAX_CURVES
+                is_small = len(line) * len(curve) <= TUNING.curve_coefficients
                 found.append((line, curve if is_small else self.basis(second, COARSE)))
                 found.append((line, self.basis(second, LINE)))
                 if len(line) <= 2:
@@ -106,12 +114,13 @@ class Candidates:
         return _terms(found, self.directions.main)
 
     def _paired(self, strongest: Sequence[Column]) -> list[Column]:
-        count = max(10, int(MAX_PAIRED / sum(map(len, self.directions.main)) ** 0.5))
+        count = max(10, int(TUNING.paired_columns / self.directions.count_main() ** 0.5))
         ranked = list(dict.fromkeys([*strongest, *self.attributes, *self.context]))
         ranked.sort(key=lambda column: not self.roles[column].is_treatment)
         chosen = [
             [c for c in ranked if c in side][:count] for side in (self.attributes, self.context)
         ]
+        self.unpaired = len({*self.attributes, *self.context} - {*chosen[0], *chosen[1]})
         return sorted({*chosen[0], *chosen[1]}, key=lambda column: column.start)
 
     def refinements(self, active: Sequence[Term]) -> list[Term]:
@@ -134,7 +143,7 @@ class Candidates:
                 for pair in itertools.combinations(dict.fromkeys(others), 2):
                     surface = (self.basis(column, LINE), *(self.basis(c, COARSE) for c in pair))
                     size = len(surface[0]) * len(surface[1]) * len(surface[2])
-                    if self.roles[column].signs is None and size <= 2 * _MAX_CURVES:
+                    if self.roles[column].signs is None and size <= 2 * TUNING.curve_coefficients:
                         found.append(surface)
             result += _terms(found, [directions])
         return result
@@ -144,7 +153,7 @@ def _terms(products: Iterable[tuple[Basis, ...]], groups: Sequence[tuple[int, ..
     """Each product once, with its narrowest basis first."""
     ordered = (tuple(sorted(one, key=lambda b: (len(b), b.column.start))) for one in products)
     terms = (Term(one, group) for one in dict.fromkeys(ordered) for group in groups)
-    return [term for term in terms if 0 < term.size <= _MAX_TERM]
+    return [term for term in terms if 0 < term.size <= TUNING.term_coefficients]
 
 
 def _claim(role: Role, marginal: bases.Marginal) -> int:

@@ -21,8 +21,9 @@ class Prior:
     ceiling: float
     pool: Any  # terms with equal pools have one variance
     is_optional: bool = False
+    is_random: bool = False  # a random effect, which itself models what a level's rows share
     # How much noisier the term's estimates are than the likelihood assumes, as when rows repeat.
-    excess: float = 1.0
+    design_effect: float = 1.0
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -33,13 +34,13 @@ class Quadratic:
     gram: Array
     centre: Array
     gradient: Array
-    noise: Array  # (directions,)
+    dispersion: Array  # (directions,)
     # To estimate the noise: each direction's sum of squared Pearson residuals, and the rows.
     residuals: tuple[Array, float] | None
-    least_noise: Array
+    least_dispersion: Array
 
     def __post_init__(self) -> None:
-        self._pull = self.gram @ self.centre - self.gradient
+        self._right_side = self.gram @ self.centre - self.gradient
         self._index()
         self.solve()
 
@@ -59,18 +60,20 @@ class Quadratic:
     @property
     def scales(self) -> Array:
         """(coefficients,): the noise that each is estimated under."""
-        return self.noise[self.direction] * self.each([p.excess for p in self.priors.values()])
+        return self.dispersion[self.direction] * self.each(
+            [p.design_effect for p in self.priors.values()]
+        )
 
     def solve(self) -> None:
-        """Sets the posterior's `mean`, and each coefficient's effective degrees of `freedom`."""
+        """Sets the posterior's `mean`, and each coefficient's effective degrees of freedom."""
         spreads = np.sqrt(self.variances)
         matrix = self.gram * spreads
         matrix *= spreads[:, None]
         matrix.flat[:: len(matrix) + 1] += 1
         lower = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
         self._root = linalg.lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
-        self.mean = spreads * ((self._root @ (spreads * self._pull)) @ self._root)
-        self.freedom = np.maximum(1 - np.einsum("ij,ij->j", self._root, self._root), 1e-12)
+        self.mean = spreads * ((self._root @ (spreads * self._right_side)) @ self._root)
+        self.edf = np.maximum(1 - np.einsum("ij,ij->j", self._root, self._root), 1e-12)
         self._covariance: Array | None = None
 
     @property
@@ -94,28 +97,28 @@ class Quadratic:
         pools = np.array([numbers.setdefault(prior.pool, len(numbers)) for prior in priors])
         pool_of = self.each(pools)
         for _ in range(int(np.clip(3e9 / len(self.mean) ** 3, 3, 100))):
-            change = self._tune_noise()
-            freedom = np.bincount(pool_of, self.freedom)
-            wanted = np.bincount(pool_of, self.mean**2 / self.scales) / freedom
+            change = self._tune_dispersion()
+            edf = np.bincount(pool_of, self.edf)
+            wanted = np.bincount(pool_of, self.mean**2 / self.scales) / edf
             for prior, pool, ceiling in zip(priors, pools, ceilings, strict=True):
                 new = min(max(wanted[pool], prior.floor), ceiling)
-                change = max(change, abs(np.log(new / prior.variance)) * min(1, freedom[pool]))
+                change = max(change, abs(np.log(new / prior.variance)) * min(1, edf[pool]))
                 prior.variance = new
             self.solve()
             if change < 0.03:
                 break
-        self._tune_noise()
+        self._tune_dispersion()
 
-    def _tune_noise(self) -> float:
+    def _tune_dispersion(self) -> float:
         if self.residuals is None:
             return 0.0
         (squares, rows), step = self.residuals, self.mean - self.centre
         squares = squares + np.bincount(
             self.direction, step * (2 * self.gradient + self.gram @ step)
         )
-        left = np.maximum(rows - np.bincount(self.direction, self.freedom), 0.5)
-        old, self.noise = self.noise, np.maximum(squares / left, self.least_noise)
-        return float(np.abs(np.log(self.noise / old)).max())
+        left = np.maximum(rows - np.bincount(self.direction, self.edf), 0.5)
+        old, self.dispersion = self.dispersion, np.maximum(squares / left, self.least_dispersion)
+        return float(np.abs(np.log(self.dispersion / old)).max())
 
     def evidence(self, terms: Sequence[Term]) -> float:
         """The log Bayes factor for these terms, given all others."""

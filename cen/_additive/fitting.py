@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize, stats
 
-from cen._additive import robust
+from cen._additive import monotone, robust, weak
 from cen._additive.bases import Column
 from cen._additive.candidates import Role
 from cen._additive.evidence import Quadratic
@@ -15,11 +15,12 @@ from cen._additive.likelihood import Likelihood, Sample
 from cen._additive.model import Additive
 from cen._additive.search import Search
 from cen._additive.terms import Term
+from cen._additive.tuning import TUNING
 from cen._types import Array
 
 MAX_SHARED = 4000  # encoded attributes times outputs
 TIME = "time"
-_DOUBTFUL = 250  # coefficients
+UNSEARCHED = "not searched: interactions of the weakest"
 
 
 Modifier = tuple[str, str, tuple[int, ...], float, bool]
@@ -36,23 +37,32 @@ class Findings(NamedTuple):
 def count_shared(roles: Sequence[Role], sample: Sample) -> int:
     directions = sample.family.directions(np.zeros(sample.outputs))
     width = sum(len(role.scales) for role in roles if role.is_attribute)
-    return width * sum(map(len, directions.main))
+    return width * directions.count_main()
 
 
-def fit(values: Array, roles: Sequence[Role], sample: Sample) -> tuple[Additive, Findings]:
-    """`values` are the (rows, encoded values) of the columns, in the order of `roles`."""
+def fit(
+    values: Array, roles: Sequence[Role], sample: Sample
+) -> tuple[Additive, Findings, list[str]]:
+    """`values` are the (rows, encoded values) of the columns, in the order of `roles`.
+
+    It also returns the columns whose signs the data contradict.
+    """
     likelihood = Likelihood(values, sample)
     search = Search(likelihood, roles)
     search.run()
     search.finish()
     wider = search.with_terms(_doubtful(search))
     coefficients = wider.centre
-    covariance = _covariance(search, wider)
-    freedom = np.inf
+    is_robust = robust.is_certain(likelihood) or (
+        robust.is_needed(likelihood)
+        and robust.is_noise_uneven(likelihood, search.model, search.scores)
+    )
+    covariance = _covariance(search, wider, is_robust)
+    dof = np.inf
     if sample.groups is not None:
-        freedom = float(sample.groups.max())
+        dof = float(sample.groups.max())
     elif sample.family.has_dispersion:
-        freedom = max(likelihood.size - search.model.freedom.sum() / likelihood.width, 1)
+        dof = max(likelihood.size - search.model.edf.sum() / likelihood.width, 1)
     attributes = {c: role.position for c, role in search.candidates.roles.items() if c.claim}
     model = Additive(
         attributes=tuple(sorted(attributes, key=attributes.__getitem__)),
@@ -61,45 +71,52 @@ def fit(values: Array, roles: Sequence[Role], sample: Sample) -> tuple[Additive,
         directions=likelihood.directions.matrix,
         start=likelihood.start,
         covariance=covariance.astype("float32") if len(covariance) > 600 else covariance,
-        freedom=freedom,
+        dof=dof,
+        weak=weak.find(search, wider, covariance, is_robust),
         partners=_partners(likelihood, wider.terms),
     )
-    return model, Findings(_describe(search), _test_modifiers(search, freedom))
+    findings = Findings(_describe(search), _test_modifiers(search, dof))
+    return model, findings, monotone.contradicted(wider, search.candidates, covariance)
 
 
 def _doubtful(search: Search) -> dict[Term, float]:
     """The terms that came closest to being kept. The intervals allow for them."""
-    tier, promises = search.candidates.tier, search.promises
+    tier, score_tests = search.candidates.tier, search.score_tests
     ranked = sorted(
-        (term for term in promises if term not in search.model.priors),
-        key=lambda t: search.needed(t) - promises[t].evidence - 3 * tier(t).has_treatment,
+        (term for term in score_tests if term not in search.model.priors),
+        key=lambda t: (
+            search.threshold(t)
+            - score_tests[t].evidence
+            - TUNING.treatment_bonus * tier(t).has_treatment
+        ),
     )
-    chosen, places, room = {}, set(), min(_DOUBTFUL, search.likelihood.size)
+    chosen, places, room = {}, set(), min(TUNING.doubtful_coefficients, search.size)
     for term in ranked:
         if term.size <= room and (term.columns, term.directions) not in places:
-            chosen[term], room = max(promises[term].variance, promises[term].unit), room - term.size
+            chosen[term], room = (
+                max(score_tests[term].variance, score_tests[term].unit),
+                room - term.size,
+            )
             places.add((term.columns, term.directions))
     return chosen
 
 
-def _covariance(search: Search, wider: Quadratic) -> Array:
+def _covariance(search: Search, wider: Quadratic, is_robust: bool) -> Array:
     likelihood, inverse, scores = search.likelihood, wider.covariance, search.scores
-    if robust.is_certain(likelihood) or (
-        robust.is_needed(likelihood) and robust.is_noise_uneven(likelihood, search.model, scores)
-    ):
+    if is_robust:
         middle = robust.meat(likelihood, wider, scores) + np.diag(wider.scales / wider.variances)
         if not likelihood.family.has_dispersion:
             middle = robust.floored(middle, wider)
         covariance = inverse @ middle @ inverse
     else:
-        spreads = np.sqrt(wider.noise[wider.direction])
+        spreads = np.sqrt(wider.dispersion[wider.direction])
         covariance = inverse * spreads * spreads[:, None]
     # The estimates would move if the doubtful terms were kept, or the variances were others.
     moves = [wider.mean - np.pad(search.model.mean, (0, len(inverse) - len(search.model.mean)))]
     for term, prior in search.model.priors.items():
         if prior.is_optional:
             place = wider.places[term]
-            spread = np.sqrt(2 / max(np.square(wider.freedom[place]).sum(), 0.5))  # of its log
+            spread = np.sqrt(2 / max(np.square(wider.edf[place]).sum(), 0.5))  # of its log
             moves.append(inverse[:, place] @ wider.mean[place] / prior.variance * spread)
     return covariance + np.transpose(moves) @ moves
 
@@ -121,13 +138,16 @@ def _describe(search: Search) -> list[tuple[str, float, float, bool]]:
     for term, evidence in search.evidence.items():
         names = [column.name for column in sorted(term.columns, key=lambda column: column.start)]
         name = " and ".join(names + [TIME] * search.candidates.tier(term).is_timed)
-        line = (term in search.model.priors, evidence, search.needed(term))
+        line = (term in search.model.priors, evidence, search.thresholds[term])
         best[name] = max(best.get(name, line), line)
     ranked = sorted(best.items(), key=lambda item: item[1], reverse=True)
-    return [(name, evidence, needed, kept) for name, (kept, evidence, needed) in ranked]
+    lines = [(name, evidence, needed, kept) for name, (kept, evidence, needed) in ranked]
+    if count := search.candidates.unpaired * bool(search.candidates.modifiers):
+        lines.append((f"{UNSEARCHED} {count} columns", np.nan, np.nan, False))
+    return lines
 
 
-def _test_modifiers(search: Search, freedom: float) -> list[Modifier]:
+def _test_modifiers(search: Search, dof: float) -> list[Modifier]:
     """Tests each pair of columns, and each weight against time, with Bonferroni's correction.
 
     The pairs that hold a treatment have half of the error rate to themselves.
@@ -135,7 +155,7 @@ def _test_modifiers(search: Search, freedom: float) -> list[Modifier]:
     model, candidates = search.model, search.candidates
     directions = candidates.directions
     pairs: dict[Any, list[Term]] = {}
-    for term in dict.fromkeys([*model.terms, *search.promises]):
+    for term in dict.fromkeys([*model.terms, *search.score_tests]):
         columns: list[Column | None] = sorted(term.columns, key=lambda column: column.start)  # type: ignore[union-attr]
         is_timed = term.directions in directions.timed
         if len(columns) == 3 and term not in model.priors:
@@ -149,26 +169,28 @@ def _test_modifiers(search: Search, freedom: float) -> list[Modifier]:
     result = []
     for key, terms in pairs.items():
         if kept := [term for term in terms if term in model.priors]:
-            chance = _chance(model.evidence(kept), kept, freedom)
+            p_value = p_of_evidence(model.evidence(kept), [t.size for t in kept], dof)
         else:
-            found = {t: search.evidence.get(t, search.promises[t].evidence) for t in terms}
-            chance = min(_chance(evidence, [t], freedom) for t, evidence in found.items())
-        rivals = len(treated) if key in treated else len(pairs) - len(treated)
-        chance = min(1.0, chance * rivals * families * min(len(terms), 2))
+            # A term that was fitted has had its noise measured, so it overrules a score test.
+            found = {t: search.evidence[t] for t in terms if t in search.evidence}
+            found = found or {t: search.score_tests[t].evidence for t in terms}
+            p_value = min(p_of_evidence(evidence, [t.size], dof) for t, evidence in found.items())
+        tested = len(treated) if key in treated else len(pairs) - len(treated)
+        p_value = min(1.0, p_value * tested * families * min(len(terms), 2))
         for first, second in (key[:2], key[1::-1]):
             if first is not None and first.claim:
                 other = TIME if second is None else second.name
-                result.append((first.name, other, directions.main[key[2]], chance, bool(kept)))
+                result.append((first.name, other, directions.main[key[2]], p_value, bool(kept)))
     return result
 
 
-def _chance(evidence: float, terms: Sequence[Term], freedom: float) -> float:
-    """The probability of so much evidence for terms that are absent from the truth."""
+def p_of_evidence(evidence: float, sizes: Sequence[int], dof: float) -> float:
+    """The probability of so much evidence for terms of these sizes, if the truth lacks them."""
     if evidence <= 0:
         return 1.0
-    freedom = min(freedom, 1e8)
-    if sum(term.size for term in terms) == 1:  # the evidence is a function of the z-score alone
+    dof = min(dof, 1e8)
+    if sum(sizes) == 1:  # the evidence is a function of the z-score alone
         square = optimize.brentq(lambda z2: z2 - 1 - np.log(z2) - 2 * evidence, 1, 9 + 4 * evidence)
-        return float(stats.f.sf(square, 1, freedom))
+        return float(stats.f.sf(square, 1, dof))
     # A variance's likelihood-ratio test has its null value on the boundary.
-    return float(stats.f.sf(2 * evidence / len(terms), len(terms), freedom) / 2)
+    return float(stats.f.sf(2 * evidence / len(sizes), len(sizes), dof) / 2)

@@ -27,11 +27,11 @@ class Sample:
     counts: Array  # how many independent people a row stands for
     groups: Array | None  # numbered from 0
     offset: Array  # (rows, 1 or outputs), added to the scores
+    precision: Array  # the inverse of a row's relative variance, where an exposure sets that
 
     def take(self, rows: Array) -> "Sample":
-        arrays: Any = {
-            n: getattr(self, n)[rows] for n in ("targets", "weights", "counts", "offset")
-        }
+        names = ("targets", "weights", "counts", "offset", "precision")
+        arrays: Any = {name: getattr(self, name)[rows] for name in names}
         groups = None if self.groups is None else self.groups[rows]
         return dataclasses.replace(self, groups=groups, **arrays)
 
@@ -53,13 +53,18 @@ class Sample:
         return bool(np.ptp(self.weights) > 1e-9 * self.weights.max())
 
     @functools.cached_property
-    def worth(self) -> Array:
-        """The weights, scaled to add up to the number of equal rows that would say as much."""
-        return self.weights * (self.counts @ self.weights) / (self.counts @ self.weights**2)
+    def size(self) -> float:
+        """Kish's effective sample size: how many equal rows would say as much."""
+        return float((self.counts @ self.weights) ** 2 / (self.counts @ self.weights**2))
 
     @functools.cached_property
-    def mass(self) -> Array:
-        return self.worth * self.counts
+    def person_weights(self) -> Array:
+        """The factor on one person's loss. Without `precision`, they add up to `size`."""
+        return self.weights * self.precision * self.size / (self.counts @ self.weights)
+
+    @functools.cached_property
+    def row_weights(self) -> Array:
+        return self.person_weights * self.counts
 
 
 class Likelihood:
@@ -72,26 +77,30 @@ class Likelihood:
         self.values = np.ascontiguousarray(values.T)
         self.sample = sample
         self.family = sample.family
-        self.rows, self.size = len(values), float(sample.mass.sum())
-        self.start = self.family.start(sample.targets, sample.mass, sample.offset)
+        self.rows, self.size = len(values), sample.size
+        self.start = self.family.start(sample.targets, sample.row_weights, sample.offset)
         self.directions = self.family.directions(self.start)
         self.width = self.directions.matrix.shape[1]
         self._step = int(np.clip(2**22 / self.width**2, 64, _MAX_CHUNK))
-        self._kept: dict[tuple[Basis, int], Array] = {}
+        self._kept: dict[tuple[Basis, int, int], Array] = {}
         self._room = _CACHE_BYTES
 
-    def chunks(self, keeps: bool = True) -> Iterator[tuple[slice, Lookup]]:
+    def chunks(
+        self, keeps: bool = True, whole_groups: bool = False
+    ) -> Iterator[tuple[slice, Lookup]]:
         """`keeps` stores the bases' values for later passes, while there is room."""
-        for start in range(0, self.rows, self._step):
-            rows = slice(start, start + self._step)
+        starts = np.arange(0, self.rows, self._step)
+        if whole_groups and (groups := self.sample.groups) is not None:
+            starts, keeps = np.unique(np.searchsorted(groups, groups[starts])), False
+        for rows in map(slice, starts, [*starts[1:], self.rows]):
             yield rows, functools.cache(functools.partial(self._at, rows=rows, keeps=keeps))
 
     def _at(self, basis: Basis, rows: slice, keeps: bool) -> Array:
-        found = self._kept.get((basis, rows.start))
+        found = self._kept.get(key := (basis, rows.start, rows.stop))
         if found is None:
             found = basis.at(self.values[:, rows])
             if keeps and found.nbytes <= self._room:
-                self._kept[basis, rows.start], self._room = found, self._room - found.nbytes
+                self._kept[key], self._room = found, self._room - found.nbytes
         return found
 
     def scores(self, terms: Sequence[Term], coefficients: Array) -> Array:
@@ -106,7 +115,7 @@ class Likelihood:
 
     def loss(self, scores: Array) -> float:
         with np.errstate(over="ignore", invalid="ignore"):  # a rash step is then refused
-            return float(self.sample.mass @ self.family.loss(*self._outputs(scores)))
+            return float(self.sample.row_weights @ self.family.loss(*self._outputs(scores)))
 
     def slopes(self, scores: Array) -> Array:
         """Of one person's loss, without weights."""
@@ -123,22 +132,14 @@ class Likelihood:
         return np.maximum(np.hstack(list(pieces)), 1e-300)
 
     def gradient(self, terms: Sequence[Term], slopes: Array) -> Array:
-        slopes = slopes * self.sample.mass
+        slopes = slopes * self.sample.row_weights
         return np.asarray(
             sum(algebra.pull_back(terms, slopes[:, r], at) for r, at in self.chunks())
         )
 
     def features(self, terms: Sequence[Term], rows: slice, at: Lookup) -> Array:
         """(coefficients, rows)"""
-        ones = np.ones_like(self.values[:1, rows])
-        result, start = np.empty((sum(term.size for term in terms), ones.shape[1])), 0
-        for term in terms:
-            own = result[start : start + term.size].reshape(term.shape[0], -1, ones.shape[1])
-            *first, last = [at(basis) for basis in term.bases] or [ones]
-            first_ones = algebra.outer(first, ones)
-            np.multiply(first_ones[:, None], last, out=own[0].reshape(-1, *last.shape))
-            own[1:], start = own[0], start + term.size
-        return result
+        return algebra.features(terms, at, np.ones_like(self.values[:1, rows]))
 
     def gram(self, terms: Sequence[Term], scores: Array, known: Array | None = None) -> Array:
         """The information about the coefficients. `known` is its upper left corner."""
@@ -151,7 +152,7 @@ class Likelihood:
         keys, starts = np.unique(key[order], return_index=True)
         runs = list(zip(keys, map(slice, starts, [*starts[1:], size]), strict=True))
         for rows, at in self.chunks():
-            weights = self.information(scores, rows) * self.sample.mass[rows]
+            weights = self.information(scores, rows) * self.sample.row_weights[rows]
             features = self.features(terms, rows, at)
             features = features[order] if self.width > 1 else features
             for (a, first), (b, second) in itertools.combinations_with_replacement(runs, 2):

@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from scipy import stats
 
 from cen._additive import terms as algebra
 from cen._additive.bases import Basis, Column
+from cen._additive.intervals import Estimate, Weak
 from cen._additive.terms import Lookup, Term
 from cen._types import Array
 
@@ -26,7 +26,8 @@ class Additive:
     directions: Array  # (outputs, directions)
     start: Array  # (outputs,): the scores that the terms add to
     covariance: Array
-    freedom: float  # the degrees of freedom of Student's t, for intervals
+    dof: float  # the degrees of freedom of Student's t, for intervals
+    weak: Weak
     # For each term of three bases, and each of them: the training mean of the others' products.
     partners: dict[int, list[Array]]
 
@@ -54,7 +55,8 @@ class Additive:
             terms=tuple(term for term, _ in kept),
             coefficients=np.concatenate([own.ravel() for _, own in kept]),
             covariance=np.zeros(0),
-            freedom=0.0,
+            dof=0.0,
+            weak=Weak.none(0),
             partners={},
         )
 
@@ -76,35 +78,43 @@ class Additive:
         found = (algebra.pull_back(self.terms, slopes[:, rows], at) for rows, at in chunks(values))
         return np.asarray(sum(found))
 
-    def estimate(self, features: dict[int, Array]) -> tuple[Array, Array]:
-        """The values and standard errors, (n, outputs), of sums of some terms' (features, n)."""
+    def estimate(self, contrasts: Array, index: Any = slice(None)) -> Estimate:
+        """Of (coefficients, n) sums of all coefficients, or of those at `index`."""
+        covariance = self.covariance[index][:, index].astype(float, copy=False)
+        errors = np.sqrt(np.sum(contrasts * (covariance @ contrasts), axis=0).clip(0))
+        covariances = contrasts.T @ self.weak.loadings[:, index].T
+        return Estimate(
+            self.coefficients[index] @ contrasts, errors, covariances, self.weak, self.dof
+        )
+
+    def contrasts(self, features: dict[int, Array], output: int) -> tuple[Array, Array]:
+        """What `estimate` takes, for one output's sum of some terms' (features, n)."""
         starts = algebra.offsets(self.terms)
         index = np.concatenate([np.arange(starts[i], starts[i + 1]) for i in features])
         stacked = np.vstack([np.tile(f, (self.terms[i].shape[0], 1)) for i, f in features.items()])
-        loads = self.directions[:, algebra.directions_of(self.terms)[index]]
-        covariance, variances = self.covariance[np.ix_(index, index)].astype(float), []
-        for load in loads:
-            scaled = stacked * load[:, None]
-            variances.append(np.sum(scaled * (covariance @ scaled), axis=0))
-        values = stacked.T @ (loads * self.coefficients[index]).T
-        return values, np.sqrt(np.maximum(variances, 0)).T
+        return stacked * self.directions[
+            output, algebra.directions_of(self.terms)[index], None
+        ], index
 
-    def average_effects(self, column: Column, contrasts: Array) -> tuple[Array, Array]:
-        """For (encoded values, n) changes in a column: their straight-line effects, on average."""
-        features = {}
+    def row_margins(self, values: Array, slopes: Array, level: float) -> Array:
+        """(2, rows): down and up, for a figure whose slopes in the scores are (rows, outputs)."""
+        loads, found = (slopes @ self.directions).T, []
+        for rows, at in chunks(values):
+            features = algebra.features(self.terms, at, np.ones_like(loads[:1, rows]))
+            features *= loads[algebra.directions_of(self.terms), rows]
+            found.append(self.estimate(features).margins(level))
+        return np.hstack(found)
+
+    def average_effects(self, column: Column, contrasts: Array) -> dict[int, Array]:
+        """The features of (encoded values, n) changes' straight-line effects, on average."""
+        features = {0: np.zeros((1, contrasts.shape[1]))}  # so that a constant column has some
         for number, term in enumerate(self.terms):
             for place, basis in enumerate(term.bases):
                 if basis.column is column and len(term.bases) != 2:  # a lone partner has mean zero
                     others = self.partners[number][place] if len(term.bases) > 1 else np.ones(())
                     joint = np.multiply.outer(others, basis.trend @ contrasts)
                     features[number] = np.moveaxis(joint, -2, place).reshape(-1, joint.shape[-1])
-        if not features:  # a constant column
-            return np.zeros((2, contrasts.shape[1], len(self.start)))  # type: ignore[return-value]
-        return self.estimate(features)
-
-    def reach(self, level: float) -> float:
-        """How many standard errors an interval extends to each side."""
-        return float(stats.t.isf((1 - level) / 2, self.freedom))
+        return features
 
 
 def chunks(values: Array) -> Iterator[tuple[slice, Lookup]]:

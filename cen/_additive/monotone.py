@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg, optimize
 
-from cen._additive.bases import Column
+from cen._additive.bases import LINE, Column
 from cen._additive.candidates import Candidates
 from cen._additive.evidence import Quadratic
+from cen._additive.terms import Term
+from cen._additive.tuning import TUNING
 from cen._types import Array
 
 _MAX_ROUNDS, _MARGIN = 200, 1e-9
@@ -35,6 +37,21 @@ def project(model: Quadratic, candidates: Candidates) -> Array:
         result = model.mean + model.covariance @ (forces @ limits)
         limits = limits[forces > 0]
     return result
+
+
+def contradicted(model: Quadratic, candidates: Candidates, covariance: Array) -> list[str]:
+    """The columns whose shared slope, without its limit, would clearly have the other sign."""
+    found = []
+    for column in candidates.attributes:
+        if (signs := candidates.roles[column].signs) is not None:
+            line, slopes = candidates.basis(column, LINE), np.zeros((len(signs), len(model.mean)))
+            for group in candidates.directions.main:
+                loads = candidates.directions.matrix[:, group] * signs[:, None]
+                slopes[:, model.places[Term((line,), group)]] = np.kron(loads, line.linear[:, 0])
+            errors = np.sqrt(np.sum(slopes @ covariance * slopes, axis=1))
+            if (slopes @ model.mean < -TUNING.contradiction * errors).any():
+                found.append(column.name)
+    return found
 
 
 def _lowest(

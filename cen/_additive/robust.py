@@ -9,12 +9,11 @@ from scipy import linalg
 from cen._additive.bases import Column
 from cen._additive.evidence import Quadratic
 from cen._additive.likelihood import Likelihood
-from cen._additive.terms import Term
+from cen._additive.terms import Lookup, Term
+from cen._additive.tuning import TUNING
 from cen._types import Array
 
-_MAX_LEVERAGED = 400  # coefficients, beyond which all rows count as having the mean leverage
-_CLEAR = 4.5  # standard errors
-_LEAST = 0.25  # of a variance
+_MAX_LEVERAGE, _SERIES = 0.9, 10  # both bound a leverage correction, by a factor of about 10
 
 
 def is_needed(likelihood: Likelihood) -> bool:
@@ -26,19 +25,20 @@ def is_certain(likelihood: Likelihood) -> bool:
     return likelihood.sample.groups is not None or likelihood.sample.is_weighted
 
 
-def excess(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
+def design_effect(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
     """(terms,): the variance of each term's gradient, over what the likelihood says; at least 1.
 
     It is the larger of the mean over the term's features, and that along its fitted shape: a term
     that noise has made sits where the noise is largest.
     """
-    starts, noise = model.starts[:-1], model.noise[model.direction]
+    starts, noise = model.starts[:-1], model.dispersion[model.direction]
     each, along = np.zeros(len(noise)), np.zeros(len(starts))
-    for one in pulls(likelihood, model, scores):
+    is_small = len(noise) <= TUNING.leveraged_coefficients and likelihood.sample.groups is None
+    for one in (_adjusted if is_small else _inflated)(likelihood, model, scores, 1.0):
         each += np.einsum("ij,ij->i", one, one)
         along += [np.square(model.mean[own] @ one[own]).sum() for own in model.places.values()]
     each /= np.maximum(np.diag(model.gram), 1e-300) * noise
-    means = np.add.reduceat(model.freedom * each, starts) / np.add.reduceat(model.freedom, starts)
+    means = np.add.reduceat(model.edf * each, starts) / np.add.reduceat(model.edf, starts)
     expected = [
         model.mean[own] @ model.gram[own, own] @ model.mean[own] for own in model.places.values()
     ]
@@ -46,8 +46,8 @@ def excess(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
 
 
 def meat(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
-    """The covariance of the loss's gradient."""
-    return np.asarray(sum(one @ one.T for one in pulls(likelihood, model, scores)))
+    """The covariance of the loss's gradient: HC2, or with groups CR2."""
+    return np.asarray(sum(one @ one.T for one in _adjusted(likelihood, model, scores, 0.5)))
 
 
 def floored(middle: Array, model: Quadratic) -> Array:
@@ -56,60 +56,130 @@ def floored(middle: Array, model: Quadratic) -> Array:
     Rows without any event have no residuals to speak of, and would otherwise look certain.
     """
     precision = model.gram + np.diag(1 / model.variances)
-    ratios, axes = linalg.eigh(middle, precision, subset_by_value=(-np.inf, _LEAST))
-    lifted = precision @ axes * np.sqrt((_LEAST - ratios).clip(0))
+    ratios, axes = linalg.eigh(middle, precision, subset_by_value=(-np.inf, TUNING.sandwich_floor))
+    lifted = precision @ axes * np.sqrt((TUNING.sandwich_floor - ratios).clip(0))
     return middle + lifted @ lifted.T
 
 
-def pulls(likelihood: Likelihood, model: Quadratic, scores: Array) -> Iterator[Array]:
-    """(coefficients, n): the gradients of independent rows or groups, as if each were held out."""
-    sample, slopes = likelihood.sample, likelihood.slopes(scores)
-    mean_excess = np.average(model.scales / model.noise[model.direction], weights=model.freedom)
-    leverage = model.freedom.sum() * mean_excess / likelihood.size / len(likelihood.directions.main)
-    slopes = slopes * sample.worth / np.sqrt(1 - min(leverage, 0.75))
-    if sample.groups is not None:
-        yield from _by_group(likelihood, model, slopes * sample.counts)
-        return
-    curvatures = likelihood.curvatures(scores) * sample.worth
-    for rows, at in likelihood.chunks():
-        features, own = likelihood.features(model.terms, rows, at), slopes[:, rows]
-        if len(features) <= _MAX_LEVERAGED and likelihood.family.time_grid is None:
-            for direction in range(likelihood.width):
-                index = np.flatnonzero(model.direction == direction)
-                reach = model.covariance[np.ix_(index, index)] @ features[index]
-                found = np.sum(reach * features[index], axis=0) * curvatures[direction, rows]
-                own[direction] *= np.sqrt(1 - min(leverage, 0.75)) / (1 - found.clip(0, 0.9))
-        features *= (own * np.sqrt(sample.counts[rows]))[model.direction if len(own) > 1 else 0]
-        yield features
+class _Units:
+    """Some rows' independent units: whole groups, or else each row's people."""
+
+    def __init__(self, likelihood: Likelihood, model: Quadratic, rows: slice, at: Lookup) -> None:
+        sample, self._direction = likelihood.sample, model.direction if likelihood.width > 1 else 0
+        self.features, self.rows = likelihood.features(model.terms, rows, at), rows
+        self.weights, self.counts = sample.person_weights[rows], sample.counts[rows]
+        self.is_grouped, self.owners = sample.groups is not None, np.arange(len(self.counts))
+        if sample.groups is not None:
+            _, self._starts, self.owners = np.unique(sample.groups[rows], True, True)
+
+    def gradients(self, slopes: Array) -> Array:
+        """(coefficients, units), from one person's (directions, rows) slopes."""
+        if not self.is_grouped:
+            return self.features * (slopes * self.weights)[self._direction]
+        each = self.features * (slopes * self.weights * self.counts)[self._direction]
+        return np.add.reduceat(each, self._starts, axis=1)
+
+    def counted(self, gradients: Array) -> Array:
+        """So that their squares add up over all people."""
+        return gradients if self.is_grouped else gradients * np.sqrt(self.counts)
 
 
-def _by_group(likelihood: Likelihood, model: Quadratic, slopes: Array) -> Iterator[Array]:
-    groups = np.asarray(likelihood.sample.groups)
-    slopes = slopes * np.sqrt((groups[-1] + 1) / groups[-1])
-    unfinished = np.zeros(len(model.mean))
+def _units(likelihood: Likelihood, model: Quadratic) -> Iterator[_Units]:
+    return (_Units(likelihood, model, *one) for one in likelihood.chunks(whole_groups=True))
+
+
+def _adjusted(
+    likelihood: Likelihood, model: Quadratic, scores: Array, power: float
+) -> Iterator[Array]:
+    """(coefficients, units): each unit's gradient times (1 - its leverage) to minus this power.
+
+    A power of 1 gives the gradient as if the unit were held out. A group's leverage is a matrix,
+    so the binomial series applies it.
+    """
+    slopes = likelihood.slopes(scores)
+    by_direction = np.eye(likelihood.width)[:, model.direction]
+    for units in _units(likelihood, model):
+        information, features = likelihood.information(scores, units.rows), units.features
+        total = term = units.gradients(slopes[:, units.rows])
+        if likelihood.width == 1 and not units.is_grouped:
+            variances = np.sum(features * (model.covariance @ features), axis=0)
+            leverage = variances * information[0, 0] * units.weights
+            yield units.counted(total / (1 - leverage.clip(0, _MAX_LEVERAGE)) ** power)
+            continue
+        for order in range(1, _SERIES):
+            moved = by_direction @ (features * (model.covariance @ term)[:, units.owners])
+            term = units.gradients(np.einsum("abn,bn->an", information, moved))
+            total = total + (term := term * (power + order - 1) / order)
+            if (np.square(term).sum(axis=1) <= 1e-5 * np.square(total).sum(axis=1)).all():
+                break
+        yield units.counted(total)
+
+
+def _inflated(
+    likelihood: Likelihood, model: Quadratic, scores: Array, power: float
+) -> Iterator[Array]:
+    """Likewise, at less cost: by the mean leverage."""
+    effect = np.average(model.scales / model.dispersion[model.direction], weights=model.edf)
+    leverage = model.edf.sum() * effect / likelihood.size / len(likelihood.directions.main)
+    slopes = likelihood.slopes(scores) / (1 - min(leverage, 0.75)) ** (power / 2)
+    return (one.counted(one.gradients(slopes[:, one.rows])) for one in _units(likelihood, model))
+
+
+def moved_scores(
+    likelihood: Likelihood, model: Quadratic, steps: Array
+) -> Iterator[tuple[slice, Array]]:
+    """Some rows, and what (coefficients, n) steps do to their scores: (directions, rows, n)."""
+    owned = [model.direction == direction for direction in range(likelihood.width)]
     for rows, at in likelihood.chunks():
-        features = likelihood.features(model.terms, rows, at) * slopes[model.direction, rows]
-        sums = np.add.reduceat(features, np.unique(groups[rows], return_index=True)[1], axis=1)
-        sums[:, 0] += unfinished
-        goes_on = rows.stop < len(groups) and groups[rows.stop] == groups[rows.stop - 1]
-        unfinished = sums[:, -1] if goes_on else 0 * unfinished
-        yield sums[:, :-1] if goes_on else sums
+        features = likelihood.features(model.terms, rows, at)
+        yield rows, np.array([features[own].T @ steps[own] for own in owned])
+
+
+def dof(likelihood: Likelihood, model: Quadratic, scores: Array, contrasts: Array) -> Array:
+    """Of each (coefficients, n) contrast's sandwich variance: its effective units, less one.
+
+    That number is Carter, Schnepel and Steigerwald's. The prior's part of a variance is known.
+    """
+    sample, steps = likelihood.sample, model.covariance @ contrasts
+    total, squares = (1 / model.variances) @ steps**2, np.zeros(steps.shape[1])
+    by_group = np.zeros((0 if sample.groups is None else sample.groups[-1] + 1, len(total)))
+    for rows, moved in moved_scores(likelihood, model, steps):
+        weighted = np.einsum("abn,bnm->anm", likelihood.information(scores, rows), moved)
+        shares = np.sum(weighted * moved, axis=0) * sample.person_weights[rows, None] ** 2
+        shares /= sample.precision[rows, None]
+        total = total + sample.counts[rows] @ shares
+        if sample.groups is None:
+            squares += sample.counts[rows] @ shares**2
+        else:
+            np.add.at(by_group, sample.groups[rows], shares * sample.counts[rows, None])
+    squares += np.square(by_group).sum(axis=0)
+    return (total**2 / squares.clip(1e-300) - 1).clip(0.01)
 
 
 def is_noise_uneven(likelihood: Likelihood, model: Quadratic, scores: Array) -> bool:
-    """Whether the squared residuals clearly follow some feature's square (Breusch and Pagan)."""
+    """Whether the squared residuals clearly follow some feature's square (Breusch and Pagan).
+
+    For counts, also whether they are too large on the whole (Pearson).
+    """
     counts, curvatures = likelihood.sample.counts, likelihood.curvatures(scores)
-    surplus = likelihood.slopes(scores) ** 2 / curvatures / model.noise[:, None]
+    surplus = likelihood.slopes(scores) ** 2 / curvatures / model.dispersion[:, None]
+    surplus *= likelihood.sample.precision
     # Estimated noise fits the mean by construction. A count's is fixed, and may be too low.
     surplus -= (surplus @ counts / counts.sum())[:, None] if likelihood.family.has_dispersion else 1
     spread = np.square(surplus) @ counts / counts.sum()
     total, variance = np.zeros((2, len(model.mean)))
     for rows, at in likelihood.chunks():
         squares = np.square(likelihood.features(model.terms, rows, at))
-        squares *= curvatures[model.direction, rows]
+        squares *= curvatures[model.direction, rows] * likelihood.sample.precision[rows]
         total += (squares * surplus[model.direction, rows]) @ counts[rows]
         variance += np.square(squares) @ counts[rows]
-    return bool((np.abs(total) > _CLEAR * np.sqrt(variance * spread[model.direction])).any())
+    if (
+        not likelihood.family.has_dispersion
+        and (surplus @ counts > TUNING.overdispersion * np.sqrt(spread * counts.sum())).any()
+    ):
+        return True
+    errors = np.sqrt(variance * spread[model.direction])
+    return bool((np.abs(total) > TUNING.uneven_noise * errors).any())
 
 
 class Grouping:
@@ -139,9 +209,9 @@ class Grouping:
     def measure(self, scores: Array) -> None:
         """From the residuals of a model whose terms have all passed their tests."""
         if self._likelihood.sample.groups is not None:
-            slopes = self._likelihood.slopes(scores) * self._likelihood.sample.worth
+            slopes = self._likelihood.slopes(scores) * self._likelihood.sample.person_weights
             self._effect = self._design_effect(slopes)
 
-    def excess(self, term: Term) -> float:
+    def design_effect(self, term: Term) -> float:
         sameness = math.prod(min(self._sameness[column], 1) for column in term.columns)
         return 1 + (self._effect - 1) * sameness

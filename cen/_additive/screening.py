@@ -16,7 +16,7 @@ _STRENGTHS = np.logspace(-1, 7, 17)  # prior variance, over that of the best-kno
 _SHORT = 60_000  # rows
 
 
-class Promise(NamedTuple):
+class ScoreTest(NamedTuple):
     evidence: float  # a log Bayes factor
     variance: float  # the prior variance that gives it
     unit: float  # the prior variance that equals the noise of the best-known feature
@@ -28,26 +28,29 @@ def screen(
     slopes: Array,
     curvatures: Array,
     noise_of: Callable[[Term], float],
-) -> dict[Term, Promise]:
+) -> dict[Term, ScoreTest]:
     """Treats a term's features as uncorrelated with each other and with the model's."""
     batches = collections.defaultdict(list)  # of terms that nearly fill a table of two bases
     for term in terms:
         is_large = [len(basis) > 8 for basis in term.bases]
         batches[term.directions, len(term.bases), any(is_large[:-1]), is_large[-1]].append(term)
     tables = [_Table(batch) for batch in batches.values()]
-    mass = likelihood.sample.mass
-    pulls, weights = (slopes * mass).astype("float32"), (curvatures * mass).astype("float32")
+    row_weights = likelihood.sample.row_weights
+    gradients, weights = (
+        (slopes * row_weights).astype("float32"),
+        (curvatures * row_weights).astype("float32"),
+    )
     # On a long table, the candidates would crowd the terms in use out of the store.
     for rows, at in likelihood.chunks(keeps=likelihood.rows <= _SHORT):
-        ones = np.ones_like(pulls[:1, rows])
+        ones = np.ones_like(gradients[:1, rows])
         for table in tables:
             heads = np.vstack([outer(list(map(at, one)), ones) for one in table.heads], dtype="f4")
             tails = np.vstack([at(basis) for basis in table.tails], dtype="float32")
             squares = np.square(heads), np.square(tails)
             for place, direction in enumerate(table.terms[0].directions):
-                table.scores[place] += (heads * pulls[direction, rows]) @ tails.T
+                table.scores[place] += (heads * gradients[direction, rows]) @ tails.T
                 table.information[place] += (squares[0] * weights[direction, rows]) @ squares[1].T
-    result: dict[Term, Promise] = {}
+    result: dict[Term, ScoreTest] = {}
     for table in tables:
         alike = collections.defaultdict(list)
         for term in table.terms:
@@ -59,7 +62,7 @@ def screen(
                 for sums in (table.scores, table.information)
             )
             squares = scores**2 / np.array([noise_of(term) for term in batch])[:, None]
-            result |= dict(zip(batch, _promises(squares, information), strict=True))
+            result |= dict(zip(batch, _score_tests(squares, information), strict=True))
     return result
 
 
@@ -80,7 +83,7 @@ class _Table:
         self.scores, self.information = np.zeros((2, terms[0].shape[0], height, width))
 
 
-def _promises(squares: Array, information: Array) -> list[Promise]:
+def _score_tests(squares: Array, information: Array) -> list[ScoreTest]:
     """From (terms, features) squared scores, and their variances if the terms are absent."""
     units = 1 / np.maximum(information.max(axis=1, keepdims=True), 1e-30)
     evidence = []
@@ -89,4 +92,4 @@ def _promises(squares: Array, information: Array) -> list[Promise]:
         evidence.append(np.sum(squares * strength * units / growth - np.log(growth), axis=1) / 2)
     best = _STRENGTHS[np.argmax(evidence, axis=0)] * units[:, 0]
     found = np.c_[np.max(evidence, axis=0), best, units]
-    return list(map(Promise._make, found.tolist()))
+    return list(map(ScoreTest._make, found.tolist()))

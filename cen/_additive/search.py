@@ -12,14 +12,10 @@ from cen._additive.candidates import Candidates, Role, Tier
 from cen._additive.evidence import Prior, Quadratic
 from cen._additive.likelihood import Likelihood
 from cen._additive.robust import Grouping
-from cen._additive.screening import Promise, screen
+from cen._additive.screening import ScoreTest, screen
 from cen._additive.terms import Term
+from cen._additive.tuning import TUNING
 from cen._types import Array
-
-_ROUNDS = 8
-_MAX_COEFFICIENTS, _MAX_WORK = 2400, 1e12  # the latter is rows times squared coefficients
-# Shares of all the evidence so far: what a term needs for each coefficient, and a round in all.
-_NEGLIGIBLE, _LAST_ROUND = 2e-5, 0.005
 
 
 class Search:
@@ -30,13 +26,18 @@ class Search:
         self.candidates = Candidates(roles, likelihood.values, counts, likelihood.directions)
         self._grouping = Grouping(likelihood, self.candidates.roles)
         self.scores = np.zeros((likelihood.width, likelihood.rows))
-        self.promises: dict[Term, Promise] = {}  # of the terms that are not in use
+        self.score_tests: dict[Term, ScoreTest] = {}  # of the terms that are not in use
         self.evidence: dict[Term, float] = {}  # of all that were tried
+        self.thresholds: dict[Term, float] = {}  # that they were last held to
         self._tries: collections.Counter[Term] = collections.Counter()
-        self._rivals: collections.Counter[Tier] = collections.Counter()
+        self._tested: collections.Counter[Tier] = collections.Counter()
         self._anchor = self.scores  # at which the Gram matrix was taken
         self._anchored = likelihood.curvatures(self.scores)
-        self._information = self._anchored @ likelihood.sample.mass
+        self._information = self._anchored @ likelihood.sample.row_weights
+        # A count of many events says as much as the rows that were summed to it.
+        self.size = likelihood.size
+        if not likelihood.family.has_dispersion:
+            self.size = max(self.size, 2 * self._information.max())
         self._total = np.ones(likelihood.width)  # the noise of a model that explains nothing
         if likelihood.family.has_dispersion:
             self._total = np.maximum(self._squares(self.scores) / likelihood.size, 1e-30)
@@ -49,40 +50,46 @@ class Search:
     def _shared_priors(self) -> dict[Term, Prior]:
         likelihood, directions = self.likelihood, self.likelihood.directions
         lines = [self.candidates.basis(column, LINE) for column in self.candidates.attributes]
-        priors = {}
+        is_random = {
+            line: not line.column.is_numeric and len(line) >= TUNING.many_levels for line in lines
+        }
+        priors, has_dispersion = {}, likelihood.family.has_dispersion
         for group in directions.main:
             information = max(self._information[list(group)].mean(), 1e-6)
-            rows = likelihood.size
-            if not likelihood.family.has_dispersion:  # only about the rarer outcome's rows count
-                rows = min(rows, 2 * information)
-            crowding = max(sum(map(len, lines)), 1) / rows
-            # Shrinks a weight by at most 4 * crowding², which is little unless columns are many.
-            floor = 1 / (4 * crowding**2 * information)
-            flat = max(floor, 1e11 / information if likelihood.family.has_dispersion else 1e4)
-            floor = min(floor, 1e11 / information)
-            flat = min(flat, 1e11 / information)
+            # Of a class or an event, only about the rarer outcome's rows count.
+            rows = likelihood.size if has_dispersion else 2 * information
+            crowding = max(sum(len(line) for line in lines if not is_random[line]), 1) / rows
+            most = 1e11 / information  # beyond this, rounding errors would show
+            floor = min(1 / (TUNING.shrinkage * crowding**2 * information), most)
+            flat = most if has_dispersion else min(max(floor, TUNING.flat_variance), most)
             # From a weak prior, so as to find effects that only a difference of columns shows.
-            first = flat if crowding < 0.5 and likelihood.family.has_dispersion else floor
+            first = flat if crowding < 0.5 and has_dispersion else floor
             priors[Term((), group)] = Prior(flat, flat, flat, None)
             for line in lines:
-                is_free = self.candidates.roles[line.column].is_treatment
-                priors[Term((line,), group)] = (
-                    Prior(flat, flat, flat, None) if is_free else Prior(first, floor, flat, group)
-                )
+                term = Term((line,), group)
+                if self.candidates.roles[line.column].is_treatment:
+                    priors[term] = Prior(flat, flat, flat, None)
+                elif is_random[line]:
+                    unit = len(line) / information  # the noise of one level's mean
+                    priors[term] = Prior(unit, 0.01 * unit, max(flat, unit), term, is_random=True)
+                else:
+                    priors[term] = Prior(first, floor, flat, group)
         for group in directions.timed if directions.is_always_timed else ():
             floor = 1 / max(self._information[group[0]], 1e-6)
             for term in (Term((line,), group) for line in lines):
-                priors[term] = Prior(floor, floor, max(floor, 4.0), term)
+                priors[term] = Prior(floor, floor, max(floor, TUNING.timed_variance), term)
         others = set(range(likelihood.width)).difference(*directions.main)
         if others:  # the baseline's course in time
-            priors[Term((), tuple(sorted(others)))] = Prior(9.0, 9.0, 9.0, None)
+            fixed = TUNING.baseline_variance
+            priors[Term((), tuple(sorted(others)))] = Prior(fixed, fixed, fixed, None)
         return priors
 
     def run(self) -> None:
-        limit = min(_MAX_COEFFICIENTS, (_MAX_WORK / self.likelihood.size) ** 0.5)
-        limit = len(self.coefficients) + min(max(limit, 600), 30 + 1.5 * self.likelihood.size)
+        limit = min(TUNING.coefficients, (TUNING.work / self.likelihood.size) ** 0.5)
+        limit = min(max(limit, TUNING.fewest_coefficients), 30 + 1.5 * self.size)
+        limit += len(self.coefficients)
         curves, pairs = self.candidates.curves(), []
-        for number in range(_ROUNDS):
+        for number in range(TUNING.rounds):
             if number == 1:
                 pairs = self.candidates.pairs(self._strongest())
             self._screen([*curves, *pairs, *self.candidates.refinements(self.model.terms)])
@@ -90,13 +97,15 @@ class Search:
             before = self._gain()
             if chosen:
                 self._try(chosen)
-            if number and self._gain() - before <= max(_LAST_ROUND * before, 1):
+            if number and self._gain() - before <= max(TUNING.last_round * before, 1):
                 break
 
     def _gain(self) -> float:
         """The log-likelihood that the model has gained on its start."""
         if self.likelihood.family.has_dispersion:
-            return float(self.likelihood.size * np.log(self._total / self.model.noise).sum() / 2)
+            return float(
+                self.likelihood.size * np.log(self._total / self.model.dispersion).sum() / 2
+            )
         return self._first_loss - self.likelihood.loss(self.scores)
 
     def finish(self) -> None:
@@ -105,12 +114,12 @@ class Search:
         self._descend(1e-6, is_final=True)
         self._expand_here(1e-12)  # a rare level adds nothing to the drift, and has an error too
 
-    def needed(self, term: Term) -> float:
-        """The evidence that a term must have. It falls as more of its rivals turn out real."""
+    def threshold(self, term: Term) -> float:
+        """The evidence that a term must have. It falls as more of its tier turn out real."""
         tier = self.candidates.tier(term)
-        rivals = max(self._rivals[tier] / (1 + self._found[tier]), 1)
-        # One coefficient's evidence has a lighter tail, so less of it is as rare by chance.
-        needed = (1.2 if term.size == 1 else 2) + 0.8 * np.log(rivals)
+        tested = max(self._tested[tier] / (1 + self._found[tier]), 1)
+        needed = TUNING.single_threshold if term.size == 1 else TUNING.threshold
+        needed += TUNING.multiplicity * np.log(tested)
         return float(max(needed, self._negligible * term.size * (not tier.has_treatment)))
 
     def _strongest(self) -> list[Column]:
@@ -124,62 +133,76 @@ class Search:
     def _screen(self, terms: list[Term]) -> None:
         likelihood, tier = self.likelihood, self.candidates.tier
         self._grouping.measure(self.scores)
-        self._rivals = collections.Counter(one[0] for one in {(tier(t), _place(t)) for t in terms})
-        self._negligible = _NEGLIGIBLE * self._gain()
+        self._tested = collections.Counter(one[0] for one in {(tier(t), _place(t)) for t in terms})
+        self._negligible = TUNING.negligible * self._gain()
         used = {(tier(t), _place(t)) for t, prior in self.model.priors.items() if prior.is_optional}
         self._found = collections.Counter(one[0] for one in used)
-        largest = 5 + likelihood.size / 3
+        largest = 5 + self.size / 3
         untried = [
             t for t in dict.fromkeys(terms) if t not in self.model.priors and t.size < largest
         ]
         derivatives = likelihood.slopes(self.scores), likelihood.curvatures(self.scores)
-        self.promises = screen(likelihood, untried, *derivatives, self._noise_of)
+        self.score_tests = screen(likelihood, untried, *derivatives, self._noise_of)
 
     def _noise_of(self, term: Term) -> float:
-        return float(self.model.noise[term.directions[0]] * self._grouping.excess(term))
+        return float(self.model.dispersion[term.directions[0]] * self._expected_design_effect(term))
+
+    def _expected_design_effect(self, term: Term) -> float:
+        """Until it is measured, a term's noise follows its groups, or else the intercept's."""
+        is_grouped = self.likelihood.sample.groups is not None
+        return self._grouping.design_effect(term) if is_grouped else self.design_effect
 
     def _choose(self, room: float) -> list[Term]:
         """The best term for each set of columns. Large terms wait while small ones promise more."""
         hopeful = [
             term
-            for term, (evidence, *_) in self.promises.items()
-            if evidence > 0.6 * self.needed(term) * (1 + self._tries[term])
-            and self._tries[term] < 2
+            for term, (evidence, *_) in self.score_tests.items()
+            if evidence > TUNING.screening * self.threshold(term) * (1 + self._tries[term])
+            and self._tries[term] < TUNING.tries
         ]
-        hopeful.sort(key=lambda term: -self.promises[term].evidence / (50 + term.size) ** 0.5)
-        chosen, places, allowance = [], set(), max(300, 0.6 * len(self.coefficients))
+        hopeful.sort(
+            key=lambda t: -self.score_tests[t].evidence / (TUNING.size_handicap + t.size) ** 0.5
+        )
+        chosen, places = [], set()
+        allowance = max(TUNING.round_coefficients, TUNING.round_growth * len(self.coefficients))
         for term in hopeful:
             if _place(term) not in places and term.size <= room and allowance > 0:
                 chosen.append(term)
                 places.add(_place(term))
                 room, allowance = room - term.size, allowance - term.size
         # A plain product goes in beside any surface, which it may turn out to replace.
-        straight = (t for t in self.promises if all(basis.is_linear for basis in t.bases))
+        straight = (t for t in self.score_tests if all(basis.is_linear for basis in t.bases))
         products = [t for t in straight if t.shape[1:] == (1, 1) and _place(t) in places]
         return list(dict.fromkeys(chosen + products))
+
+    @property
+    def design_effect(self) -> float:
+        """The intercept's."""
+        return next(iter(self.model.priors.values())).design_effect
 
     def with_terms(self, variances: dict[Term, float]) -> Quadratic:
         """The model with more terms, whose coefficients start at zero."""
         priors = {term: dataclasses.replace(prior) for term, prior in self.model.priors.items()}
         for term, variance in variances.items():
-            # Until it is measured, a new term's noise follows that of the intercept.
-            excess = expected = self._grouping.excess(term)
-            if self.likelihood.sample.groups is None:
-                excess = next(iter(priors.values())).excess
+            design_effect = self._expected_design_effect(term)
             ceiling = 1e9 / max(self._information[term.directions[0]], 1e-6)
-            ceiling = ceiling if self.likelihood.family.has_dispersion else min(ceiling, 400)
-            variance = min(variance * expected / excess, ceiling)
-            priors[term] = Prior(variance, 1e-4 * variance, ceiling, term, True, excess)
+            if not self.likelihood.family.has_dispersion:
+                ceiling = min(ceiling, TUNING.term_variance)
+            variance = min(variance, ceiling)
+            priors[term] = Prior(
+                variance, 1e-4 * variance, ceiling, term, True, design_effect=design_effect
+            )
         gram = self.likelihood.gram(list(priors), self._anchor, self.model.gram)
         centre = np.pad(self.coefficients, (0, len(gram) - len(self.coefficients)))
-        return self._quadratic(priors, gram, centre, self.model.noise)
+        return self._quadratic(priors, gram, centre, self.model.dispersion)
 
     def _try(self, terms: list[Term]) -> None:
         self._tries.update(terms)
-        self.model = self.with_terms({term: self.promises[term].variance for term in terms})
+        self.model = self.with_terms({term: self.score_tests[term].variance for term in terms})
         self.coefficients = self.model.centre
         self._settle()
-        self.evidence |= self.model.prune(self.needed)
+        self.evidence |= (found := self.model.prune(self.threshold))
+        self.thresholds |= {term: self.threshold(term) for term in found}
         if len(self.model.mean) < len(self.coefficients):
             self.coefficients = self.model.centre
             self.scores = self.likelihood.scores(self.model.terms, self.coefficients)
@@ -188,7 +211,7 @@ class Search:
     def _squares(self, scores: Array) -> Array:
         likelihood = self.likelihood
         squares = likelihood.slopes(scores) ** 2 / likelihood.curvatures(scores)
-        return squares @ likelihood.sample.mass
+        return squares @ likelihood.sample.row_weights
 
     def _quadratic(
         self, priors: dict[Term, Prior], gram: Array, centre: Array, noise: Array
@@ -200,9 +223,9 @@ class Search:
             gram=gram,
             centre=centre,
             gradient=likelihood.gradient(list(priors), likelihood.slopes(self.scores)),
-            noise=noise,
+            dispersion=noise,
             residuals=(self._squares(self.scores), likelihood.size) if has_dispersion else None,
-            least_noise=1e-12 * self._total,
+            least_dispersion=1e-12 * self._total,
         )
 
     def _expand(self, priors: dict[Term, Prior], gram: Array, noise: Array) -> None:
@@ -211,13 +234,13 @@ class Search:
     def _expand_here(self, max_drift: float) -> None:
         """Expands the loss around the current scores. An old Gram matrix is often good enough."""
         likelihood, gram = self.likelihood, self.model.gram
-        now, mass = likelihood.curvatures(self.scores), likelihood.sample.mass
-        drift = (np.abs(now - self._anchored) @ mass / (now @ mass)).max()
+        now, row_weights = likelihood.curvatures(self.scores), likelihood.sample.row_weights
+        drift = (np.abs(now - self._anchored) @ row_weights / (now @ row_weights)).max()
         if drift > max_drift:
             self._anchor, self._anchored = self.scores, now
             gram = likelihood.gram(self.model.terms, self.scores)
         if not likelihood.family.is_identity:  # whose loss is quadratic everywhere
-            self._expand(self.model.priors, gram, self.model.noise)
+            self._expand(self.model.priors, gram, self.model.dispersion)
 
     def _settle(self) -> None:
         """Sets the coefficients and the priors in turns, until neither moves the other much."""
@@ -225,49 +248,57 @@ class Search:
         for number in range(8):
             self._descend(0.5)
             if number < 2:
-                self._measure_excess()
+                self._measure_design_effects()
             # Far from its centre the quadratic model is wrong, and would inflate the variances.
             self.model.tune(np.inf if is_quadratic else 10)
             if (number or (is_quadratic and len(self.coefficients) > 600)) and (
-                is_quadratic or self._promised(self.model.mean) < 1
+                is_quadratic or self._expected_fall(self.model.mean) < 1
             ):
                 break
 
-    def _promised(self, target: Array) -> float:
+    def _expected_fall(self, target: Array) -> float:
         """How far the objective should fall on the way to the posterior's mean, in nats."""
         model, step = self.model, target - self.coefficients
-        return float(step @ (model.gram @ step + step / model.variances) / 2 / model.noise.min())
+        return float(
+            step @ (model.gram @ step + step / model.variances) / 2 / model.dispersion.min()
+        )
 
-    def _measure_excess(self) -> None:
+    def _measure_design_effects(self) -> None:
         if robust.is_needed(self.likelihood):
-            found = robust.excess(self.likelihood, self.model, self.scores)
-            for (term, prior), excess in zip(self.model.priors.items(), found, strict=True):
-                prior.excess = max(float(excess), self._grouping.excess(term))
+            found = robust.design_effect(self.likelihood, self.model, self.scores)
+            for (term, prior), design_effect in zip(self.model.priors.items(), found, strict=True):
+                if not prior.is_random:
+                    prior.design_effect = max(
+                        float(design_effect), self._grouping.design_effect(term)
+                    )
 
     def _descend(self, tolerance: float, is_final: bool = False) -> None:
         """Newton's method, with halved steps where a whole one would raise the objective."""
         for number in range(40):
             model = self.model
             target = monotone.project(model, self.candidates) if is_final else model.mean
-            promised, step = self._promised(target), target - self.coefficients
+            expected, step = self._expected_fall(target), target - self.coefficients
             # The step that brings the signs in must be whole.
             is_forced = not number and target is not model.mean
-            if promised < tolerance and not is_forced and (number or not is_final):
+            if expected < tolerance and not is_forced and (number or not is_final):
                 break
             moved = self.likelihood.scores(model.terms, step)
-            before, share = self._objective(0 * step, 0 * moved), 1.0
-            while not (fall := before - self._objective(share * step, share * moved)) >= 0:
+            before, share = self.objective(0 * step, 0 * moved), 1.0
+            while not (fall := before - self.objective(share * step, share * moved)) >= 0:
                 if is_forced or share < 1e-9:
                     break
                 share /= 2
             self.coefficients = self.coefficients + share * step
             self.scores = self.scores + share * moved
-            is_surprise = promised > 0.01 and not 0.5 < fall / model.noise.min() / promised < 1.5
+            is_surprise = (
+                expected > 0.01 and not 0.5 < fall / model.dispersion.min() / expected < 1.5
+            )
             self._expand_here(1e-3 if is_surprise or (is_final and not number) else 0.15)
             if share < 1e-9:
                 break
 
-    def _objective(self, step: Array, moved: Array) -> float:
+    def objective(self, step: Array, moved: Array) -> float:
+        """The penalised loss after a step of the coefficients, which moves the scores so."""
         penalty = np.sum((self.coefficients + step) ** 2 / self.model.variances) / 2
         return self.likelihood.loss(self.scores + moved) + float(penalty)
 

@@ -144,12 +144,12 @@ class Rows:
         slope = ops.sum(partial * basis.secant(self.values)[:, None], axis=0)
         return weights + constant(np.eye(width)[0, :, None, None], slope) * slope
 
-    def features(self, number: int, place: int) -> Array:
-        """(features, rows) of the weight as it is shown: a slope, or the effect of a level."""
+    def features(self, number: int, place: int, is_contribution: bool = False) -> Array:
+        """(features, rows) of the contribution, or of the weight: a slope, or a level's effect."""
         term = self.model.terms[number]
         basis, states = term.bases[place], self._partners(term, place)
         own = basis.linear[:, :1] * self.ones
-        if not basis.column.is_numeric:
+        if is_contribution or not basis.column.is_numeric:
             own = basis.change(self.values)
         elif not basis.is_linear:
             own = own + basis.secant(self.values)

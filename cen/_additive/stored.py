@@ -6,12 +6,13 @@ The keys never change, so the working classes are free to.
 from typing import Any
 
 from cen._additive.bases import Basis, Column
+from cen._additive.intervals import Weak
 from cen._additive.model import Additive
 from cen._additive.terms import Term
 
 _COLUMN = ("name", "start", "stop", "claim", "is_numeric")
 _BASIS = ("at_average", "linear", "knots", "bends", "trend")
-_MODEL = ("coefficients", "directions", "start", "covariance", "freedom")
+_MODEL = ("coefficients", "directions", "start", "covariance")
 
 
 def dump(model: Additive) -> dict[str, Any]:
@@ -23,8 +24,9 @@ def dump(model: Additive) -> dict[str, Any]:
         "bases": [{"column": columns[one.column], **named_fields(one, _BASIS)} for one in bases],
         "terms": [[[bases[b] for b in term.bases], list(term.directions)] for term in model.terms],
         "partners": [model.partners.get(number, []) for number in range(len(model.terms))],
+        "freedom": model.dof,
         **named_fields(model, _MODEL),
-    }
+    } | ({"weak": model.weak._asdict()} if len(model.weak.dof) else {})
 
 
 def load(state: Any) -> Additive:
@@ -34,6 +36,8 @@ def load(state: Any) -> Additive:
         attributes=tuple(columns[: state["attributes"]]),
         terms=tuple(Term(tuple(bases[b] for b in own), tuple(d)) for own, d in state["terms"]),
         partners={number: list(one) for number, one in enumerate(state["partners"]) if one},
+        weak=Weak(**state["weak"]) if "weak" in state else Weak.none(len(state["coefficients"])),
+        dof=state["freedom"],
         **{key: state[key] for key in _MODEL},
     )
 

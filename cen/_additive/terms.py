@@ -73,6 +73,17 @@ def directions_of(terms: Sequence[Term]) -> Array:
     return np.concatenate([np.repeat(t.directions, t.size // t.shape[0]) for t in terms])
 
 
+def features(terms: Sequence[Term], at: Lookup, ones: Array) -> Array:
+    """(coefficients, rows): the design matrix."""
+    result, start = np.empty((sum(term.size for term in terms), ones.shape[1])), 0
+    for term in terms:
+        own = result[start : start + term.size].reshape(term.shape[0], -1, ones.shape[1])
+        *first, last = [at(basis) for basis in term.bases] or [ones]
+        np.multiply(outer(first, ones)[:, None], last, out=own[0].reshape(-1, *last.shape))
+        own[1:], start = own[0], start + term.size
+    return result
+
+
 def add_up(terms: Sequence[Term], coefficients: list[Array], at: Lookup, out: Array) -> None:
     """Adds the terms' scores to `out`, (directions, rows)."""
     ones = np.ones_like(out[:1])

@@ -95,7 +95,8 @@ def open_subject(
     """`names` are those of the attributes and of the outputs, or None."""
     model = getattr(model, "best_estimator_", model)
     if hasattr(model, "named_steps"):  # a scikit-learn Pipeline
-        model, inputs = model[-1], model[:-1].transform(inputs) if len(model) > 1 else inputs
+        inputs = model[:-1].transform(inputs) if len(model) > 1 else inputs
+        return open_subject(model[-1], inputs, layer, names, verbose)
     return adapt(model, inputs, layer, names, verbose)
 
 

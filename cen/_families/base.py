@@ -25,6 +25,9 @@ class Directions(NamedTuple):
     timed: list[tuple[int, ...]]  # for each main group, its slow changes in time; or none
     is_always_timed: bool = False  # every weight changes in time, whatever the evidence
 
+    def count_main(self) -> int:
+        return sum(map(len, self.main))
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Family:
@@ -101,6 +104,10 @@ class Family:
         A family that `has_exposure` must allow for the (rows, 1) offset that they are added to.
         """
         return self.to_scores(np.average(targets, 0, weights, keepdims=True))[0]
+
+    def precision(self, offset: Array) -> Array:
+        """(rows,): the factor that an exposure, whose log is (rows, 1), puts on a row's loss."""
+        return np.ones(len(offset))
 
     def plainest(self, targets: Array) -> "Family":
         """The same outcome with the fewest scores, for a reference model of these targets."""
@@ -182,8 +189,11 @@ class Family:
         """(rows,): for classes, the share of a row's labels that is wrong; else the error."""
         return self.error(predicted, targets)
 
-    def score(self, predicted: Array, targets: Array) -> float:
-        """The figure that the wording's `score` names. Higher is better."""
+    def score(self, predicted: Array, targets: Array, offset: Any = 0.0) -> float:
+        """The figure that the wording's `score` names. Higher is better.
+
+        A family that `has_exposure` gives its null model the (rows, 1) offset.
+        """
         mean = self.mistakes(predicted, targets).mean()
         if self.time_grid is not None:
             return -float(mean)

@@ -44,6 +44,10 @@ class LogMean(Family):
         expected, seen = self._terms(offset + np.zeros(targets.shape), targets)
         return self.to_scores(np.average(seen, 0, weights) / np.average(expected, 0, weights))
 
+    def precision(self, offset: Array) -> Array:
+        """A total is a sum of independent parts, so its variance grows only as its exposure."""
+        return np.exp((self.power - 1) * (offset[:, 0] - offset.mean()))
+
     def count_events(self, targets: Array) -> float:
         return float(np.count_nonzero(targets, axis=0).min())
 
@@ -61,10 +65,13 @@ class LogMean(Family):
     def error(self, predicted: Array, targets: Array) -> Array:
         return 2 * self.loss(self.to_scores(predicted), targets)
 
-    def score(self, predicted: Array, targets: Array) -> float:
+    def score(self, predicted: Array, targets: Array, offset: Any = 0.0) -> float:
         """The share of the deviance that is explained."""
-        plain = self.error(targets.mean(axis=0) + 0 * targets, targets).mean()
-        return float(1 - self.error(predicted, targets).mean() / plain)
+        weights = self.precision(offset + np.zeros((len(targets), 1)))
+        plain = self.loss(self.start(targets, weights, offset) + offset, targets)
+        return float(
+            1 - weights @ self.loss(self.to_scores(predicted), targets) / (weights @ plain)
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

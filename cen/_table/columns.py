@@ -15,7 +15,8 @@ from cen import _checks
 from cen._table import reading, wild
 from cen._types import Array
 
-MAX_LEVELS = 50
+_FEW_LEVELS, _MAX_LEVELS = 50, 500  # a column always has room for the first, and never for more
+_ROOM, _MAX_CELLS = 2000, 5 * 10**7  # encoded values: times the outputs, and times the rows
 _MAX_PIECES, _ROWS_PER_PIECE = 32, 1000
 
 
@@ -27,6 +28,7 @@ class Numeric:
     missing_share: float
     knots: Array  # of the context's piecewise-linear pieces
     usual: tuple[float, float]  # the training values' range, without any wild ones
+    iqr: float | None = None  # the distance between their quartiles, which old pickles lack
 
     @classmethod
     def fit(cls, name: str, values: Array, counts: Array) -> "Numeric":
@@ -51,7 +53,17 @@ class Numeric:
             knots = np.union1d(np.quantile(seen, shares), np.quantile(distinct, shares))
         missing_share = float(np.average(np.isnan(values), weights=counts))
         usual = wild.usual_range(seen)
-        return cls(name, mean, float(scaler.scale_[0]), missing_share, knots, usual)
+        low, high = np.quantile(
+            seen, [0.25, 0.75], weights=counts[~np.isnan(values)], method="inverted_cdf"
+        )
+        scale = float(scaler.scale_[0])
+        return cls(name, mean, scale, missing_share, knots, usual, float(high - low))
+
+    @property
+    def is_flag(self) -> bool:
+        """Only a column of two values has the largest variance that its range and mean allow."""
+        low, high = self.usual
+        return bool(np.isclose(self.scale**2, (self.mean - low) * (high - self.mean), 1e-9, 0))
 
     def read(self, column: pd.Series) -> Array:
         return reading.read_numbers(column, self.name)
@@ -86,20 +98,27 @@ class Categorical:
     shares: Array
 
     @classmethod
-    def fit(cls, name: str, values: Array, counts: Array) -> "Categorical":
+    def fit(cls, name: str, values: Array, counts: Array, limit: int) -> "Categorical":
         codes, levels = pd.factorize(values, sort=True)
         if len(levels) > max(20, 0.5 * counts[codes >= 0].sum()):
             raise ValueError(
                 f"The column {name!r} has {len(levels):,} different values in {len(values):,} rows,"
                 " like an identifier or free text. Drop it, make it the index, or group its"
-                " values."
+                " values. If they are amounts, dates or times, turn them into numbers."
             )
         if not len(levels):
             raise ValueError(f"The column {name!r} has only missing values. Drop it.")
         reading.warn_of_spellings(levels, name)
-        rarest = np.argsort(np.bincount(codes[codes >= 0], counts[codes >= 0]), kind="stable")
-        pooled = levels[np.sort(rarest[: 1 - MAX_LEVELS if len(levels) > MAX_LEVELS else 0])]
-        own: list[str | None] = [*levels[~np.isin(levels, pooled)], *[None] * int(codes.min() < 0)]
+        sizes = np.bincount(codes[codes >= 0], counts[codes >= 0])
+        is_rare = sizes <= (np.sort(sizes)[-limit] if len(levels) > limit else 0)
+        if (share := sizes @ is_rare / sizes.sum()) > 0.05:
+            _checks.warn(
+                f"The column {name!r} has {len(levels):,} levels, and this table has room for "
+                f"{limit}. The rarest {is_rare.sum():,}, with {share:.0%} of the rows, share one "
+                "effect. Group them yourself, or describe them by numbers."
+            )
+        pooled = levels[is_rare]
+        own: list[str | None] = [*levels[~is_rare], *[None] * int(codes.min() < 0)]
         slots = {level: slot for slot, level in enumerate(own)} | dict.fromkeys(pooled, len(own))
         labels = ["(missing)" if level is None else level for level in own]
         names = [f"{name} = {label}" for label in labels + ["(rare levels)"] * bool(len(pooled))]
@@ -122,7 +141,18 @@ class Categorical:
 
     def surprises(self, values: Array) -> list[str]:
         unseen = [value for value in dict.fromkeys(values) if value not in self.slots]
-        return ["a missing value" if value is None else repr(value) for value in unseen]
+        return ["a missing value" if one is None else self._describe(one) for one in unseen]
+
+    def _describe(self, unseen: str) -> str:
+        """A file that is saved and read again may turn "01" or True into 1."""
+        number = reading.as_number(unseen)
+        alike = [one for one in self.slots if one and reading.as_number(one) == number]
+        if not alike:
+            return repr(unseen)
+        return (
+            f"{unseen!r}, which looks like the level {alike[0]!r} in another type (read the column "
+            "as in training, as with `dtype=str`)"
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,7 +212,13 @@ class Columns:
 
     @classmethod
     def fit(
-        cls, table: pd.DataFrame, context: Any, attributes: Any, counts: Array, exposure: Any = None
+        cls,
+        table: pd.DataFrame,
+        context: Any,
+        attributes: Any,
+        counts: Array,
+        exposure: Any = None,
+        outputs: int = 1,
     ) -> "Columns":
         labels = list(table.columns)
         if exposure is not None:
@@ -195,14 +231,25 @@ class Columns:
         attributes = select("attributes", attributes, labels)
         used = list(dict.fromkeys([*context, *attributes]))
         reading.check_layout(table[used])
-        coders: dict[Any, Numeric | Categorical] = {}
-        for label in used:
-            name = f"column {label}" if isinstance(label, int) else str(label)
-            column = table[label]
-            if reading.is_numeric(column, name):
-                coders[label] = Numeric.fit(name, reading.read_numbers(column, name), counts)
-            else:
-                coders[label] = Categorical.fit(name, reading.read_levels(column, name), counts)
+        names = {one: f"column {one}" if isinstance(one, int) else str(one) for one in used}
+        levels = {
+            label: reading.read_levels(table[label], name)
+            for label, name in names.items()
+            if not reading.is_numeric(table[label], name)
+        }
+        sizes = np.array([len(set(one)) for one in levels.values()])
+        room = min(_ROOM // outputs, _MAX_CELLS // len(table))
+        room -= 2 * len(used) + sizes[sizes <= _FEW_LEVELS].sum()
+        limit = int(np.clip(room / max(np.sum(sizes > _FEW_LEVELS), 1), _FEW_LEVELS, _MAX_LEVELS))
+        coders: dict[Any, Numeric | Categorical] = {
+            label: Categorical.fit(name, levels[label], counts, limit)
+            if label in levels
+            else Numeric.fit(name, reading.read_numbers(table[label], name), counts)
+            for label, name in names.items()
+        }
+        for label, values in levels.items():
+            if not isinstance(table[label].dtype, pd.CategoricalDtype):
+                reading.warn_of_digits(values, names[label])
         return cls(labels, coders, context, attributes, exposure)
 
     @property

@@ -19,6 +19,7 @@ _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ].*)?"
 )
+_FEW_NUMBERED = 12  # levels such as "stage 1" to "stage 12"
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -30,6 +31,8 @@ def as_frame(table: Any, estimator: Any) -> pd.DataFrame:
         if isinstance(table, list | tuple):  # NumPy would turn numbers beside strings into strings
             is_text = np.asarray(table).dtype.kind in "US"
             table = np.array(table, dtype=object if is_text else None)
+        if np.ma.is_masked(table):
+            table = table.astype(float if table.dtype.kind in "biuf" else object).filled(np.nan)
         array = check_array(table, dtype=None, ensure_all_finite=False, estimator=estimator)
         return pd.DataFrame(array)
     if 0 in table.shape:
@@ -118,6 +121,11 @@ def read_levels(column: pd.Series, name: str) -> Array:
     return np.array([*texts, None], dtype=object)[codes]
 
 
+def as_number(level: str) -> float:
+    """What a level would be in a column of numbers, or else NaN."""
+    return float(pd.to_numeric(_TRUTH.get(level.lower(), level), errors="coerce"))
+
+
 def _cells(column: pd.Series, name: str) -> pd.Series:
     """Objects, with text stripped and blank or missing cells as None."""
 
@@ -169,4 +177,17 @@ def warn_of_spellings(levels: Array, name: str) -> None:
             f"The column {name!r} has levels that differ only in case or in Unicode form: "
             f"{_checks.listing(alike)}. Each gets its own effect. If they mean the same, use "
             '`column.str.normalize("NFKC").str.lower()`.'
+        )
+
+
+def warn_of_digits(values: Array, name: str) -> None:
+    """Many levels that differ only in their digits are amounts, dates or times, or else codes."""
+    levels = pd.Series(values).dropna().drop_duplicates()
+    patterns = levels.str.replace(r"\d([\d\W]*\d)?", "0", regex=True)
+    if len(levels) > max(_FEW_NUMBERED, 1.9 * patterns.nunique()):
+        _checks.warn(
+            f"The column {name!r} is read as {len(levels):,} unrelated categories, but holds text "
+            f"such as {_checks.listing(levels, 3)}. If it should hold numbers, such as amounts, "
+            "dates or times, convert it, as with `pd.to_numeric` or `pd.to_datetime`. If the "
+            'values are codes, fit with the column as `"category"`.'
         )

@@ -1,7 +1,7 @@
 """What the estimators share: scikit-learn's protocol, fitting and explaining."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 import keras
@@ -15,7 +15,7 @@ from cen._additive.likelihood import Sample
 from cen._table import reading
 from cen._table.columns import Columns, Encoded
 from cen._types import Array
-from cen.estimators import _effects, _options, _stored
+from cen.estimators import _effects, _options, _stored, _summary
 from cen.estimators._effects import Measure
 from cen.estimators._fitting import procedure
 from cen.estimators._fitting.ensemble import HEAD_OPTIONS
@@ -49,7 +49,7 @@ ARGUMENTS = """
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class CENEstimator(BaseEstimator):
-    """Subclasses say what the outcome is, with the first two methods.
+    """Subclasses say what the outcome is, with the first three methods.
 
     The fields are the parameters. An old pickle that lacks a new one reads the class's default.
     """
@@ -77,6 +77,10 @@ class CENEstimator(BaseEstimator):
         """Targets as `model_` would take them."""
         raise NotImplementedError
 
+    def _link(self, at: Any) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+        """From scores to an unbounded scale, and from there to what `predict_interval` gives."""
+        raise NotImplementedError
+
     def _head(self, **options: Any) -> Any:
         """The layer that ends `model_`."""
         family = self._fitted.outcome.family
@@ -94,8 +98,7 @@ class CENEstimator(BaseEstimator):
         _checks.choice(
             "scale", scale, ("score", "difference", *(["ratio"] if wording.ratio else []))
         )
-        if at is not None:
-            raise ValueError(f"`at` is a time, for survival models. Received: at={at!r}")
+        _options.refuse_time(at)
         names = wording.name_outputs(self._fitted.outputs, outcome.names)[0]
         if scale == "ratio":
             return Measure(family.centre, names, wording.ratio, is_ratio=True)
@@ -127,17 +130,20 @@ class CENEstimator(BaseEstimator):
         weights, counts = _options.weigh_rows(table, y, sample_weight, counts)
         targets = self._read_targets(y, weights, counts)
         kept = targets.row_weights > 0
+        family = targets.family or targets.outcome.family
+        outputs = family.directions(np.zeros(family.count_outputs(targets.values))).count_main()
         columns = Columns.fit(
-            table[kept], self.context, self.attributes, counts[kept], targets.exposure
+            table[kept], self.context, self.attributes, counts[kept], targets.exposure, outputs
         )
         encoded = columns.encode(table[kept])
         sample = Sample(
-            family=targets.outcome.family,
+            family=family,
             targets=targets.values[kept],
             weights=targets.row_weights[kept] / targets.row_weights.max(),
             counts=counts[kept],
             groups=_options.row_groups(groups, kept),
             offset=encoded.offset,
+            precision=family.precision(encoded.offset),
         )
         fitted = procedure.fit(
             encoded, sample, targets.outcome, _options.settings(self, columns, sample)
@@ -180,6 +186,11 @@ class CENEstimator(BaseEstimator):
                 f"{len(labels)} features as input."
             )
         elif set(table.columns) != set(labels) or not hasattr(X, "columns"):
+            if hasattr(self, "feature_names_in_"):
+                _checks.warn(
+                    f"X does not have valid feature names, but {type(self).__name__} was fitted "
+                    f"with feature names. Its columns are read as {_checks.listing(labels)}."
+                )
             table = table.set_axis(labels, axis=1)
         return table
 
@@ -197,23 +208,47 @@ class CENEstimator(BaseEstimator):
         encoded = self._encode(X)
         return from_parts(self._fitted.shown.explain(encoded))
 
-    def summary(self, level: float = 0.95, *, reference: Any = None) -> pd.DataFrame:
+    def summary(
+        self, level: float = 0.95, *, reference: Any = None, per: Any = None
+    ) -> pd.DataFrame:
         """A line for each number or level: its mean weight, with an interval, and what changes it.
 
-        A number's `weight` is for one unit; if `is_curved`, it is the slope of the straight line
+        A number's `weight` is for `per` units; if `is_curved`, it is the slope of the straight line
         that is closest to the curve. A level's is against the `reference` level. Odds, rates and
         hazards also get a `ratio`. `varies_with` names the columns that really modify the effect,
         and `p_varies` is the smallest of their p-values, corrected for all the table's tests.
+        `p_term` tests the whole column: its levels, its curve and its modifiers. `note` says where
+        a weight cannot be estimated.
 
         Args:
             level: The intervals' coverage. One minus it is the chance of any false modifier.
             reference: A dict from a text column to a level. By default, the commonest.
+            per: A dict from a numeric column to the amount that its weight is for; by default, 1.
+                `"sd"` or `"iqr"` takes the standard deviation or the interquartile range, of one
+                column or of all that have more than two values.
         """
         check_is_fitted(self, "_fitted")
         scale = "ratio" if self._fitted.outcome.family.wording.ratio else "score"
-        return _effects.summary(
-            self._fitted, self._measure(scale, None), _checks.level(level), reference
-        )
+        measure = self._measure(scale, None)
+        return _summary.summary(self._fitted, measure, _checks.level(level), reference, per)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, at: float | None = None
+    ) -> tuple[Array, Array]:
+        """The lower and upper ends of an interval for each row's mean, probabilities or risk.
+
+        It says how sure the model is of that figure, and not where one outcome will fall. The ends
+        are shaped as `predict`, or for a classifier as `predict_proba`. A model with a network has
+        no interval, and raises an error.
+
+        Args:
+            X: The rows.
+            level: The intervals' coverage.
+            at: For survival, the time that the risk is by. Several causes each get a column.
+        """
+        encoded, (link, inverse) = self._encode(X), self._link(at)
+        ends = _effects.row_intervals(self._fitted, encoded, link, _checks.level(level))
+        return inverse(ends[0]), inverse(ends[1])
 
     def effect(
         self,
@@ -225,6 +260,7 @@ class CENEstimator(BaseEstimator):
         scale: str = "score",
         at: float | None = None,
         level: float = 0.95,
+        sample_weight: Any = None,
     ) -> pd.DataFrame:
         """Sets a column to one value and then another in every row, and averages the difference.
 
@@ -241,11 +277,17 @@ class CENEstimator(BaseEstimator):
                 event-free time up to `at`.
             at: A time, for survival.
             level: The intervals' coverage.
+            sample_weight: Each row's weight in the mean. Pass the `sample_weight` or `counts` that
+                you fitted with, to get the mean over the people that the rows stand for.
         """
         table = self._align(X)
         encoded, groups = self._fitted.columns.encode(table), _effects.read_by(by, table)
         measure, level = self._measure(scale, at), _checks.level(level)
-        return _effects.effect(self._fitted, encoded, column, values, groups, measure, level)
+        _options.check_order(X, sample_weight=sample_weight)
+        weights = _options.row_weights(sample_weight, len(table))
+        return _effects.effect(
+            self._fitted, encoded, column, values, groups, measure, level, weights
+        )
 
     @property
     def selection_(self) -> pd.DataFrame:
@@ -299,3 +341,4 @@ class Targets(NamedTuple):
     mean: Any = 0.0  # what was removed from a regression's targets
     scale: Any = 1.0
     exposure: Any = None  # a column of X
+    family: Any = None  # whose likelihood is fitted, if that is not the outcome's

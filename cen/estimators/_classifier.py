@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -27,11 +28,14 @@ class _OwnParameters:  # a base of its own, because then its parameter comes fir
 class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
     __doc__ = f"""A classifier whose every prediction comes from a logistic model made for that row.
 
-    For two classes, explanations and `signs` are toward `classes_[1]`.
+    For two classes, weights, ratios and `signs` speak of `positive_class`.
     {ARGUMENTS}
         class_weight: `"balanced"`, or a dict from class to weight.
+        positive_class: One of two classes, by default `classes_[1]`. It changes no prediction.
     """
     __module__ = "cen.estimators"  # pickles name this path
+
+    positive_class: Any = None
     classes_: Array = dataclasses.field(init=False)
 
     def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
@@ -49,6 +53,7 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
                 f"Some classes in y differ only by spaces or case: {_checks.listing(classes)}. "
                 "Clean them, as in `y.str.strip().str.lower()`, or rename them."
             )
+        classes = self._positive_last(classes)
         indicators = (labels[:, None] == classes).astype(float)
         if isinstance(self.class_weight, Mapping) and not set(self.class_weight) & set(classes):
             raise ValueError(
@@ -63,9 +68,19 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
         outcome = Outcome.of_classes(classes)
         return Targets(outcome, indicators if len(classes) > 2 else indicators[:, 1:], weights)
 
+    def _positive_last(self, classes: Array) -> Array:
+        if self.positive_class is None:
+            return classes
+        if len(classes) > 2 or self.positive_class not in classes.tolist():
+            raise ValueError(
+                "`positive_class` must be one of exactly two classes. Received "
+                f"{self.positive_class!r}, and y has {_checks.listing(classes)}."
+            )
+        return classes[::-1] if classes[0] == self.positive_class else classes
+
     def _layer_targets(self, y: Any) -> Array:
         labels = _labels(y)
-        matches = labels[:, None] == self.classes_
+        matches = labels[:, None] == self._fitted.outcome.classes
         if not matches.any(axis=1).all():
             raise ValueError(
                 f"y holds the labels {_checks.listing(pd.unique(labels[~matches.any(axis=1)]))}, "
@@ -73,15 +88,31 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
             )
         return matches.argmax(axis=1)
 
+    @property
+    def _direction(self) -> int:
+        """scikit-learn's scorers take scores that are toward `classes_[1]`."""
+        return 1 if np.array_equal(np.asarray(self._fitted.outcome.classes), self.classes_) else -1
+
+    def _link(self, at: Any) -> Any:
+        _options.refuse_time(at)
+
+        def log_odds(scores: Array) -> Array:
+            if scores.shape[1] == 1:
+                return scores * self._direction * np.array([-1, 1])
+            others = 1 - np.eye(scores.shape[1])
+            return scores - np.transpose([special.logsumexp(scores, 1, one) for one in others])
+
+        return log_odds, special.expit
+
     def decision_function(self, X: Any) -> Array:
         """Returns (rows,) log-odds of `classes_[1]`, or (rows, classes) logits for more."""
         scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return scores[:, 0] * self._direction if scores.shape[1] == 1 else scores
 
     def predict_proba(self, X: Any) -> Array:
         """Returns (rows, classes) probabilities, in the order of `classes_`."""
         scores, family = self._scores(X), self._fitted.outcome.family
-        return family.as_table(family.predict(scores))[:, 0]
+        return family.as_table(family.predict(scores * self._direction))[:, 0]
 
     def predict(self, X: Any) -> Array:
         """Returns each row's most probable class."""
@@ -104,4 +135,6 @@ def _labels(y: Any, warn: bool = False) -> Array:
         return labels.astype(str)
     if not isinstance(dtype, np.dtype) and getattr(dtype, "kind", "O") in "biu":  # nullable
         return labels.astype(bool if getattr(dtype, "kind", "") == "b" else int)
+    if labels.dtype.kind == "O" and not any(isinstance(one, str) for one in labels):
+        return np.array(labels.tolist())  # as `dropna` leaves True and False
     return labels

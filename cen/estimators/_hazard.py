@@ -7,6 +7,7 @@ import numpy as np
 
 from cen import _checks, survival
 from cen._families.hazard import Hazard
+from cen._families.windows import WindowedHazard
 from cen._types import Array
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, Targets
@@ -14,7 +15,7 @@ from cen.estimators._effects import Measure
 from cen.estimators._fitting.fitted import Outcome
 from cen.estimators._timed import TIME_ARGUMENTS, TimedEstimator
 from cen.layers._hazard import ContextualHazard, set_baseline
-from cen.survival import _causes, _data
+from cen.survival import _causes, _data, _windows
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
@@ -22,8 +23,9 @@ class CENHazard(TimedEstimator):
     __doc__ = f"""A model of one or several causes' hazards, whose weights are log hazard ratios.
 
     The target is a DataFrame with `time`, `event` (0 for censoring, else the cause: 1, 2 and so on)
-    and perhaps `entry`, the start of observation; or whatever `CENSurvival` takes. A sign of 1
-    means a higher hazard, and a list gives one sign for each cause.
+    and perhaps `entry`, the start of observation; or whatever `CENSurvival` takes. In place of
+    `time` it may have `lower` and `upper`, between which the event lies. A sign of 1 means a higher
+    hazard, and a list gives one sign for each cause.
     {ARGUMENTS}
         {TIME_ARGUMENTS}
         proportional: True keeps every effect the same at all times, and explanations have one
@@ -38,10 +40,10 @@ class CENHazard(TimedEstimator):
     cause_names_: tuple[str, ...] = dataclasses.field(init=False)
 
     def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
-        targets = _causes.read(y)
+        targets, lower = _causes.read_windows(y)
         is_fixed = _options.switch("proportional", self.proportional)
         varies = None if is_fixed is None else not is_fixed
-        if not _options.encoder(self.encoder, bool(self.signs))[0]:
+        if not _options.encoder(self.encoder, _options.has_signs(self.signs))[0]:
             if varies:
                 raise ValueError(
                     "A network's effects are proportional. For effects that change with time, use "
@@ -55,8 +57,19 @@ class CENHazard(TimedEstimator):
         family = Hazard(grid, self.time_unit, names, varies_in_time=varies)
         # A row of weight zero may have any code.
         targets[:, 1] *= weights > 0
-        values = family.check_targets(targets, len(names) * len(grid))
-        return Targets(Outcome(family=family, is_proportional=bool(is_fixed)), values, weights)
+        outcome = Outcome(family=family, is_proportional=bool(is_fixed))
+        time, event = targets[:, 0], targets[:, 1] > 0
+        if lower is None:
+            lower, targets[:, 0] = _windows.of_ties(time, event, counts * (weights > 0))
+        elif (event & (lower < grid[-1]) & (time > grid[-1])).any():
+            raise ValueError(
+                f"`time_grid` ends at {grid[-1]:g}, between some events' `lower` and `upper`. End "
+                f"it at {time[event].max():g}, or give a number of intervals."
+            )
+        if np.array_equal(lower, targets[:, 0]):
+            return Targets(outcome, family.check_targets(targets, len(names) * len(grid)), weights)
+        windowed = WindowedHazard(grid, self.time_unit, names, varies_in_time=varies)
+        return Targets(outcome, windowed.with_windows(targets, lower), weights, family=windowed)
 
     def _allow_for_entry(self, grid: Array, first: float) -> Array:
         """The time before the first entry gets an interval of its own, whose hazard is zero."""
@@ -113,9 +126,11 @@ class CENHazard(TimedEstimator):
         """Returns (rows, causes, intervals): what `cen.survival` and its plots take."""
         return self._predictions(self._scores(X))
 
-    def predict_cumulative_incidence(self, X: Any, times: Any) -> Array:
+    def predict_cumulative_incidence(self, X: Any, times: Any, *, given: Any = None) -> Array:
         """Returns (rows, causes, times): the probability of each cause's event by each time.
 
-        With `predict_survival_function` they add up to one. Past the grid they stay flat.
+        With `predict_survival_function`, whose `given` it takes, they add up to one. Past the grid
+        they stay flat.
         """
-        return survival.cumulative_incidence(self.predict_log_hazard(X), self.time_grid_, times)
+        logs = self.predict_log_hazard(X)
+        return survival.cumulative_incidence(logs, self.time_grid_, times, given=given)

@@ -34,10 +34,13 @@ def check_order(X: Any, **others: Any) -> None:
 
 def require_complete(y: Any) -> None:
     array = np.asarray(y)
-    missing = pd.isna(array).reshape(len(array), -1).any(axis=1)
+    missing = pd.isna(array) | np.ma.getmask(y)
+    if array.dtype.kind in "OU":
+        missing |= np.char.strip(array.astype(str)) == ""
+    missing = missing.reshape(len(array), -1).any(axis=1)
     if missing.any():
         raise ValueError(
-            "The target y is missing (NaN) at positions"
+            "The target y is missing (NaN or blank) at positions"
             f" {_checks.listing(np.flatnonzero(missing))}. Drop those rows. If the file has empty"
             ' rows, use `table.dropna(how="all")`.'
         )
@@ -98,6 +101,11 @@ def _warn_of_counts(weights: Array, table: pd.DataFrame) -> None:
             f"{len(table):,} people. If the numbers say how many people each row stands for, pass "
             "them as `counts=`. If not, divide them by their mean."
         )
+
+
+def refuse_time(at: Any) -> None:
+    if at is not None:
+        raise ValueError(f"`at` is a time, for survival models. Received: at={at!r}")
 
 
 def switch(name: str, given: Any) -> bool | None:
@@ -170,9 +178,18 @@ def _widths(hidden_units: Any) -> tuple[int, ...]:
     return tuple(_checks.integer("hidden_units", size) for size in sizes)
 
 
+def has_signs(signs: Any) -> bool:
+    return isinstance(signs, Mapping) and any(np.any(one) for one in signs.values())
+
+
 def encoder(given: Any, has_signs: bool) -> tuple[bool, Encoder | None]:
     """Whether the fit is additive, and any network's encoder, which is to be copied."""
     if is_additive(given):
+        if not isinstance(given, str) and given.num_pieces != type(given)().num_pieces:
+            _checks.warn(
+                "An estimator chooses each curve's pieces from the data, so it ignores "
+                '`num_pieces`. Pass `encoder="additive"`.'
+            )
         return True, None
     if isinstance(given, str) and given == "auto":
         return not has_signs, encoder("dictionary" if has_signs else "deterministic", has_signs)[1]

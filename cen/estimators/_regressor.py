@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
-from sklearn.metrics import d2_tweedie_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
@@ -84,22 +83,39 @@ class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
             y = y.rename(columns=str)[names]
         return _numbers(y)
 
+    def _link(self, at: Any) -> Any:
+        _options.refuse_time(at)
+        return np.asarray, self._means
+
+    def _means(self, scores: Array) -> Array:
+        predicted: Array = self._fitted.outcome.family.predict(scores)
+        return predicted[:, 0] if self._fitted.outcome.is_flat else predicted
+
     def predict(self, X: Any) -> Array:
         """Returns predictions, shaped like the training target."""
-        scores, outcome = self._scores(X), self._fitted.outcome
-        predicted: Array = outcome.family.predict(scores)
-        return predicted[:, 0] if outcome.is_flat else predicted
+        return self._means(self._scores(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Returns R², or with another `family` D²: the share of the deviance that is explained."""
+        """Returns R², or with another `family` D²: the share of the deviance that is explained.
+
+        D² is against one rate for all rows, times their `exposure`.
+        """
         _options.check_order(X, y=y, sample_weight=sample_weight)
         check_is_fitted(self, "_fitted")
         family, targets = self._fitted.outcome.family, self._layer_targets(y)
         if not isinstance(family, LogMean):
             return float(super().score(X, targets, sample_weight))
-        pairs = zip(targets.T, family.predict(self._scores(X)).T, strict=True)
-        options = {"sample_weight": sample_weight, "power": family.power}
-        return float(np.mean([d2_tweedie_score(*pair, **options) for pair in pairs]))
+        encoded = self._encode(X)
+        _options.check_rows(encoded.offset, targets)
+        weights = _options.row_weights(sample_weight, len(targets))
+        weights = weights * family.precision(encoded.offset)
+        targets = family.check_targets(targets, self._fitted.outputs)
+        null = family.start(targets, weights, encoded.offset) + encoded.offset
+        own, plain = (
+            np.tensordot(weights, family.loss(scores[..., None], targets[..., None]), 1)
+            for scores in (self._fitted.scores(encoded), null)
+        )
+        return float(np.mean(1 - own / plain))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from cen._additive import stored as additive
 from cen._additive.fitting import Findings
 from cen._additive.stored import named_fields
@@ -13,10 +15,10 @@ from cen._table.columns import Categorical, Columns, Numeric
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.estimators._fitting.fitted import Fitted, Outcome
 
-FORMAT = 3  # formats 1 and 2 hold an ensemble, and no additive model
+FORMAT = 4  # 1 and 2 hold no additive model; 3 no positive class, quartiles or weak directions
 _COLUMNS = ("labels", "context", "attributes", "exposure")
 _CODERS = {
-    Numeric: ("name", "mean", "scale", "missing_share", "knots", "usual"),
+    Numeric: ("name", "mean", "scale", "missing_share", "knots", "usual", "iqr"),
     Categorical: ("name", "slots", "names", "shares"),
 }
 _ENSEMBLE = {"hidden": "hidden", "gate": "gate", "atoms": "atoms", "moved": "slopes"}
@@ -24,7 +26,8 @@ _ENSEMBLE = {"hidden": "hidden", "gate": "gate", "atoms": "atoms", "moved": "slo
 
 def shown_outcome(outcome: Outcome) -> dict[str, Any]:
     """What an estimator shows of it. The pickle holds these attributes as they are."""
-    found = {"classes_": outcome.classes, "time_grid_": outcome.family.time_grid}
+    classes = None if outcome.classes is None else np.sort(outcome.classes)
+    found: dict[str, Any] = {"classes_": classes, "time_grid_": outcome.family.time_grid}
     found["cause_names_"] = tuple(outcome.family.pools()) or None
     return {name: value for name, value in found.items() if value is not None}
 
@@ -72,6 +75,8 @@ def load(state: dict[str, Any]) -> dict[str, Any]:
 
 def _dump_outcome(outcome: Outcome) -> dict[str, Any]:
     family = outcome.family
+    if outcome.classes is not None:
+        return {"_classes": outcome.classes}
     if outcome.columns is None:
         return {"_is_proportional": outcome.is_proportional} if family.pools() else {}
     options = {"power": family.power} if family.name == "tweedie" else {}
@@ -81,7 +86,7 @@ def _dump_outcome(outcome: Outcome) -> dict[str, Any]:
 
 def _pop_outcome(state: dict[str, Any]) -> Outcome:
     if "classes_" in state:
-        return Outcome.of_classes(state["classes_"])
+        return Outcome.of_classes(state.pop("_classes", state["classes_"]))
     if "cause_names_" in state:
         hazard = Hazard(state["time_grid_"], state["time_unit"], state["cause_names_"])
         return Outcome(family=hazard, is_proportional=state.pop("_is_proportional"))

@@ -9,9 +9,11 @@ from cen import _checks, survival
 from cen._types import Array
 from cen.estimators import _options
 from cen.estimators._base import CENEstimator
-from cen.estimators._effects import Measure
-from cen.survival import _concordance, _data
+from cen.estimators._effects import Measure, exp
+from cen.survival import _concordance, _data, _windows
+from cen.survival._curves import read_given
 
+_ZERO_SHARE = 20  # one event in so many
 TIME_ARGUMENTS = """time_grid: The intervals' right edges, or how many quantile intervals to make.
         time_unit: A word such as "days", for the explanations' labels."""
 
@@ -37,9 +39,20 @@ class TimedEstimator(CENEstimator, _OwnParameters):
         time, event = targets[:, 0], targets[:, 1] > 0
         if np.ndim(self.time_grid) == 0:
             count = _checks.integer("time_grid", self.time_grid)
-            return _data.counted_grid(time, event, counts, count, "quantile", None)
+            grid = _data.counted_grid(time, event, counts, count, "quantile", None)
+            return _windows.with_own_intervals(grid, time, event, counts, count)
         grid = _data.check_grid(self.time_grid)
         _data.check_units(time[counts > 0], event[counts > 0], grid)
+        lower, upper = _windows.heavy_ties(time, event, counts, _ZERO_SHARE)
+        if (
+            (time[event] == 0).any()
+            and 0 in lower
+            and upper[0] < min(time[time > 0].min(), grid[0] / 100)
+        ):
+            _checks.warn(
+                f"Many events are at time 0, and the model spreads them up to {grid[0]:g}. Start "
+                f"`time_grid` with {upper[0]:g}, to give them an interval of their own."
+            )
         return grid
 
     def _measure_by(self, scale: str, at: Any) -> Measure:
@@ -57,25 +70,47 @@ class TimedEstimator(CENEstimator, _OwnParameters):
         names = list(family.pools()) or ["risk"]
         return Measure(lambda s: family.risk(s, at), names, f"Difference in the risk by {time}")
 
+    def _link(self, at: Any) -> Any:
+        """The complementary log-log, on which a proportional effect is linear."""
+        risk = self._measure_by("difference", at).of_scores
+
+        def inverse(values: Array) -> Array:
+            return -np.expm1(-exp(values[:, 0] if values.shape[1] == 1 else values))
+
+        return lambda scores: np.log(-np.log1p(-risk(scores).clip(1e-300, 1 - 1e-15))), inverse
+
     def predict(self, X: Any) -> Array:
         """Returns a risk: minus the expected event-free time within the grid."""
         return -survival.restricted_mean_time(self._predictions(self._scores(X)), self.time_grid_)
 
     def predict_survival_function(
-        self, X: Any, times: Any = None, *, return_array: bool = False
+        self, X: Any, times: Any = None, *, return_array: bool = False, given: Any = None
     ) -> Array:
         """Returns (rows, times): the probability of no event yet. Past the grid it stays flat.
 
         Without `times` it follows scikit-survival: it returns one function of time for each row,
         with `x` and `y`, or with `return_array` their values at `unique_times_`.
+
+        `given` is a time, or one for each row, up to which the row is known to have had no event.
+        `times` stay on the same clock, so the result is 1 until then.
         """
         if isinstance(times, bool | np.bool_):  # scikit-survival has `return_array` in this place
             times, return_array = None, bool(times)
         predictions = self._predictions(self._scores(X))
         if times is None and not return_array:
-            return np.array([_Curve(row, self.time_grid_) for row in predictions])
+            starts = (
+                [None] * len(predictions)
+                if given is None
+                else read_given(given, predictions, self.time_grid_)
+            )
+            return np.array(
+                [
+                    _Curve(row, self.time_grid_, at)
+                    for row, at in zip(predictions, starts, strict=True)
+                ]
+            )
         times = self.time_grid_ if times is None else times
-        return survival.survival_function(predictions, self.time_grid_, times)
+        return survival.survival_function(predictions, self.time_grid_, times, given=given)
 
     @property
     def unique_times_(self) -> Array:
@@ -95,8 +130,10 @@ class TimedEstimator(CENEstimator, _OwnParameters):
 
 
 class _Curve:
-    def __init__(self, prediction: Array, grid: Array) -> None:
-        self._prediction, self._grid = prediction, grid
+    _given: float | None = None  # which old pickles lack
+
+    def __init__(self, prediction: Array, grid: Array, given: float | None) -> None:
+        self._prediction, self._grid, self._given = prediction, grid, given
 
     @property
     def x(self) -> Array:
@@ -111,5 +148,7 @@ class _Curve:
         return 0.0, float(self._grid[-1])
 
     def __call__(self, times: Any) -> Any:
-        values = survival.survival_function(self._prediction[None], self._grid, times)
+        values = survival.survival_function(
+            self._prediction[None], self._grid, times, given=self._given
+        )
         return values.reshape(np.shape(times))[()]

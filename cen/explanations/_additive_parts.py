@@ -1,12 +1,14 @@
 """An estimator's explanation that knows the curves behind its weights, and how sure they are."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from cen import _checks
 from cen._additive import sharing, stored
+from cen._additive.intervals import Estimate
 from cen._additive.model import Additive
 from cen._linear.traits import NETWORK, SHARED
 from cen._types import Array
@@ -19,11 +21,15 @@ class AdditiveParts(TableParts):
     """The additive model's codes come first. Any others are a network's."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*TableParts.ROW_FIELDS, "column_values")
-    stored_key, stored_format = "model", 3
+    stored_key = "model"
 
     model: Additive
     column_values: Array  # (rows, the encoded values of all columns)
     own_codes: int
+
+    @property
+    def stored_format(self) -> int:  # type: ignore[override]
+        return 4 if len(self.model.weak.dof) else 3
 
     def detached(self) -> LinearParts:
         return self.as_kind(TableParts)
@@ -55,25 +61,33 @@ class AdditiveParts(TableParts):
     def _viewed(self) -> Additive:
         return self.model.transformed(self.family.view(np.eye(len(self.model.start))))
 
-    def _errors(self) -> Array:
-        self.require_room(2)
-        return self._in_chunks(AdditiveParts._chunk_errors, len(self.model.coefficients))
+    def _each(self, read: Callable[[Estimate], Array], is_contribution: bool, view: Any) -> Array:
+        """(rows, attributes, outputs, ...), for outputs that are the scores times `view`."""
+        self.require_room(4)
+        model = self._viewed() if view is None else self._viewed().transformed(view)
 
-    def _chunk_errors(self) -> Array:
-        model, rows = self._viewed(), sharing.Rows(self.model, self.column_values.T)
-        errors = np.zeros((len(self), len(model.attributes), self.num_outputs))
-        for position, column in enumerate(model.attributes):
-            if features := {n: rows.features(n, i) for n, i in sharing.shares_of(model, column)}:
-                errors[:, position] = model.estimate(features)[1]
-        return errors
+        def of_chunk(parts: AdditiveParts) -> Array:
+            rows, found = sharing.Rows(self.model, parts.column_values.T), []
+            for column in model.attributes:
+                features = {0: np.zeros((1, len(parts)))}  # so that a constant column has some
+                for number, place in sharing.shares_of(model, column):
+                    features[number] = rows.features(number, place, is_contribution)
+                each = (model.contrasts(features, output) for output in range(len(model.start)))
+                found.append([read(model.estimate(*one)).T for one in each])
+            return np.moveaxis(np.array(found), 2, 0)
+
+        return self._in_chunks(of_chunk, len(self.model.coefficients))
 
     def weights_std(self) -> Array:
         network = self._network()
         spread = None if network is None else network.weights_std()
-        return self._errors() if spread is None else np.hypot(self._errors(), spread)
+        errors = self._each(lambda one: one.error, False, None)
+        return errors if spread is None else np.hypot(errors, spread)
 
-    def margins(self, level: float) -> Array | None:
-        return self.model.reach(level) * self._errors() if self._network() is None else None
+    def margins(self, level: float, is_contribution: bool, view: Any = None) -> Array | None:
+        if self._network() is not None:
+            return None
+        return self._each(lambda one: one.margins(level), is_contribution, view)
 
     def weight_sources(self, position: int) -> dict[str, Array]:
         model, found = self._viewed(), {SHARED: np.zeros((len(self), self.num_outputs))}

@@ -14,8 +14,9 @@ from cen.explanations import _display, _risk_parts, _shap, _stored, _summaries
 from cen.explanations._parts import Parts
 
 NO_INTERVAL = (
-    "No calibrated interval exists for a network's weights, and `weights_std` is not one. Fit an "
-    'estimator with `encoder="additive"`, or use `cen.analysis.confirm_weights` on held-out rows.'
+    "No calibrated interval exists for a network's weights, and `weights_std` is not one. Use "
+    "`cen.analysis.confirm_weights` on held-out rows, or fit an estimator with "
+    '`encoder="additive"`.'
 )
 
 
@@ -121,10 +122,18 @@ class Explanation:
 
         Only an additive estimator without a network has them. Other models raise an error.
         """
-        margins = self._parts.linear().margins(_checks.level(level))
+        return self._interval("weights", level)
+
+    def contributions_interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """As `weights_interval`, for `contributions`."""
+        return self._interval("contributions", level)
+
+    def _interval(self, name: str, level: float) -> tuple[Array, Array]:
+        margins = self._parts.linear().margins(_checks.level(level), name == "contributions")
         if margins is None:
             raise ValueError(NO_INTERVAL)
-        return self.weights - self._rows(margins), self.weights + self._rows(margins)
+        values, margins = getattr(self, name), self._rows(margins)
+        return values - margins[..., 0], values + margins[..., 1]
 
     def by_context(self, attribute: str | int, *, output: str | int | None = None) -> pd.DataFrame:
         """Why each row got its weight: a table of rows by sources, which sum to that weight.

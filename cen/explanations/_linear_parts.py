@@ -257,10 +257,6 @@ class LinearParts(Parts):
             found[str(name)] = own._in_chunks(lambda c: c.weights()[..., position, :].copy(), size)
         return found
 
-    def margins(self, level: float) -> Array | None:
-        """Half the width of each weight's interval, if a calibrated one exists."""
-        return None
-
     def weights_std(self) -> Array | None:
         if self.members == 1 and self.spread is None:
             return None

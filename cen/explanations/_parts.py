@@ -200,6 +200,13 @@ class Parts:
     def caveat(self) -> str | None:
         return self.note
 
+    def margins(self, level: float, is_contribution: bool, view: Any = None) -> Array | None:
+        """(rows, attributes, outputs, 2): how far calibrated intervals extend down and up, if any.
+
+        They are the contributions' or else the weights'. `view` mixes the outputs into others.
+        """
+        return None
+
     def remarks(self) -> list[str]:
         """The sentences that a display starts with."""
         return [f"{self.caveat}."] if self.caveat else []

@@ -6,10 +6,10 @@ import numpy as np
 
 from cen import _checks
 from cen._types import Array
-from cen.survival import _data
+from cen.survival import _data, _windows
 
 MAX_CAUSES, _MIN_EVENTS = 10, 5
-_FIELDS = ("time", "event", "entry")
+_FIELDS, _ENDS = ("time", "event", "entry"), ("lower", "upper")
 
 
 def make_hazard_targets(*, time: Any, event: Any, entry: Any = None) -> Array:
@@ -25,7 +25,7 @@ def make_hazard_targets(*, time: Any, event: Any, entry: Any = None) -> Array:
 
 def stack(time: Any, event: Any, entry: Any = None) -> Array:
     time, codes = check_causes(time, event)
-    return np.column_stack([time, codes, *([] if entry is None else [_check_entry(entry, time)])])
+    return np.column_stack([time, codes, *([] if entry is None else [check_entry(entry, time)])])
 
 
 def check_causes(time: Any, event: Any) -> tuple[Array, Array]:
@@ -40,7 +40,7 @@ def check_causes(time: Any, event: Any) -> tuple[Array, Array]:
     return _data.check_outcomes(time, codes.clip(0, 1))[0], codes.astype(int)
 
 
-def _check_entry(entry: Any, time: Array) -> Array:
+def check_entry(entry: Any, time: Array) -> Array:
     values = _data.as_numbers("entry", entry)
     if len(values) != len(time):
         raise ValueError(
@@ -54,7 +54,27 @@ def _check_entry(entry: Any, time: Array) -> Array:
 
 
 def read(y: Any) -> Array:
-    """(rows, 2 or 3), from a table with named fields, or from whatever `CENSurvival` takes."""
+    """(rows, 2 or 3). An event that lies in a window counts as in its middle."""
+    outcomes, lower = read_windows(y)
+    if lower is not None:
+        outcomes[:, 0] = (lower + outcomes[:, 0]) / 2
+    return outcomes
+
+
+def read_windows(y: Any) -> tuple[Array, Array | None]:
+    """The outcomes, with any window's `upper` end as the time; and `lower`, if `y` has it."""
+    names = _data.field_names(y) or []
+    fields = {str(name).strip().lower(): y[name] for name in names}
+    if len(fields) < len(names) or not {*_ENDS} <= set(fields) <= {*_ENDS, *_FIELDS}:
+        return _read_times(y), None
+    lower, upper, codes = _windows.read(fields)
+    outcomes = stack(upper, codes, fields.get("entry"))
+    _data.refuse_rows("`entry` is after `lower`", outcomes[:, 2:].max(axis=1, initial=0) > lower)
+    return outcomes, lower
+
+
+def _read_times(y: Any) -> Array:
+    """From a table with named fields, or from whatever `CENSurvival` takes."""
     names = _data.field_names(y)
     if names is None and np.ndim(y) == 2 and np.shape(y)[1] in (2, 3):
         return stack(*np.asarray(y).T)
@@ -65,6 +85,7 @@ def read(y: Any) -> Array:
         found = f"Received the columns {_checks.listing(names)}." if names else ""
         raise ValueError(
             "The target needs the columns `time`, `event` and perhaps `entry`, and no others. "
+            "`lower` and `upper` may stand for `time`. "
             f"Rename them, or use `cen.survival.make_hazard_targets`. {found}".strip()
         )
     return stack(*_data.split_outcomes(y, MAX_CAUSES))

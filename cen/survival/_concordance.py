@@ -17,32 +17,45 @@ def harrell(
     time: Array, event: Array, risk: Array, weights: Array, entry: Array | None = None
 ) -> float:
     """A row is compared only with the events that it was under observation for."""
+    weights, cases = weights / weights.max(), np.flatnonzero(event)
+    rank = np.unique(risk, return_inverse=True)[1]
+    return _share(_count_outliving(time, event, rank, weights, entry, cases) @ weights[cases])
+
+
+def wolbers(
+    time: Array,
+    codes: Array,
+    is_case: Array,
+    is_rival: Array,
+    risk: Array,
+    weights: Array,
+    entry: Array | None,
+) -> float:
+    """A case is also compared with the rows that a rival cause took first.
+
+    `weights` are one over the chance of being under observation just before the row's time. A row
+    that is censored at a case's time outlives it, so that chance is its own too.
+    """
+    rank, cases = np.unique(risk, return_inverse=True)[1], np.flatnonzero(is_case)
+    later = _count_outliving(time, codes > 0, rank, np.ones(len(time)), entry, cases)
+    order = np.argsort(-time)
+    starts = np.searchsorted(-time[order], -time[cases])
+    earlier = _count_lower(rank[order], (weights * is_rival)[order], rank[cases], starts)
+    return _share((later * weights[cases] + earlier) @ weights[cases])
+
+
+def _count_outliving(
+    time: Array, event: Array, rank: Array, weights: Array, entry: Array | None, cases: Array
+) -> Array:
+    """As `_count_lower`, of the rows that were under observation and outlived each case."""
     order, outliving = _in_time_order(time, event)
-    weights = weights / weights.max()
-    rank, cases = np.unique(risk, return_inverse=True)[1], order[event[order]]
-    counts = _count_lower(rank[order], weights[order], rank[cases], outliving[event[order]])
+    starts = outliving[np.argsort(order)[cases]]
+    counts = _count_lower(rank[order], weights[order], rank[cases], starts)
     if entry is not None:
         order = np.argsort(entry)
         waiting = np.searchsorted(entry[order], time[cases])
         counts -= _count_lower(rank[order], weights[order], rank[cases], waiting)
-    return _share(counts @ weights[cases])
-
-
-def wolbers(
-    time: Array, codes: Array, is_case: Array, is_rival: Array, risk: Array, weights: Array
-) -> float:
-    """A case is also compared with the rows that a rival cause took first.
-
-    `weights` are (2, rows): one over the chance of being uncensored just before the row's time,
-    and at it.
-    """
-    order, outliving = _in_time_order(time, codes > 0)
-    rank, cases = np.unique(risk, return_inverse=True)[1], order[is_case[order]]
-    later = _count_lower(rank[order], np.ones(len(time)), rank[cases], outliving[is_case[order]])
-    order = order[::-1]
-    starts = np.searchsorted(-time[order], -time[cases])
-    earlier = _count_lower(rank[order], (weights[0] * is_rival)[order], rank[cases], starts)
-    return _share((later * weights[1, cases] + earlier) @ weights[0, cases])
+    return counts
 
 
 def _share(counts: Array) -> float:

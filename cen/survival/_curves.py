@@ -1,5 +1,6 @@
 """Survival curves and typical times, from predictions."""
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,12 @@ class LinearCurves:
 
     def incidence(self, times: Array) -> Array:
         return 1 - self.survival(times)[:, None]
+
+    def after(self, given: Array, times: Array) -> Array:
+        """(rows, 1, times): the incidence, given no event up to each row's own time."""
+        position = np.interp(given, self.edges, np.arange(len(self.edges)))[:, None]
+        reached = np.sum(self._curves * (1 - np.abs(position - range(len(self.edges)))).clip(0), 1)
+        return (1 - self.survival(times) / reached[:, None].clip(1e-300)).clip(0)[:, None]
 
     def restricted_mean(self, end: float) -> Array:
         times = np.append(self.edges[self.edges < end], end)
@@ -84,6 +91,17 @@ class HazardCurves:
         before = np.pad(steps.cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
         return before[..., interval] - exposed[..., interval] * np.expm1(-inside)[:, None]
 
+    def after(self, given: Array, times: Array) -> Array:
+        """(rows, causes, times): the incidence, given no event up to each row's own time."""
+        starts, result = np.maximum(self.edges[:-1], given[:, None]), []
+        for time in times:
+            spent = self._total * (np.minimum(self.edges[1:], time) - starts).clip(0)
+            before = np.pad(spent.cumsum(axis=1)[:, :-1], ((0, 0), (1, 0)))
+            result.append(
+                np.einsum("nkj,nj->nk", self._shares, np.exp(-before) * -np.expm1(-spent))
+            )
+        return np.stack(result, axis=2)
+
     def restricted_mean(self, end: float) -> Array:
         spent = (end - self.edges[:-1]).clip(0, self._widths)
         areas = np.exp(-self._passed[:, :-1]) * -np.expm1(-self._total * spent) / self._total
@@ -103,7 +121,7 @@ class HazardCurves:
 Curves = LinearCurves | HazardCurves
 
 
-def survival_function(predictions: Any, time_grid: Any, times: Any) -> Array:
+def survival_function(predictions: Any, time_grid: Any, times: Any, *, given: Any = None) -> Array:
     """Returns (rows, times): the probability that no event has happened by each time.
 
     The model says nothing about what happens past the grid, so there a curve keeps its last value,
@@ -114,16 +132,37 @@ def survival_function(predictions: Any, time_grid: Any, times: Any) -> Array:
             (rows, intervals + 1) log-probabilities.
         time_grid: The grid that they refer to.
         times: One time or several, zero or more, in any order.
+        given: A time, or one for each row, up to which the row is known to have had no event.
+            `times` stay on the same clock, so the result is 1 until then.
     """
+    if given is not None:
+        return (
+            1 - cumulative_incidence(predictions, time_grid, times, given=given).sum(axis=1)
+        ).clip(0)
     return read(predictions, time_grid).survival(_read_times(times))
 
 
-def cumulative_incidence(predictions: Any, time_grid: Any, times: Any) -> Array:
+def cumulative_incidence(
+    predictions: Any, time_grid: Any, times: Any, *, given: Any = None
+) -> Array:
     """Returns (rows, causes, times): the probability of an event of each cause by each time.
 
     The causes and `survival_function`, whose arguments it takes, add up to one.
     """
-    return read(predictions, time_grid).incidence(_read_times(times))
+    curves, times = read(predictions, time_grid), _read_times(times)
+    if given is None:
+        return curves.incidence(times)
+    return curves.after(read_given(given, curves, curves.edges), times)
+
+
+def read_given(given: Any, rows: Sized, grid: Array) -> Array:
+    values = within_grid("given", given, grid)
+    if len(values) not in (1, len(rows)):
+        raise ValueError(
+            f"`given` needs one time, or one for each of the {len(rows)} rows. "
+            f"Received {len(values)}."
+        )
+    return np.broadcast_to(values, len(rows))
 
 
 def _read_times(times: Any) -> Array:

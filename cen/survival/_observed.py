@@ -15,34 +15,55 @@ def lifelines() -> Any:
 
 
 class Censoring:
-    """Kaplan-Meier's chance of being still uncensored. At one time, events come first."""
+    """The chance of being under observation: entered, and not yet censored.
 
-    def __init__(self, time: Array, event: Array) -> None:
-        # On this clock each distinct time has two ticks: its events, then its censorings.
+    It is the share of rows at risk, over Kaplan-Meier's survival. At one time, events come first.
+    """
+
+    def __init__(self, time: Array, event: Array, entry: Array | None = None) -> None:
+        self._time, self._entry = np.sort(time), None if entry is None else np.sort(entry)
         self._distinct, rank = np.unique(time, return_inverse=True)
-        self._fit = lifelines().KaplanMeierFitter().fit(2 * rank + 2 - event, ~event)
+        hazards = np.bincount(rank, event) / _at_risk(
+            self._time, self._entry, self._distinct, "left"
+        )
+        self._survival = np.append(1, np.cumprod(1 - hazards))
+        if not self._survival[:-1].all():
+            raise ValueError(
+                f"All rows at risk had their event by {self._distinct[hazards.argmax()]:g}, before "
+                "others entered. Score from a later time: drop the rows that end by then."
+            )
 
     def before(self, times: Array) -> Array:
-        return self._read(2 * np.searchsorted(self._distinct, times) + 1)
+        return self._read(times, "left")
 
     def at(self, times: Array) -> Array:
         """On the last day no row lives longer, so those censored then stand for the survivors."""
-        is_last = times == self._distinct[-1]
-        return self._read(2 * np.searchsorted(self._distinct, times, "right") - is_last)
+        return np.where(times == self._time[-1], self.before(times), self._read(times, "right"))
 
-    def _read(self, ticks: Array) -> Array:
-        return np.asarray(self._fit.survival_function_at_times(ticks))
+    def _read(self, times: Array, side: Any) -> Array:
+        survival = self._survival[np.searchsorted(self._distinct, times, side)].clip(1e-300)
+        return _at_risk(self._time, self._entry, times, side) / len(self._time) / survival
 
 
-def aalen_johansen(time: Array, event: Array, is_case: Array, at: float) -> tuple[float, ...]:
+def _at_risk(time: Array, entry: Array | None, moments: Array, side: Any) -> Array:
+    """From sorted times and entries: how many, just before each moment or else just after."""
+    entered = len(time) if entry is None else np.searchsorted(entry, moments, side)
+    return np.asarray(entered - np.searchsorted(time, moments, side), float)
+
+
+def aalen_johansen(
+    time: Array, event: Array, is_case: Array, at: float, entry: Array | None = None
+) -> tuple[float, ...]:
     """The share of rows with the cause by `at`, then the ends of its 95% interval.
 
     The variance is the delta method's, and the interval is symmetric in log(-log(1 - share)), so
     with one cause both are Kaplan-Meier's. lifelines' fitter breaks ties at random.
     """
-    distinct, rank, leaving = np.unique(time, return_inverse=True, return_counts=True)
+    distinct, rank = np.unique(time, return_inverse=True)
     count = np.searchsorted(distinct, at, "right")
-    at_risk = leaving[::-1].cumsum()[::-1][:count].astype(float)
+    at_risk = _at_risk(
+        np.sort(time), None if entry is None else np.sort(entry), distinct[:count], "left"
+    )
     events, cases = (np.bincount(rank, one)[:count] for one in (event, is_case))
     before = np.append(1, np.cumprod(1 - events / at_risk))[:count]
     steps = before * cases / at_risk

@@ -1,20 +1,21 @@
-"""Scores of survival predictions against right-censored outcomes."""
+"""Scores of survival predictions against right-censored outcomes, which may have entered late."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from cen import _checks
 from cen._types import Array
 from cen.survival import _concordance, _curves
-from cen.survival._causes import check_causes
+from cen.survival._causes import check_causes, check_entry
 from cen.survival._data import as_numbers, check_grid, check_outcomes
 from cen.survival._observed import Censoring, aalen_johansen
 
 
-def concordance_index(time: Any, event: Any, risk: Any) -> float:
+def concordance_index(time: Any, event: Any, risk: Any, *, entry: Any = None) -> float:
     """Harrell's C: how often, of two rows, the one with the earlier event has the higher risk.
 
     0.5 is chance, and ties in risk count half.
@@ -23,6 +24,7 @@ def concordance_index(time: Any, event: Any, risk: Any) -> float:
         time: As in `make_targets`.
         event: As in `make_targets`.
         risk: (rows,), such as `-restricted_mean_time(predictions, time_grid)`.
+        entry: As in `make_hazard_targets`. A row is compared only with events after its entry.
     """
     time, event = check_outcomes(time, event)
     risk = as_numbers("risk", risk)
@@ -31,7 +33,7 @@ def concordance_index(time: Any, event: Any, risk: Any) -> float:
             f"`risk` needs a number for each of the {len(time)} rows. Received {len(risk)} values, "
             f"{np.isnan(risk).sum()} of them NaN."
         )
-    return _concordance.harrell(time, event, risk, np.ones(len(time)))
+    return _concordance.harrell(time, event, risk, np.ones(len(time)), _entry(entry, time))
 
 
 def time_dependent_concordance(predictions: Any, time_grid: Any, *, time: Any, event: Any) -> float:
@@ -45,32 +47,81 @@ def time_dependent_concordance(predictions: Any, time_grid: Any, *, time: Any, e
 
 
 def incidence_concordance(
-    predictions: Any, time_grid: Any, at: float, *, time: Any, event: Any, cause: int = 1
+    predictions: Any,
+    time_grid: Any,
+    at: float,
+    *,
+    time: Any,
+    event: Any,
+    cause: int = 1,
+    entry: Any = None,
 ) -> float:
     """Wolbers' C: how well the incidence of one cause by time `at` ranks the rows.
 
     A row with that cause by then is compared with those that outlive it, and with those that
-    another cause took first. Pairs are weighted by the inverse probability of being uncensored,
-    and ties count half. Needs the `survival` extra.
+    another cause took first. Pairs are weighted by the inverse probability of being under
+    observation, as in `brier_score`, and ties count half.
     """
     curves, time, codes = _prepare(predictions, time_grid, time, event)
     moment = _curves.within_grid("at", at, curves.edges)
     risk, is_case = _risk(curves, moment, codes, _checks.integer("cause", cause))
-    censoring = Censoring(time, codes > 0)
-    weights = 1 / np.array([censoring.before(time), censoring.at(time)])
+    entry = _entry(entry, time)
+    weights = 1 / Censoring(time, codes > 0, entry).before(time)
     is_rival, is_early = (codes > 0) & ~is_case, is_case & (time <= moment.item())
-    return _concordance.wolbers(time, codes, is_early, is_rival, risk[:, 0], weights)
+    return _concordance.wolbers(time, codes, is_early, is_rival, risk[:, 0], weights, entry)
 
 
 def brier_score(
-    predictions: Any, time_grid: Any, times: Any, *, time: Any, event: Any, cause: int | None = None
+    predictions: Any,
+    time_grid: Any,
+    times: Any,
+    *,
+    time: Any,
+    event: Any,
+    cause: int | None = None,
+    entry: Any = None,
 ) -> Array:
     """Returns (times,): the squared error of the risk of any event, or of one `cause`.
 
     Lower is better. Rows are weighted by the inverse probability of being uncensored, from a
     Kaplan-Meier estimate on these same rows. An event at T has weight 1 / G(T-), which stays
-    unbiased when events and censorings share a time. Needs the `survival` extra.
+    unbiased when events and censorings share a time. With `entry`, the weights also undo late
+    entry, and the risk is that of someone who was event-free when the first row entered.
     """
+    risk, is_case, weights = _status(predictions, time_grid, times, time, event, cause, entry)
+    return np.mean((is_case - risk) ** 2 * weights, axis=0)
+
+
+def cumulative_dynamic_auc(
+    predictions: Any,
+    time_grid: Any,
+    times: Any,
+    *,
+    time: Any,
+    event: Any,
+    cause: int | None = None,
+    entry: Any = None,
+) -> Array:
+    """Returns (times,): how well the risk by each time tells who has had the event by then.
+
+    With `cause`, the cases are the rows with that cause, and all others are controls (Blanche,
+    Dartigues and Jacqmin-Gadda 2013). Rows are weighted as in `brier_score`.
+    """
+    risk, is_case, weights = _status(predictions, time_grid, times, time, event, cause, entry)
+    is_undefined = ~((weights * is_case).any(axis=0) & (weights * ~is_case).any(axis=0))
+    if is_undefined.any():
+        raise ValueError(
+            "The AUC needs rows that have had the event, and rows that have not. One kind is "
+            f"lacking at {_checks.listing(as_numbers('times', times)[is_undefined])}. Omit that."
+        )
+    each = zip(is_case.T, risk.T, weights.T, strict=True)
+    return np.array([roc_auc_score(y, own, sample_weight=weight) for y, own, weight in each])
+
+
+def _status(
+    predictions: Any, time_grid: Any, times: Any, time: Any, event: Any, cause: Any, entry: Any
+) -> tuple[Array, Array, Array]:
+    """(rows, times) each: the risk, whether it came true, and the weight. That is 0 if unknown."""
     curves, time, codes = _prepare(predictions, time_grid, time, event)
     times, event = _curves.within_grid("times", times, curves.edges), codes > 0
     if (times > time.max()).any():
@@ -78,14 +129,20 @@ def brier_score(
             f"`times` must not pass the end of follow-up, {time.max():g}. "
             f"Received a time of {times.max():g}"
         )
-    censoring, (risk, is_case) = Censoring(time, event), _risk(curves, times, codes, cause)
-    is_last = (times == time.max()) & _outlives(time, event, time.max())[:, None]
-    errors = np.where(
-        (time[:, None] > times) | is_last,
-        risk**2 / censoring.at(times),
-        (is_case[:, None] - risk) ** 2 * (event / censoring.before(time))[:, None],
+    entry = _entry(entry, time)
+    censoring, (risk, is_case) = Censoring(time, event, entry), _risk(curves, times, codes, cause)
+    if not (observed := censoring.at(times)).all():
+        raise ValueError(
+            f"No row is under observation at {_checks.listing(times[observed == 0], 3)}. "
+            "Choose `times` after the rows have entered."
+        )
+    is_free = (time[:, None] > times) | (
+        (times == time.max()) & _outlives(time, event, time.max())[:, None]
     )
-    return errors.mean(axis=0)
+    weights = np.where(is_free, 1 / observed, (event / censoring.before(time))[:, None])
+    if entry is not None:
+        weights *= entry[:, None] <= times
+    return risk, is_case[:, None] & ~is_free, weights
 
 
 def integrated_brier_score(
@@ -96,21 +153,31 @@ def integrated_brier_score(
     time: Any,
     event: Any,
     cause: int | None = None,
+    entry: Any = None,
 ) -> float:
     """The mean of `brier_score` over a span of time, by the trapezoid rule.
 
-    By default `times` are 100 evenly spaced points from zero to the end of the grid, or to the
-    95th percentile of the observed times if that comes first: later, few rows carry huge weights.
+    By default `times` are 100 evenly spaced points from zero, or the first `entry`, to the end of
+    the grid, or to the 95th percentile of the observed times if that comes first: later, few rows
+    carry huge weights.
     """
-    times = _span(times, _prepare(predictions, time_grid, time, event)[1], check_grid(time_grid))
-    scores = brier_score(predictions, time_grid, times, time=time, event=event, cause=cause)
+    times = _span(
+        times, _prepare(predictions, time_grid, time, event)[1], check_grid(time_grid), entry
+    )
+    scores = brier_score(
+        predictions, time_grid, times, time=time, event=event, cause=cause, entry=entry
+    )
     return float(np.trapezoid(scores, times) / (times[-1] - times[0]))
 
 
-def _span(times: Any, observed: Array, grid: Array) -> Array:
+def _span(times: Any, observed: Array, grid: Array, entry: Any) -> Array:
     if times is None:
         end = min(grid[-1], np.percentile(observed, 95))
-        times = np.linspace(0, min(end, np.nextafter(observed.max(), 0)), 100)
+        times = np.linspace(
+            0 if entry is None else check_entry(entry, observed).min(),
+            min(end, np.nextafter(observed.max(), 0)),
+            100,
+        )
     span = np.unique(as_numbers("times", times))
     if len(span) < 2:
         raise ValueError("`times` needs two or more different times. For one, use `brier_score`.")
@@ -141,10 +208,12 @@ def calibration(
     event: Any,
     num_groups: int = 10,
     cause: int | None = None,
+    entry: Any = None,
 ) -> pd.DataFrame:
     """Sets predicted survival at one time beside the Kaplan-Meier estimate, in groups of rows.
 
-    With `cause`, it sets that cause's predicted incidence beside the Aalen-Johansen estimate.
+    With `cause`, it sets that cause's predicted incidence beside the Aalen-Johansen estimate. Both
+    allow for late `entry`.
 
     Returns:
         One line for each quantile group of the prediction: `rows`, `predicted`, `observed`, its
@@ -157,9 +226,17 @@ def calibration(
     predicted = 1 - risk[:, 0] if cause is None else risk[:, 0]
     count = _checks.integer("num_groups", num_groups)
     groups = np.searchsorted(np.quantile(predicted, np.arange(1, count) / count), predicted)
-    lines = []
+    lines, entry = [], _entry(entry, time)
     for rows in (groups == group for group in np.unique(groups)):
-        observed = np.array(aalen_johansen(time[rows], event[rows], is_case[rows], moment))
+        observed = np.array(
+            aalen_johansen(
+                time[rows],
+                event[rows],
+                is_case[rows],
+                moment,
+                None if entry is None else entry[rows],
+            )
+        )
         observed = 1 - observed[[0, 2, 1]] if cause is None else observed
         followed = _outlives(time, event, moment)[rows].sum()
         lines.append((rows.sum(), predicted[rows].mean(), *observed, followed))
@@ -175,8 +252,9 @@ def score_table(
     event: Any,
     times: Any = None,
     cause: int | None = None,
+    entry: Any = None,
 ) -> pd.DataFrame:
-    """Scores several models on the same rows, one line each. Needs the `survival` extra.
+    """Scores several models on the same rows, one line each.
 
     Args:
         predictions: A dict from each model's name to its predictions on `time_grid`.
@@ -186,6 +264,7 @@ def score_table(
         times: For the integrated Brier score, as in `integrated_brier_score`.
         cause: One of several causes. The table then has only `ibs`, and as `c_index`
             `incidence_concordance` at the last of the times. By default, any event counts.
+        entry: As in `make_hazard_targets`. The table then has only `c_index` and `ibs`.
 
     Returns:
         `acc@25`, `acc@50` and `acc@75`: `accuracy` at those percentiles of the observed times,
@@ -199,9 +278,12 @@ def score_table(
     for name, one in predictions.items():
         curves, observed, codes = _prepare(one, time_grid, time, event)
         grid, outcomes = curves.edges[1:], {"time": observed, "event": codes}
-        span = _span(times, observed, grid)
-        if cause is None:
+        span, outcomes = _span(times, observed, grid, entry), outcomes | {"entry": entry}
+        if cause is None and entry is None:
             line = _scores_of_any_event(one, curves, observed, codes)
+        elif cause is None:
+            risk = -curves.restricted_mean(grid[-1])
+            line = {"c_index": concordance_index(observed, codes > 0, risk, entry=entry)}
         else:
             line = {"c_index": incidence_concordance(one, grid, span[-1], **outcomes, cause=cause)}
         ibs = integrated_brier_score(one, grid, span, **outcomes, cause=cause)
@@ -233,6 +315,10 @@ def _risk(
     if cause is None:
         return 1 - curves.survival(times), codes > 0
     return curves.incidence(times)[:, _curves.cause_position(cause, curves)], codes == cause
+
+
+def _entry(entry: Any, time: Array) -> Array | None:
+    return None if entry is None else check_entry(entry, time)
 
 
 def _outlives(time: Array, event: Array, moment: float) -> Array:

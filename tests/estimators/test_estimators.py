@@ -218,9 +218,9 @@ def test_text_in_a_target_is_reported_under_its_name():
 
 def test_signs_hold_against_the_data():
     table, score = patients()
-    weights = (
-        CENRegressor(signs={"dose": 1, "age": -1}, **SMALL).fit(table, score).explain(table).weights
-    )
+    with pytest.warns(UserWarning, match="contradict the sign of 'age'"):
+        model = CENRegressor(signs={"dose": 1, "age": -1}, **SMALL).fit(table, score)
+    weights = model.explain(table).weights
     assert weights[:, 1].min() >= 0 >= weights[:, 0].max()
     assert weights[:, 1].max() > 0.005
 

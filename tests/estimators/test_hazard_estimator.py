@@ -178,7 +178,7 @@ def test_two_people_without_an_event_prove_nothing(is_weighted):
     table = table.assign(treated=1 * table.index.isin(y.index[y["event"] == 0][:2]))
     weights = 1 + np.arange(400) % 3 if is_weighted else None
     model = CENHazard(**COX, unpenalized=["treated"]).fit(table, y, weights)
-    assert model.summary().loc["treated", "p"] > 0.2
+    assert not model.summary().loc["treated", "p"] < 0.2  # with weights, there is no test
     for scale in ("difference", "rmst"):
         found = model.effect(table, "treated", (0, 1), scale=scale, at=5).iloc[0]
         assert found["lower"] < 0 < found["upper"]

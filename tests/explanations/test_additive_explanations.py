@@ -117,7 +117,7 @@ def test_a_networks_spread_is_never_an_interval(encoder):
     table, score = patients(200)
     model = CENRegressor(encoder=encoder, keep_network=True, **SMALL).fit(table, score)
     for call in (model.summary, model.explain(table).weights_interval):
-        with pytest.raises(ValueError, match=r"No calibrated interval.*additive.*confirm_weights"):
+        with pytest.raises(ValueError, match=r"No calibrated interval.*confirm_weights.*additive"):
             call()
     with pytest.warns(UserWarning, match="are NaN. No calibrated interval"):
         found = model.effect(table, "age", (50, 60)).loc["all"]
@@ -217,7 +217,7 @@ def test_a_curved_effect_is_said_and_drawn(trial):
         "marker = absent",
         "marker = present",
     ]
-    assert (ax.get_ylabel(), ax.get_yscale()) == ("Odds ratio", "log")
+    assert (ax.get_ylabel(), ax.get_yscale()) == ("Odds ratio: class True", "log")
 
 
 def test_the_forest_plot_draws_the_tables_figures(trial):

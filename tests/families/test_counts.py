@@ -34,9 +34,12 @@ def policies(rows, family="poisson", seed=0, slope=0.0):
     mean = table["years"] * np.exp(
         -0.5 + (0.4 + slope * table["urban"]) * table["age"] + 0.3 * table["urban"]
     )
+    years, rate = table["years"], mean / table["years"]
     if family == "tweedie":
-        return table, 1000 * rng.gamma(rng.poisson(mean**0.5), mean**0.5)
-    return table, rng.poisson(mean) if family == "poisson" else 1000 * rng.gamma(2, mean / 2)
+        return table, 1000 * rng.gamma(rng.poisson(years * rate**0.5), rate**0.5)
+    return table, rng.poisson(mean) if family == "poisson" else 1000 * rng.gamma(
+        2 * years, rate / 2
+    )
 
 
 @pytest.mark.parametrize("family", PEERS)
@@ -44,16 +47,18 @@ def test_it_agrees_with_statsmodels(family):
     table, y = policies(3000, family)
     model = CENRegressor(family=family, exposure="years", context=[]).fit(table, y)
     design = sm.add_constant(table[["age", "urban"]])
-    peer = sm.GLM(y, design, PEERS[family], exposure=table["years"]).fit()
+    peer = sm.GLM(y / table["years"], design, PEERS[family], var_weights=table["years"]).fit()
     summary = model.summary()
     assert_allclose(summary["weight"], peer.params[1:], rtol=1e-3)
     assert_allclose(summary["std_error"], peer.bse[1:], rtol=0.02)
     assert_allclose(summary["ratio"], np.exp(peer.params[1:]), rtol=1e-3)
-    assert_allclose(model.predict(table), peer.fittedvalues, rtol=1e-3)
+    assert_allclose(model.predict(table), peer.fittedvalues * table["years"], rtol=1e-3)
     power = {"poisson": 1, "gamma": 2, "tweedie": 1.5}[family]
-    assert model.score(table, y) == pytest.approx(
-        d2_tweedie_score(y, peer.fittedvalues, power=power), abs=1e-4
-    )
+    options = {"power": power, "sample_weight": table["years"]}
+    expected = d2_tweedie_score(y / table["years"], peer.fittedvalues, **options)
+    assert model.score(table, y) == pytest.approx(expected, abs=1e-4)
+    figures = cen.analysis.diagnose(model, table, y).to_frame()["value"]
+    assert figures["D²"] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.table

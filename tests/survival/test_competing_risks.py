@@ -104,13 +104,13 @@ def test_a_causes_concordance_equals_the_sum_over_pairs():
             [1 - np.mean(time[(time > s) | ((time == s) & (code == 0))] == s) for s in steps]
         )
 
-    at, before = ([uncensored(t - gap) if t < 3.05 else 0 for t in time] for gap in (0, 0.01))
+    before = [uncensored(t - 0.01) if t < 3.05 else 0 for t in time]
     agreeing = total = 0
     for i in np.flatnonzero((code == 1) & (time <= 3)):
         for j in range(120):
             weight = 0
             if time[j] > time[i] or (time[j] == time[i] and code[j] == 0):
-                weight = 1 / (before[i] * at[i])
+                weight = 1 / before[i] ** 2
             elif code[j] == 2:
                 weight = 1 / (before[i] * before[j])
             agreeing, total = (

@@ -185,7 +185,7 @@ def test_cox_equals_scikit_survival_and_one_table_ranks_the_models():
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "lifelines", None)
     with pytest.raises(ImportError, match=r"\[survival\]"):
-        survival.brier_score(PREDICTION, GRID, 5, time=[9], event=[1])
+        survival.baseline_predictions("kaplan-meier", [[0]], [[0]], GRID, time=[9], event=[1])
 
 
 def crossing(rows, seed=0):

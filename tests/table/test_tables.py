@@ -77,11 +77,11 @@ def test_tables_that_could_be_misread_are_refused(convert, message):
 
 def test_constant_columns_counters_and_many_levels():
     table, score = patients(300)
-    table = table.assign(one=3.3, town=[f"t{i % 90}" for i in range(300)], number=range(300))
+    table = table.assign(one=3.3, town=pd.Categorical(np.arange(300) % 90), number=range(300))
     with pytest.warns(UserWarning, match="'number' counts up"):
         model = CENRegressor(**SMALL).fit(table, score)
     assert not model.explain(table).weights[:, 5].any()
-    assert model.model_inputs(table)[1].shape[1] == 7 + 1 + 50 + 1
+    assert model.model_inputs(table)[1].shape[1] == 7 + 1 + 90 + 1
 
 
 def test_long_tables_get_a_piecewise_context():

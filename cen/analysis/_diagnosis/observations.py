@@ -81,7 +81,7 @@ class Observations:
         return self.family.mistakes(predicted, self.targets)
 
     def score(self, predicted: Array) -> float:
-        return self.family.score(predicted, self.targets)
+        return self.family.score(predicted, self.targets, self.log_exposure)
 
     def show(self, score: float) -> str:
         return f"{score:.1%}" if self.family.has_classes else f"{score:.3f}"

@@ -82,7 +82,7 @@ def plot_effect(
     title = f"The effect of {label}{output_name}, against {show_value(reference)}"
     has_band = found["lower"].notna().any()
     band = f"{level:.0%} intervals" if has_band else "This model has no intervals"
-    return drawing.label(ax, f"{title}\n{band}", str(label), found.attrs["label"])
+    return drawing.label(ax, f"{title}\n{band}", str(label), _axis_label(found, ""))
 
 
 def _grid(column: pd.Series, name: str) -> tuple[list[Any], Any, bool]:
@@ -148,9 +148,12 @@ def plot_forest(effects: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     is_ratio = names[0] == "ratio" or effects.attrs.get("is_ratio", False)
     middle, lower, upper = effects[names].to_numpy(float).T
     labels, y = [_name(effects.index, key) for key in effects.index], np.arange(len(effects))
+    for i, size in enumerate(effects.get("per", ())):
+        labels[i] += "" if size == 1 or np.isnan(size) else f", per {size:,.5g}"
     ax = drawing.axes(ax, 8.5, drawing.list_height(labels) - 0.4)
     # One interval that says nothing must not squeeze the others.
     ends = np.array([middle, lower, upper]).clip(*((1e-3, 1e3) if is_ratio else (None, np.inf)))
+    ends = np.where(np.isinf(ends), np.nan, ends)
     ax.hlines(y, ends[1], ends[2], color=drawing.LOWERS)
     ax.plot(ends[0], y, "s", color=drawing.LOWERS, markersize=5)
     ax.axvline(float(is_ratio), color=drawing.NEUTRAL, linewidth=0.8)
@@ -163,14 +166,22 @@ def plot_forest(effects: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     beside.set_yticks(y, [_figures(*one) for one in zip(middle, lower, upper, strict=True)])
     beside.tick_params(length=0, labelsize="small")
     title = effects.attrs.get(
-        "title", "Weights: a number's for one unit, a level's against the reference"
+        "title", "Weights: a number's for its unit, a level's against the reference"
     )
     level = f"\n{effects.attrs['level']:.0%} intervals" if "level" in effects.attrs else ""
-    x = effects.attrs.get("label", "Ratio" if is_ratio else names[0].capitalize())
+    x = _axis_label(effects, "Ratio" if is_ratio else names[0].capitalize())
     return drawing.label(ax, title + level, x, "")
 
 
+def _axis_label(table: pd.DataFrame, default: str) -> str:
+    """It names the class or the cause, if there is only one."""
+    outcome = table.attrs.get("outcome")
+    return str(table.attrs.get("label", default)) + (f": {outcome}" if outcome else "")
+
+
 def _figures(middle: float, lower: float, upper: float) -> str:
+    if np.isinf(upper) and lower in (0, -np.inf):
+        return "cannot be estimated"
     if np.isnan(lower):
         return "not estimated" if np.isnan(middle) else f"{middle:.3g} (no interval)"
     return "reference" if lower == upper else f"{middle:.3g} ({lower:.3g} to {upper:.3g})"

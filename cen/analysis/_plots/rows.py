@@ -1,7 +1,9 @@
 """Plots of one row's explanation."""
 
 import math
+from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from cen import _checks
@@ -20,6 +22,8 @@ def plot_contributions(
     ax: Axes | None = None,
 ) -> Axes:
     """Draws one row's contributions as bars that, with the bias, add up to its score.
+
+    An additive estimator's bars get their 95% intervals.
 
     Args:
         explanation: One row, such as `explanation[0]`.
@@ -40,17 +44,28 @@ def plot_contributions(
     colours += [drawing.NEUTRAL] * len(rest)
 
     ax = drawing.axes(ax, 7.5, drawing.list_height(names))
-    bars = ax.barh(range(len(sizes)), sizes, color=colours)
-    ax.bar_label(bars, [f"{size:+.3g}" for size in sizes], padding=3, fontsize="small")
+    ax.barh(range(len(sizes)), sizes, color=colours)
+    ends = np.array([sizes, sizes], float)
+    if (margins := parts.margins(0.95, True, view.signs[:, None])) is not None:
+        ends[:, : len(shown)] += (margins[0, shown, 0] * [-1, 1]).T
+        # One interval that says nothing must not squeeze the bars.
+        ends = ends.clip(*np.array([-4, 4]) * np.abs(sizes).max())
+        ax.hlines(range(len(shown)), *ends[:, : len(shown)], color="black", linewidth=1)
+    for y, size in enumerate(sizes):
+        side = int(size >= 0)
+        style: Any = {"ha": ("right", "left")[side], "va": "center", "fontsize": "small"}
+        offset = (6 * side - 3, 0)
+        ax.annotate(f"{size:+.3g}", (ends[side, y], y), offset, textcoords="offset points", **style)
     ax.axvline(0, color="black", linewidth=0.8)
     ax.use_sticky_edges = False
     ax.margins(x=0.2, y=0.02)
     ax.yaxis.set_inverted(True)
     drawing.name_ticks(ax.yaxis, names)
-    y = "Attribute and its value" if view.noun == "attribute" else "Place"
+    noun = "Attribute and its value" if view.noun == "attribute" else "Place"
     whole = "" if view.weights is None and view.noun == "attribute" else "score of "
     x = drawing.with_units(f"Contribution to the {whole}{view.output}", view.units)
-    return drawing.label(ax, view.headline, x, y, parts)
+    x += "" if margins is None else ", with 95% intervals"
+    return drawing.label(ax, view.headline, x, noun, parts)
 
 
 def plot_weight_image(

@@ -35,7 +35,8 @@ def _scores(data: Observations, predicted: Array, chosen: Array) -> dict[str, fl
     if family.time_grid is not None:
         return _time_scores(family, own, targets, data.y[chosen])
     if not family.has_classes:
-        r_squared = family.score(own, targets) if np.ptp(targets, axis=0).any() else np.nan
+        offset = (data.log_exposure + np.zeros((len(chosen), 1)))[chosen]
+        r_squared = family.score(own, targets, offset) if np.ptp(targets, axis=0).any() else np.nan
         return {
             family.wording.score: r_squared,
             "mean absolute error": np.abs(own - targets).mean(),
@@ -118,7 +119,7 @@ def _time_scores(family: Family, predicted: Array, targets: Array, y: Array) -> 
     for position, (ending, cause) in enumerate(_causes(family).items()):
         event, outcomes = codes == (cause or 1), {"time": time, "event": codes, "cause": cause}
         line = {"events": event.sum()}
-        if len(y.T) > 2:  # late entry, which the weights for censoring do not allow for
+        if len(y.T) > 2:  # late entry
             expected, seen = (one[:, position].sum() for one in _totals(family, predicted, targets))
             line = {"events": seen, "expected events": expected}
             risk = logs[:, position].mean(axis=1)
@@ -126,10 +127,9 @@ def _time_scores(family: Family, predicted: Array, targets: Array, y: Array) -> 
             line["C"] = _or_nan(_concordance.harrell, time, event, risk, np.ones(len(y)), *entry)
         else:
             line["C"] = _or_nan(survival.incidence_concordance, logs, grid, grid[-1], **outcomes)
-        if len(y.T) == 2:
-            line["integrated Brier score"] = _or_nan(
-                survival.integrated_brier_score, logs, grid, **outcomes
-            )
+        line["integrated Brier score"] = _or_nan(
+            survival.integrated_brier_score, logs, grid, **outcomes, entry=next(iter(entry), None)
+        )
         result |= {name + ending: value for name, value in line.items()}
     return result
 
@@ -137,7 +137,7 @@ def _time_scores(family: Family, predicted: Array, targets: Array, y: Array) -> 
 def _or_nan(score: Any, *arguments: Any, **options: Any) -> float:
     try:
         return float(score(*arguments, **options))
-    except (ValueError, ImportError):  # too few events, or no `survival` extra
+    except ValueError:  # too few events
         return np.nan
 
 

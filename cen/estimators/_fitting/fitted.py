@@ -34,7 +34,7 @@ class Outcome:
     """What the training targets were."""
 
     family: Any
-    classes: Array | None = None
+    classes: Array | None = None  # of two, the positive one comes last
     columns: tuple[str, ...] | None = None  # of a regression's targets
     is_flat: bool = False  # those had one dimension
     is_proportional: bool = False  # explanations have one output for each cause

@@ -30,7 +30,7 @@ def gain(values: Array, sample: Sample, scores: Array) -> float:
     slopes, total = family.gradient(scores, sample.targets) @ matrix, 0.0
     for slope, direction in zip(slopes.T, matrix.T, strict=True):
         curvature = family.information(scores, sample.targets, direction[:, None])[:, 0, 0] + 1e-12
-        weights = curvature * sample.mass
+        weights = curvature * sample.row_weights
         trees = HistGradientBoostingRegressor(
             max_iter=60, l2_regularization=20 * weights.mean(), early_stopping=False, random_state=0
         ).fit(values[~is_held], -(slope / curvature)[~is_held], weights[~is_held])
@@ -38,7 +38,7 @@ def gain(values: Array, sample: Sample, scores: Array) -> float:
             step * (slope[is_held] + curvature[is_held] * step / 2)
             for step in trees.staged_predict(values[is_held])
         )
-        total += max(0, *(-np.average(one, weights=sample.mass[is_held]) for one in changes))
+        total += max(0, *(-np.average(one, weights=sample.row_weights[is_held]) for one in changes))
     return total
 
 

@@ -5,6 +5,7 @@ import functools
 
 import numpy as np
 
+from cen import _checks
 from cen._additive import fitting
 from cen._additive.fitting import MAX_SHARED, Findings
 from cen._additive.likelihood import Sample
@@ -48,7 +49,19 @@ def _with_curves(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Set
     roles = settings.roles
     if not settings.is_additive:
         roles = [dataclasses.replace(role, is_context=False) for role in roles]
-    model, findings = fitting.fit(encoded.everything, roles, sample)
+    model, findings, contradicted = fitting.fit(encoded.everything, roles, sample)
+    if contradicted:
+        classes = fitted.outcome.classes
+        hint = ""
+        if classes is not None and len(classes) == 2:
+            hint = (
+                f" A sign of 1 raises the chance of {_checks.listing(classes[1:])}. To speak of "
+                "the other class, set `positive_class`."
+            )
+        _checks.warn(
+            f"The data clearly contradict the sign of {_checks.listing(contradicted)}, so the fit "
+            f"holds that weight at or near zero, and predicts worse. Check `signs`.{hint}"
+        )
     layout = Layout(model)
     effect = "weights" if layout.shares else "bias" if layout.used else "none"
     fitted = fitted.replace(additive=model, findings=findings, effect=effect)
@@ -78,7 +91,7 @@ def _network_alone(fitted: Fitted, encoded: Encoded, sample: Sample, settings: S
     """It starts from the global model. The part of that bias which it cannot move is an offset."""
     scales, average = encoded.columns.scales, (sample.tie / sample.tie.sum(axis=1, keepdims=True)).T
     if fitted.additive is None:
-        bias = sample.family.start(sample.targets, sample.mass)
+        bias = sample.family.start(sample.targets, sample.row_weights)
         fixed = bias - bias @ average @ sample.tie
         start = _ridge_start(
             encoded.attributes / scales, sample.tied(sample.offset + fixed), settings.signs
@@ -102,8 +115,12 @@ def _noting(fitted: Fitted, lines: list[tuple[str, float, float, bool]]) -> Fitt
 def _explained(sample: Sample, scores: Array) -> float:
     """How far the mean loss is below that of one prediction for all rows."""
     family, targets = sample.family, sample.targets
-    plain = family.loss(family.start(targets, sample.mass, sample.offset) + sample.offset, targets)
-    return max(1e-3, float(np.average(plain - family.loss(scores, targets), weights=sample.mass)))
+    plain = family.loss(
+        family.start(targets, sample.row_weights, sample.offset) + sample.offset, targets
+    )
+    return max(
+        1e-3, float(np.average(plain - family.loss(scores, targets), weights=sample.row_weights))
+    )
 
 
 def _ridge_start(attributes: Array, sample: Sample, signs: Array | None) -> Array:
@@ -115,10 +132,10 @@ def _ridge_start(attributes: Array, sample: Sample, signs: Array | None) -> Arra
     )
     best, chosen, model = np.inf, 0.0, None
     for ridge in np.logspace(5, -2, 8) / rows:
-        model = solve(ridge, row_weights=sample.mass * ~is_held, start=model)
+        model = solve(ridge, row_weights=sample.row_weights * ~is_held, start=model)
         scores = global_fit.apply(model, attributes) + sample.offset
-        loss = (sample.mass * is_held) @ family.loss(scores, sample.targets)
+        loss = (sample.row_weights * is_held) @ family.loss(scores, sample.targets)
         if loss > 1.05 * best:
             break
         best, chosen = min((best, chosen), (float(loss), ridge))
-    return solve(chosen, row_weights=sample.mass, start=model)
+    return solve(chosen, row_weights=sample.row_weights, start=model)

@@ -50,7 +50,7 @@ class Trainer:
         self.family, self.targets, self.rng = sample.family, sample.targets, settings.rng
         self.context, self.scales = encoded.context, encoded.columns.scales
         self.attributes = encoded.attributes / self.scales
-        self.row_weights = sample.mass / sample.mass.mean()
+        self.row_weights = sample.row_weights / sample.row_weights.mean()
         self.groups = np.arange(len(self.context)) if sample.groups is None else sample.groups
 
     def fit(self, needed: float) -> tuple[Ensemble, str, int, list[Any]]:

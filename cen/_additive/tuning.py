@@ -1,0 +1,54 @@
+"""Every choice in the additive fit that is no mathematics. docs/method.md has the equations."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(kw_only=True)
+class Tuning:
+    # Priors. A variance is in units of the dispersion, for a standardised column.
+    shrinkage: float = 4.0  # a shared weight shrinks by at most this times (columns / rows)²
+    flat_variance: float = 1e4  # for what is unpenalised: it keeps separated weights finite
+    many_levels: int = 20  # a column with more gets a variance of its own, as a random effect
+    baseline_variance: float = 9.0  # of the log baseline hazard around the crude rates
+    timed_variance: float = 4.0  # the most, for a weight that must change with time
+    term_variance: float = 400.0  # the most, for a curve on the scale of logs or log-odds
+    step_penalty: float = 0.15  # on a curve's first differences, beside 1 on its second
+
+    # Which terms are admitted. Evidence is a log Bayes factor.
+    threshold: float = 2.0  # Kass and Raftery's "strong" starts at 3, and "positive" at 1
+    single_threshold: float = 1.2  # one coefficient's evidence has a lighter tail
+    multiplicity: float = 0.8  # times the log of the candidates for each term that is in use
+    negligible: float = 2e-5  # of all evidence so far, for each coefficient: this only saves time
+    screening: float = 0.6  # of the threshold, which a term's score test must reach
+    tries: int = 2
+    rounds: int = 8
+    last_round: float = 0.005  # a round that adds less of the log-likelihood ends the search
+    round_coefficients: int = 300  # a round adds so many, or this share of those in use:
+    round_growth: float = 0.6
+    size_handicap: float = 50.0  # terms enter by their evidence over sqrt(this + coefficients)
+
+    # Limits of time and memory.
+    paired_columns: int = 60
+    term_coefficients: int = 1100
+    curve_coefficients: int = 100  # beyond so many, a weight's curves get a coarse basis
+    coefficients: int = 2400
+    fewest_coefficients: int = 600
+    work: float = 1e12  # rows times squared coefficients
+    leveraged_coefficients: int = 400  # beyond, or with groups, the search takes the mean leverage
+
+    # Intervals.
+    doubtful_coefficients: int = 250  # of terms that were nearly kept
+    treatment_bonus: float = 3.0  # evidence, by which a treatment's terms come first among those
+    uneven_noise: float = 3.5  # standard errors, at which the sandwich takes over
+    overdispersion: float = 1.5  # likewise, for counts that vary more than Poisson's
+    sandwich_floor: float = 0.25  # of the likelihood's variance
+    ample_dof: float = 60.0  # Student's t is then within 2% of the normal
+    weak_contrasts: int = 60  # that are stored, or examined for skew
+    quadratic_reach: float = 0.5  # of the scores, in one standard error
+    skew: float = 0.25  # the log ratio of the likelihood roots on both sides
+    profiles: int = 8
+    separation: float = 5.0  # one side of an interval is so much longer, if only the prior ends it
+    contradiction: float = 3.0  # standard errors against a sign
+
+
+TUNING = Tuning()
