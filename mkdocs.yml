@@ -15,6 +15,7 @@ nav:
       - docs/concepts.md
       - docs/estimators.md
       - docs/effects.md
+      - docs/method.md
       - docs/survival.md
       - docs/pooling.md
       - docs/pretrained.md
