@@ -21,7 +21,7 @@ def run(path):
     notebook = nbformat.read(path, as_version=4)
     notebook.cells.insert(0, nbformat.v4.new_code_cell(PICTURES))
     folder = {"metadata": {"path": str(Path(__file__).parent)}}
-    NotebookClient(notebook, timeout=600, record_timing=False, resources=folder).execute()
+    NotebookClient(notebook, timeout=3600, record_timing=False, resources=folder).execute()
     del notebook.cells[0]
     for cell in notebook.cells:
         if cell.cell_type == "code":

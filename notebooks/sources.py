@@ -1,58 +1,61 @@
 """The notebooks' data.
 
-IMDB, MNIST, CIFAR-10 and SUPPORT2 are downloaded. For the rest, put the files that
+IMDB, MNIST and SUPPORT2 are downloaded. For the rest, put the files that
 docs/benchmarks.md lists under `CEN_DATA`. With `CEN_OFFLINE=1`, small random stand-ins show only
 that the code runs.
 """
 
-import json
 import os
-from pathlib import Path
 
 import keras
 import numpy as np
 import pandas as pd
 import readers
-import resnet18
 from sklearn.datasets import load_digits
 
 import cen
 
 OFFLINE = bool(os.environ.get("CEN_OFFLINE"))
 RNG = np.random.default_rng(0)
+_WORDS = ["good", "bad", "not", "very", "the", "film", "was", "funny"]
 
 
 def size(real, offline=1):
     return offline if OFFLINE else real
 
 
-def photos(count):
-    """So many training and test (images, labels) of CIFAR-10, with pixels from -1 to 1."""
-    if OFFLINE:
-        return [(RNG.uniform(-1, 1, (100, 32, 32, 3)).astype("float32"), np.arange(100) % 10)] * 2
-    chosen = (
-        (images, labels, RNG.permutation(len(images))[:count])
-        for images, labels in readers.cifar10()
-    )
-    return [
-        (images[rows].astype("float32") / 128 - 1, labels.ravel()[rows])
-        for images, labels, rows in chosen
-    ]
+def flowers():
+    """Photos, and a table with each one's `kind`, `label` and `credit`."""
+    if not OFFLINE:
+        return readers.flowers()
+    table = pd.DataFrame({"label": np.arange(80) % 5, "credit": "nobody"})
+    return RNG.integers(256, size=(80, 16, 16, 3), dtype="uint8"), table.assign(kind=table["label"])
 
 
-def resnet():
-    """timm's ResNet-18 without its head, then that head's kernel, bias and class names."""
-    if OFFLINE:
-        backbone = keras.Sequential([keras.Input((32, 32, 3)), keras.layers.Conv2D(512, 8, 8)])
-        return backbone, RNG.normal(size=(512, 50)), np.zeros(50), [f"thing {i}" for i in range(50)]
-    from huggingface_hub import hf_hub_download
+def sst():
+    """The treebank's training and test tables, with `text` and `label`."""
+    if not OFFLINE:
+        return readers.sst("train"), readers.sst("test")
+    texts = pd.Series([" ".join(RNG.choice(_WORDS, 6)) for _ in range(64)])
+    return [pd.DataFrame({"text": texts, "label": 1 * texts.str.contains("good")})] * 2
 
-    weights = resnet18.download_weights()
-    config = hf_hub_download("microsoft/resnet-50", "config.json")
-    labels = json.loads(Path(config).read_text())["id2label"]
-    names = pd.Series([labels[str(i)].split(",")[0] for i in range(1000)])
-    names = names.mask(names.duplicated(), names + " (2)").tolist()
-    return resnet18.backbone(), weights["fc.weight"].T, weights["fc.bias"], names
+
+def _tiny_image_classifier(preset, num_classes, **options):
+    backbone = keras.Sequential([keras.layers.Rescaling(1 / 255), keras.layers.Conv2D(4, 4, 4)])
+    return cen.models.ImageClassifier(backbone, num_classes, image_size=16, **options)
+
+
+def _tiny_text_classifier(preset, num_classes, **options):
+    from tokenizers import BertWordPieceTokenizer
+
+    ids = {word: i for i, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *_WORDS])}
+    backbone = keras.Sequential([keras.layers.Embedding(len(ids), 4)])
+    return cen.models.TextClassifier(backbone, BertWordPieceTokenizer(ids), num_classes, **options)
+
+
+if OFFLINE:  # no preset can be downloaded
+    cen.models.ImageClassifier.from_preset = _tiny_image_classifier
+    cen.models.TextClassifier.from_preset = _tiny_text_classifier
 
 
 def reviews(length):
