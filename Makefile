@@ -14,14 +14,14 @@ test: $(VENV)/.dev
 	$(PYTEST)
 
 test-backends: $(VENV)/.backends
-	KERAS_BACKEND=jax $(PYTEST) -m "$(TENSOR)"
+	EVERY_THIRD=1 KERAS_BACKEND=jax $(PYTEST) -m "$(TENSOR)"
 	KERAS_BACKEND=torch $(PYTEST) -m "$(TENSOR)"
 
 # The oldest Keras that we support, which Colab ships; and pandas 3, which a plain install gets but
 # lifelines keeps out of the main environment. PyTorch is the quickest, as it compiles nothing.
 # TensorFlow, which Colab uses, repeats the core of the contract.
 test-versions: $(VENV)/.backends $(VENV)/.versions
-	PYTHONPATH=$(VERSIONS) KERAS_BACKEND=torch $(PYTEST) -m "($(TENSOR)) or table"
+	EVERY_THIRD=1 PYTHONPATH=$(VERSIONS) KERAS_BACKEND=torch $(PYTEST) -m "($(TENSOR)) or table"
 	PYTHONPATH=$(VERSIONS) $(PYTEST) tests/layers/test_contract.py -k "prediction or gradient"
 
 test-hub: $(VENV)/.backends $(VENV)/.hub

@@ -29,14 +29,16 @@ def _isolated(monkeypatch, tmp_path):
 
 
 def pytest_collection_modifyitems(items):
-    """JAX compiles each operation for each shape, so it runs every third case of each test.
+    """With EVERY_THIRD=1, tensor tests that ran in full elsewhere run every third of their cases.
 
     The contract chooses its own cases, so that every layer runs on every back end.
     """
-    if keras.backend.backend() == "jax":
+    if os.environ.get("EVERY_THIRD"):
         seen = collections.defaultdict(itertools.count)
         items[:] = [
             one
             for one in items
-            if one.path.stem == "test_contract" or next(seen[one.path, one.originalname]) % 3 == 0
+            if one.path.stem == "test_contract"
+            or not one.get_closest_marker("tensor")
+            or next(seen[one.path, one.originalname]) % 3 == 0
         ]

@@ -19,7 +19,7 @@ from cen._places.geometry import overlaps
 from cen.models import _patches
 from notebooks import readers
 
-PRESETS = {"dinov2": "hf://facebook/dinov2-small", "resnet": "hf://timm/resnet50.a1_in1k"}
+PRESETS = {"dinov2": "hf://facebook/dinov2-small", "resnet": "hf://timm/resnet18.a1_in1k"}
 SEEDS, EPOCHS, JUDGED, SETS, PAIRS, GRID, SIDE = (0,), 3, 24, 48, 200, 4, 224
 PLAIN_RATES = (0.003, 0.01, 0.03)
 results = common.Results(__name__)

@@ -22,8 +22,8 @@ from cen._places import texts
 from cen.analysis._posthoc import peers
 from notebooks import readers
 
-SEEDS = {"sst": (0, 1), "banking": (0,), "imdb": (0,), "twin": (0,)}
-EPOCHS = {"sst": 2, "banking": 4, "imdb": 1, "twin": 1}
+SEEDS = {"sst": (0,), "banking": (0,), "imdb": (0,), "twin": (0,)}
+EPOCHS = {"sst": 2, "banking": 3, "imdb": 1, "twin": 1}
 PLAIN_RATES = {"sst": 2e-4, "banking": 3e-4, "imdb": 1e-4}
 JUDGED, SAMPLES = 40, 1000
 NEGATION = r"(?i)(?:^| )(?:not|n't|no|never|nothing|neither|nor|without|hardly)(?: |$)"

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 from cen import _checks
 from cen._types import Array
@@ -107,6 +106,8 @@ def cumulative_dynamic_auc(
     With `cause`, the cases are the rows with that cause, and all others are controls (Blanche,
     Dartigues and Jacqmin-Gadda 2013). Rows are weighted as in `brier_score`.
     """
+    from sklearn.metrics import roc_auc_score
+
     risk, is_case, weights = _status(predictions, time_grid, times, time, event, cause, entry)
     is_undefined = ~((weights * is_case).any(axis=0) & (weights * ~is_case).any(axis=0))
     if is_undefined.any():

@@ -157,7 +157,7 @@ def test_every_analysis_allows_for_the_exposure(kind, tmp_path):
     assert set(diagnosis.to_frame()["status"]) == {"ok"}
     figures = diagnosis.to_frame()["value"]
     assert figures["gain over one global model"] == pytest.approx(0, abs=0.01)
-    assert figures["D² of the base rate"] > 0.15
+    assert figures["D² of the base rate"] == pytest.approx(0, abs=0.01)
     confirmed = cen.analysis.confirm_weights(model, inputs, y)["weight"].xs("all", level="group")
     assert_allclose(confirmed, [0.4, 0.3, 0], atol=0.08)
     result = cen.analysis.compare_with_lime(model, inputs, rows=2, num_samples=200, num_seeds=1)

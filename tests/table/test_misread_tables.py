@@ -145,3 +145,11 @@ def test_pipelines_and_searches_may_nest():
     nested = make_pipeline(FunctionTransformer(), make_pipeline(search)).fit(table, score)
     found = cen.analysis.faithfulness(nested, table, rows=3, against=())
     assert found.summary().loc["cen", "correlation"] == pytest.approx(1)
+
+
+def test_two_columns_have_no_correlation_and_the_result_says_why():
+    table, score = patients(60)
+    model = CENRegressor(**GLOBAL, attributes=["age", "dose"]).fit(table, score)
+    shown = repr(cen.analysis.faithfulness(model, table, rows=3, against=()))
+    assert "undefined" in shown
+    assert "A correlation needs three columns" in shown

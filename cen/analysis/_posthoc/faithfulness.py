@@ -125,6 +125,8 @@ def measure(
     means = pd.DataFrame(curves, columns=["curve", "method", *_SHARES.round(2)])
     found = pd.concat(effects).set_index(["row", "part"])
     notes += removal.places.remarks([removal.take([position]) for position in positions])
+    if max(map(len, effects)) < 3:
+        notes.append(f"A correlation needs three {removal.places.noun}s. Compare the areas.")
     if samples < (most := peers.enough_for(max(map(len, effects)))) and {"lime", "shap"} & {
         *methods
     }:
