@@ -35,8 +35,8 @@ def audit(rows):
     figures = {}
     for design in list(DESIGNS)[:: 4 if common.options.quick else 1]:
         found = np.array(RESULTS.get(f"{design}, {rows}", cell, design, rows), float)
-        figures[design] = found.mean(axis=0) * [100, 1 / found[:, 1].std(), 100, 100]
-    lines = [[design, *np.round(line, 1)] for design, line in figures.items()]
+        figures[design] = np.round(found.mean(axis=0) * [100, 1 / found[:, 1].std(), 100, 100], 1)
+    lines = [[design, *line] for design, line in figures.items()]
     common.print_table([f"{rows} rows", *MEASURES], lines)
     missed = [design for design, line in figures.items() if not 92 <= line[0] <= 98]
     common.print_target(f"intervals cover 92 to 98%, except in {missed}", not missed)

@@ -15,7 +15,7 @@ class Tuning:
     step_penalty: float = 0.15  # on a curve's first differences, beside 1 on its second
 
     # Which terms are admitted. Evidence is a log Bayes factor.
-    threshold: float = 2.0  # Kass and Raftery's "strong" starts at 3, and "positive" at 1
+    threshold: float = 2.0  # for a lone candidate: a Bayes factor of about 7
     single_threshold: float = 1.2  # one coefficient's evidence has a lighter tail
     multiplicity: float = 0.8  # times the log of the candidates for each term that is in use
     negligible: float = 2e-5  # of all evidence so far, for each coefficient: this only saves time

@@ -103,8 +103,8 @@ def cumulative_dynamic_auc(
 ) -> Array:
     """Returns (times,): how well the risk by each time tells who has had the event by then.
 
-    With `cause`, the cases are the rows with that cause, and all others are controls (Blanche,
-    Dartigues and Jacqmin-Gadda 2013). Rows are weighted as in `brier_score`.
+    With `cause`, the cases are the rows with that cause, and all others are controls.
+    Rows are weighted as in `brier_score`.
     """
     from sklearn.metrics import roc_auc_score
 
