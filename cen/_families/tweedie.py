@@ -65,9 +65,11 @@ class LogMean(Family):
     def error(self, predicted: Array, targets: Array) -> Array:
         return 2 * self.loss(self.to_scores(predicted), targets)
 
-    def score(self, predicted: Array, targets: Array, offset: Any = 0.0) -> float:
+    def score(
+        self, predicted: Array, targets: Array, offset: Any = 0.0, weights: Any = 1.0
+    ) -> float:
         """The share of the deviance that is explained."""
-        weights = self.precision(offset + np.zeros((len(targets), 1)))
+        weights = weights * self.precision(offset + np.zeros((len(targets), 1)))
         plain = self.loss(self.start(targets, weights, offset) + offset, targets)
         return float(
             1 - weights @ self.loss(self.to_scores(predicted), targets) / (weights @ plain)

@@ -108,14 +108,10 @@ class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
         encoded = self._encode(X)
         _options.check_rows(encoded.offset, targets)
         weights = _options.row_weights(sample_weight, len(targets))
-        weights = weights * family.precision(encoded.offset)
         targets = family.check_targets(targets, self._fitted.outputs)
-        null = family.start(targets, weights, encoded.offset) + encoded.offset
-        own, plain = (
-            np.tensordot(weights, family.loss(scores[..., None], targets[..., None]), 1)
-            for scores in (self._fitted.scores(encoded), null)
-        )
-        return float(np.mean(1 - own / plain))
+        pairs = zip(family.predict(self._fitted.scores(encoded)).T, targets.T, strict=True)
+        each = [family.score(p[:, None], t[:, None], encoded.offset, weights) for p, t in pairs]
+        return float(np.mean(each))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

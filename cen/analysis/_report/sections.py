@@ -132,7 +132,7 @@ def _performance(data: Observations, subgroups: object) -> str:
     kinds = {name.split(", ")[0] for name in table}
     meanings = [text for name, text in _MEANINGS.items() if name in kinds]
     if table.isna().any(axis=None):
-        meanings.append("An empty cell needs more rows of each outcome, or the `survival` extra.")
+        meanings.append("An empty cell needs more rows of each outcome.")
     counts = {name: int for name in table if name.split(", ")[0] in ("rows", "events")}
     html = _table(table.astype(counts), ".3f") + _text(*meanings)
     with contextlib.suppress(ImportError):
