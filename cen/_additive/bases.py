@@ -1,6 +1,7 @@
 """The functions of one column that curves and surfaces are built from."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -48,17 +49,21 @@ class Basis:
         return change if self.is_linear else change + product(self.bends, ramps(own[0], self.knots))
 
     def at(self, values: Array) -> Array:
-        if len(self.knots) < 16:
-            return self.change(values) + self.at_average[:, None]
+        return self.at_own(values[self.column.start : self.column.stop])
+
+    def at_own(self, own: Array) -> Array:
+        """(functions, rows), from its own column's encoded values."""
+        if self.is_linear:
+            return self.linear @ own + self.at_average[:, None]
         # Looking the piece up is far cheaper than a product over all pieces.
-        own, (levels, slopes) = values[self.column.start : self.column.stop], self._pieces
+        levels, slopes = self._pieces
         piece = np.searchsorted(self.knots, own[0])
         result = slopes.take(piece, axis=1)
         result *= own[0]
         result += levels.take(piece, axis=1)
         return result if len(own) == 1 else result + self.linear[:, 1:] @ own[1:]
 
-    @property
+    @functools.cached_property
     def _pieces(self) -> tuple[Array, Array]:
         """(functions, knots + 1) twice: each straight piece's value at zero, and its slope."""
         bends, anchors = np.pad(self.bends, ((0, 0), (1, 1))), np.append(self.knots[0], self.knots)
@@ -94,9 +99,11 @@ class Shape(NamedTuple):
     knots: int
     is_smooth: bool = True  # its prior is on second differences too, and not on steps alone
     functions: int | None = None  # only so many of the slowest are kept
+    after: int | None = None  # the knots are neighbours among the distinct numbers, from this one
 
 
 LINE, CURVE, COARSE = Shape(0), Shape(20), Shape(20, functions=7)
+RANK = Shape(20, functions=1)  # it rises steadily with the number's rank
 ROUGH, MEDIUM, FINE = Shape(32, False), Shape(32, False, 13), Shape(128, False)
 _MAX_POINTS = 20_000
 
@@ -112,8 +119,18 @@ class Marginal:
         distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
         totals = np.bincount(inverse, counts)
         self.points, self.shares, self.scales = values[:, first], totals / totals.sum(), scales
+        self.places = inverse.astype("int32")  # of the rows, among the points
         self.numbers = distinct[np.isfinite(distinct)] if is_numeric else np.zeros(0)
         self.is_continuous = len(self.numbers) > 2
+
+    @functools.cached_property
+    def is_skewed(self) -> bool:
+        """Whether a few far values would decide a straight line."""
+        if not self.is_continuous:
+            return False
+        shares = self.shares[: len(self.numbers)]
+        moments = np.cov(self.numbers, shares.cumsum() - shares / 2, aweights=shares)
+        return bool(moments[0, 1] < TUNING.rank_correlation * np.sqrt(np.diag(moments).prod()))
 
     def knots(self, count: int) -> Array:
         """Quantiles, closer together in the tails, and with tied values counting for less."""
@@ -125,6 +142,15 @@ class Marginal:
         inner = np.quantile(self.numbers, levels[1:-1], weights=weights, method="inverted_cdf")
         return np.unique([self.numbers[0], *inner, self.numbers[-1]])
 
+    def bins(self, count: int) -> tuple[Array, Array]:
+        """Each row's bin, and the bins' mean (encoded values, bins). A level is a bin."""
+        if len(self.numbers) <= count:
+            return self.places, self.points
+        own = np.searchsorted(knots := self.knots(count), self.numbers)
+        own = np.append(own, np.full(len(self.shares) - len(own), len(knots)))
+        sums = np.array([np.bincount(own, one * self.shares) for one in self.points])
+        return own.astype("int16")[self.places], sums / np.bincount(own, self.shares)
+
     def corners(self, knots: Array) -> Array:
         """The points at the knots, the ends and "missing"; or all levels."""
         if not self.is_continuous:
@@ -135,6 +161,8 @@ class Marginal:
     def basis(self, column: Column, shape: Shape, without_trend: bool = False) -> Basis:
         """Its functions are uncorrelated over the rows, and the slowest come first."""
         width, knots = len(self.points), self.knots(shape.knots) if shape.knots else np.zeros(0)
+        if shape.after is not None:
+            knots = self.numbers[shape.after : shape.after + shape.knots]
         steps = max(len(knots) - 1, 0)
         # The moments of the encoded values, and then of the ramps.
         mean, square = np.zeros(width + steps), np.zeros((width + steps,) * 2)

@@ -1,5 +1,6 @@
 """Which terms the search may try."""
 
+import copy
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -45,7 +46,7 @@ class Candidates:
         self, roles: Sequence[Role], values: Array, counts: Array, directions: Directions
     ) -> None:
         self.roles: dict[Column, Role] = {}
-        self._marginals: dict[Column, bases.Marginal] = {}
+        self.marginals: dict[Column, bases.Marginal] = {}
         self._bases: dict[tuple[Column, Shape, bool], Basis] = {}
         self.directions, start = directions, 0
         self.unpaired = 0  # how many columns the search for interactions left out
@@ -53,15 +54,25 @@ class Candidates:
             stop = start + len(role.scales)
             marginal = bases.Marginal(values[start:stop], counts, role.scales, role.is_numeric)
             column = Column(role.name, start, stop, _claim(role, marginal), role.is_numeric)
-            self.roles[column], self._marginals[column], start = role, marginal, stop
+            self.roles[column], self.marginals[column], start = role, marginal, stop
         varying = [column for column in self.roles if len(self.basis(column, LINE))]
         self.attributes = [column for column in varying if self.roles[column].is_attribute]
         self.context = [column for column in varying if self.roles[column].is_context]
         # If a column with a sign changed other weights, the prediction need not be monotone in it.
         self.modifiers = [column for column in self.context if self.roles[column].signs is None]
 
+    def of_covariates(self, directions: Directions) -> "Candidates":
+        """With the same bases, for a model of the treatments."""
+        result = copy.copy(self)
+        result.directions = directions
+        result.attributes, result.context, result.modifiers = (
+            [column for column in columns if not self.roles[column].is_treatment]
+            for columns in (self.attributes, self.context, self.modifiers)
+        )
+        return result
+
     def basis(self, column: Column, shape: Shape, without_trend: bool = False) -> Basis:
-        marginal = self._marginals[column]
+        marginal = self.marginals[column]
         key = (column, shape, without_trend) if marginal.is_continuous else (column, LINE, False)
         if key not in self._bases:
             self._bases[key] = marginal.basis(*key)
@@ -69,11 +80,11 @@ class Candidates:
 
     def corners(self, basis: Basis) -> Array:
         """(encoded values, points): where a function of this basis takes its extremes."""
-        return self._marginals[basis.column].corners(basis.knots)
+        return self.marginals[basis.column].corners(basis.knots)
 
     def contrasts(self, column: Column) -> Array:
         """(encoded values, n): one more unit and "missing", or each level against the commonest."""
-        marginal = self._marginals[column]
+        marginal = self.marginals[column]
         if column.is_numeric:
             return np.eye(column.stop - column.start)
         return marginal.points - marginal.points[:, [marginal.shares.argmax()]]
@@ -89,10 +100,40 @@ class Candidates:
         main, timed = self.directions.main, self.directions.timed
         return _terms(smooth + fine, main) + _terms([*lines, *self._own_curves(COARSE)], timed)
 
+    def steps(self, derivatives: Array) -> list[Term]:
+        """For each number, the jump with the best score test. `derivatives` are as for `screen`."""
+        found = []
+        for column, group in itertools.product(self.context, self.directions.main):
+            marginal = self.marginals[column]
+            if (count := len(marginal.numbers)) > CURVE.knots:
+                score, information = (
+                    np.cumsum([np.bincount(marginal.places, one[d])[:count] for d in group], axis=1)
+                    for one in derivatives
+                )
+                shares = information / information[:, -1:]
+                squares = (score - shares * score[:, -1:]) ** 2 / (information * (1 - shares) + 1)
+                shape = Shape(2, False, after=int(squares[:, :-1].sum(axis=0).argmax()))
+                found.append(Term((self.basis(column, shape),), group))
+        return found
+
+    def count_positions(self, term: Term) -> int:
+        """How many its place was chosen from."""
+        return len(self.marginals[term.bases[0].column].numbers) if term.is_step else 1
+
     def _own_curves(self, shape: Shape) -> Iterator[tuple[Basis]]:
         for column in self.context:
-            if self._marginals[column].is_continuous or not column.claim:
-                yield (self.basis(column, shape, bool(column.claim)),)
+            if self.marginals[column].is_continuous or not column.claim:
+                has_own_line = bool(column.claim) and not self._is_ranked(column)
+                yield (self.basis(column, shape, has_own_line),)
+
+    def _is_ranked(self, column: Column) -> bool:
+        """Whether it is skewed, and free to act through its ranks in place of its values."""
+        is_free = column.claim in (bases.NO_CLAIM, bases.CONTINUOUS)
+        return is_free and self.marginals[column].is_skewed
+
+    def _line(self, column: Column) -> Basis:
+        """For a product, which would otherwise be fitted to a few rows far out in both columns."""
+        return self.basis(column, bases.RANK if self._is_ranked(column) else LINE)
 
     def pairs(self, strongest: Sequence[Column]) -> list[Term]:
         """A weight's curve over another column, and the bias's surface over two."""
@@ -101,10 +142,12 @@ class Candidates:
             if second not in self.modifiers:
                 continue
             if self.roles[first].is_attribute:
-                line, curve = self.basis(first, LINE), self.basis(second, CURVE)
+                line, curve = self._line(first), self.basis(second, CURVE)
                 is_small = len(line) * len(curve) <= TUNING.curve_coefficients
                 found.append((line, curve if is_small else self.basis(second, COARSE)))
-                found.append((line, self.basis(second, LINE)))
+                found.append((line, self._line(second)))
+                if not self.marginals[second].is_continuous:  # a true slope for each level
+                    found.append((self.basis(first, LINE), self.basis(second, LINE)))
                 if len(line) <= 2:
                     found.append((line, self.basis(second, ROUGH)))
             if first in self.modifiers:
@@ -133,7 +176,7 @@ class Candidates:
             for term in pairs:
                 for first, second in itertools.permutations(one.column for one in term.bases):
                     if second in self.modifiers and self.roles[first].is_attribute:
-                        found.append((self.basis(first, LINE), self.basis(second, ROUGH)))
+                        found.append((self._line(first), self.basis(second, ROUGH)))
                         acting.setdefault(first, []).append(second)
                     if first in self.modifiers and second in self.modifiers:
                         found += [
@@ -141,7 +184,7 @@ class Candidates:
                         ]
             for column, others in acting.items():
                 for pair in itertools.combinations(dict.fromkeys(others), 2):
-                    surface = (self.basis(column, LINE), *(self.basis(c, COARSE) for c in pair))
+                    surface = (self._line(column), *(self.basis(c, COARSE) for c in pair))
                     size = len(surface[0]) * len(surface[1]) * len(surface[2])
                     if self.roles[column].signs is None and size <= 2 * TUNING.curve_coefficients:
                         found.append(surface)

@@ -154,6 +154,7 @@ class Quadratic:
             linalg.blas.dgemm(-1, gain.T, covariance[index].T, 1, covariance.T, 0, 1, 1)
             found |= {t: self._evidence(left[t], variances, scales) for t in weak if t in left}
         if len(left) < len(found):
+            found |= {t: self._evidence(index, variances, scales) for t, index in left.items()}
             self._keep([term for term in self.terms if term in left or term not in found])
         return found
 

@@ -1,5 +1,6 @@
 """Runs the search, and says how sure its result is."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,14 +9,15 @@ import numpy as np
 from scipy import optimize, stats
 
 from cen._additive import monotone, robust, weak
-from cen._additive.bases import Column
-from cen._additive.candidates import Role
+from cen._additive.bases import LINE, Basis, Column
+from cen._additive.candidates import Candidates, Role
 from cen._additive.evidence import Quadratic
 from cen._additive.likelihood import Likelihood, Sample
 from cen._additive.model import Additive
 from cen._additive.search import Search
 from cen._additive.terms import Term
 from cen._additive.tuning import TUNING
+from cen._families import resolve
 from cen._types import Array
 
 MAX_SHARED = 4000  # encoded attributes times outputs
@@ -32,6 +34,8 @@ class Findings(NamedTuple):
     terms: list[tuple[str, float, float, bool]]  # name, evidence, what it needed, whether kept
     # attribute, modifier, the scores' directions, a p-value that allows for all tests, kept
     modifiers: list[Modifier]
+    optimism: float = 0.0  # how much higher a new row's loss is than a training row's
+    gain: float | None = None  # how much more than the curves a network explains, as a share
 
 
 def count_shared(roles: Sequence[Role], sample: Sample) -> int:
@@ -41,15 +45,20 @@ def count_shared(roles: Sequence[Role], sample: Sample) -> int:
 
 
 def fit(
-    values: Array, roles: Sequence[Role], sample: Sample
+    values: Array, roles: Sequence[Role], sample: Sample, verbose: bool = False
 ) -> tuple[Additive, Findings, list[str]]:
     """`values` are the (rows, encoded values) of the columns, in the order of `roles`.
 
     It also returns the columns whose signs the data contradict.
     """
     likelihood = Likelihood(values, sample)
-    search = Search(likelihood, roles)
-    search.run()
+    candidates = Candidates(
+        roles, likelihood.values, likelihood.sample.counts, likelihood.directions
+    )
+    search = Search(likelihood, candidates)
+    search.run(verbose)
+    if confounders := _confounders(search):
+        search.adjust_for(confounders)
     search.finish()
     wider = search.with_terms(_doubtful(search))
     coefficients = wider.centre
@@ -75,8 +84,33 @@ def fit(
         weak=weak.find(search, wider, covariance, is_robust),
         partners=_partners(likelihood, wider.terms),
     )
-    findings = Findings(_describe(search), _test_modifiers(search, dof))
+    optimism = float(search.model.edf @ search.model.scales / likelihood.size)
+    findings = Findings(_describe(search), _test_modifiers(search, dof), optimism)
     return model, findings, monotone.contradicted(wider, search.candidates, covariance)
+
+
+def _confounders(search: Search) -> dict[tuple[Basis, ...], float]:
+    """The curves and surfaces that predict a treatment, for Belloni et al.'s double selection."""
+    candidates, values = search.candidates, search.likelihood.values
+    treatments = [c for c in candidates.attributes if candidates.roles[c].is_treatment]
+    if not treatments or set(candidates.context) <= set(treatments):
+        return {}
+    lines = np.vstack([candidates.basis(column, LINE).at(values) for column in treatments])
+    rows = search.likelihood.rows
+    sample = dataclasses.replace(
+        search.likelihood.sample,
+        family=resolve("linear"),
+        targets=stats.zscore(lines[: TUNING.treatment_outputs].T),
+        offset=np.zeros((rows, 1)),
+        precision=np.ones(rows),
+    )
+    likelihood = Likelihood(values.T, sample)
+    own = Search(likelihood, candidates.of_covariates(likelihood.directions))
+    own.run()
+    priors = own.model.priors.items()
+    return {
+        t.bases: TUNING.confounding * prior.variance for t, prior in priors if prior.is_optional
+    }
 
 
 def _doubtful(search: Search) -> dict[Term, float]:

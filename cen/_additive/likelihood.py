@@ -14,7 +14,7 @@ from cen._additive.terms import Lookup, Term
 from cen._families import Family
 from cen._types import Array
 
-_CACHE_BYTES, _MAX_CHUNK = 3 * 2**29, 2048
+_CACHE_BYTES, _MAX_CHUNK = 2**28, 2048
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -76,7 +76,7 @@ class Likelihood:
             values, sample = values[order], sample.take(order)
         self.values = np.ascontiguousarray(values.T)
         self.sample = sample
-        self.family = sample.family
+        self.family, self._targets = sample.family, np.asfortranarray(sample.targets)
         self.rows, self.size = len(values), sample.size
         self.start = self.family.start(sample.targets, sample.row_weights, sample.offset)
         self.directions = self.family.directions(self.start)
@@ -85,11 +85,9 @@ class Likelihood:
         self._kept: dict[tuple[Basis, int, int], Array] = {}
         self._room = _CACHE_BYTES
 
-    def chunks(
-        self, keeps: bool = True, whole_groups: bool = False
-    ) -> Iterator[tuple[slice, Lookup]]:
-        """`keeps` stores the bases' values for later passes, while there is room."""
-        starts = np.arange(0, self.rows, self._step)
+    def chunks(self, whole_groups: bool = False) -> Iterator[tuple[slice, Lookup]]:
+        """The bases' values are stored for later passes, while there is room."""
+        starts, keeps = np.arange(0, self.rows, self._step), True
         if whole_groups and (groups := self.sample.groups) is not None:
             starts, keeps = np.unique(np.searchsorted(groups, groups[starts])), False
         for rows in map(slice, starts, [*starts[1:], self.rows]):
@@ -110,8 +108,10 @@ class Likelihood:
         return result
 
     def _outputs(self, scores: Array, rows: slice = slice(None)) -> tuple[Array, Array]:
-        outputs = scores[:, rows].T @ self.directions.matrix.T + self.start
-        return outputs + self.sample.offset[rows], self.sample.targets[rows]
+        """In Fortran's order, in which NumPy sums over a few outputs far faster."""
+        outputs = (self.directions.matrix @ scores[:, rows]).T + self.start
+        outputs += self.sample.offset[rows]
+        return outputs, self._targets[rows]
 
     def loss(self, scores: Array) -> float:
         with np.errstate(over="ignore", invalid="ignore"):  # a rash step is then refused

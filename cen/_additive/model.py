@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from cen._additive import terms as algebra
-from cen._additive.bases import Basis, Column
+from cen._additive.bases import ATTRIBUTE_ONLY, NO_CLAIM, Basis, Column
 from cen._additive.intervals import Estimate, Weak
 from cen._additive.terms import Lookup, Term
 from cen._types import Array
@@ -64,6 +64,29 @@ class Additive:
         """With the scores `scores @ matrix + shift`."""
         return dataclasses.replace(
             self, directions=matrix.T @ self.directions, start=self.start @ matrix + shift
+        )
+
+    def faded(self, share: float) -> Self:
+        """With scores that are smaller by this share, which a network takes over.
+
+        A column that is context too keeps its whole contribution, and copies of its terms that
+        claim no column take the share out of the bias. Those come last, and have no posterior.
+        """
+        unclaimed = functools.cache(lambda column: dataclasses.replace(column, claim=NO_CLAIM))
+        copy = functools.cache(lambda b: dataclasses.replace(b, column=unclaimed(b.column)))
+        factors, terms, pieces = [], list(self.terms), []
+        for term, own in zip(self.terms, self.pieces, strict=True):
+            is_whole = NO_CLAIM < max((c.claim for c in term.columns), default=0) < ATTRIBUTE_ONLY
+            factors += [1 if is_whole else 1 - share] * term.size
+            if is_whole and own.any():
+                terms.append(Term(tuple(map(copy, term.bases)), term.directions))
+                pieces.append(-share * own.ravel())
+        return dataclasses.replace(
+            self,
+            terms=tuple(terms),
+            coefficients=np.concatenate([self.coefficients * factors, *pieces]),
+            start=self.start * (1 - share),
+            covariance=self.covariance * np.outer(factors, factors).astype(self.covariance.dtype),
         )
 
     def scores(self, values: Array) -> Array:

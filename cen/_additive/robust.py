@@ -34,7 +34,8 @@ def design_effect(likelihood: Likelihood, model: Quadratic, scores: Array) -> Ar
     starts, noise = model.starts[:-1], model.dispersion[model.direction]
     each, along = np.zeros(len(noise)), np.zeros(len(starts))
     is_small = len(noise) <= TUNING.leveraged_coefficients and likelihood.sample.groups is None
-    for one in (_adjusted if is_small else _inflated)(likelihood, model, scores, 1.0):
+    arguments = likelihood, model, scores
+    for one in _adjusted(*arguments, 1.0) if is_small else _inflated(*arguments):
         each += np.einsum("ij,ij->i", one, one)
         along += [np.square(model.mean[own] @ one[own]).sum() for own in model.places.values()]
     each /= np.maximum(np.diag(model.gram), 1e-300) * noise
@@ -115,13 +116,11 @@ def _adjusted(
         yield units.counted(total)
 
 
-def _inflated(
-    likelihood: Likelihood, model: Quadratic, scores: Array, power: float
-) -> Iterator[Array]:
-    """Likewise, at less cost: by the mean leverage."""
+def _inflated(likelihood: Likelihood, model: Quadratic, scores: Array) -> Iterator[Array]:
+    """Much as with a power of 1, at less cost: by the mean leverage."""
     effect = np.average(model.scales / model.dispersion[model.direction], weights=model.edf)
     leverage = model.edf.sum() * effect / likelihood.size / len(likelihood.directions.main)
-    slopes = likelihood.slopes(scores) / (1 - min(leverage, 0.75)) ** (power / 2)
+    slopes = likelihood.slopes(scores) / (1 - min(leverage, 0.75)) ** 0.5
     return (one.counted(one.gradients(slopes[:, one.rows])) for one in _units(likelihood, model))
 
 

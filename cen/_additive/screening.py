@@ -1,19 +1,20 @@
 """A quick estimate of how much evidence each untried term would get."""
 
 import collections
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from cen._additive.bases import Basis
-from cen._additive.likelihood import Likelihood
-from cen._additive.terms import Term, outer
+from cen._additive.bases import Basis, Column, Marginal
+from cen._additive.terms import Term
+from cen._additive.tuning import TUNING
 from cen._types import Array
 
 _STRENGTHS = np.logspace(-1, 7, 17)  # prior variance, over that of the best-known feature
-_SHORT = 60_000  # rows
+_BATCH = 100_000  # features
 
 
 class ScoreTest(NamedTuple):
@@ -23,68 +24,59 @@ class ScoreTest(NamedTuple):
 
 
 def screen(
-    likelihood: Likelihood,
+    marginals: Mapping[Column, Marginal],
     terms: Sequence[Term],
-    slopes: Array,
-    curvatures: Array,
+    derivatives: Array,
     noise_of: Callable[[Term], float],
 ) -> dict[Term, ScoreTest]:
-    """Treats a term's features as uncorrelated with each other and with the model's."""
-    batches = collections.defaultdict(list)  # of terms that nearly fill a table of two bases
+    """Treats a term's features as uncorrelated with each other and with the model's.
+
+    `derivatives` are the rows' weighted slopes and curvatures, (2, directions, rows). They are
+    summed in the cells of a term's binned columns, so only that step grows with the rows.
+    """
+    bins = functools.cache(lambda column, count: marginals[column].bins(count))
+
+    @functools.cache
+    def powers(basis: Basis, count: int) -> Array:
+        """(2, 1, bins, functions): its values, and their squares."""
+        values = basis.at_own(bins(basis.column, count)[1]).T
+        return np.array([values, values**2])[:, None]
+
+    sharing, alike = collections.defaultdict(list), collections.defaultdict(list)
     for term in terms:
-        is_large = [len(basis) > 8 for basis in term.bases]
-        batches[term.directions, len(term.bases), any(is_large[:-1]), is_large[-1]].append(term)
-    tables = [_Table(batch) for batch in batches.values()]
-    row_weights = likelihood.sample.row_weights
-    gradients, weights = (
-        (slopes * row_weights).astype("float32"),
-        (curvatures * row_weights).astype("float32"),
-    )
-    # On a long table, the candidates would crowd the terms in use out of the store.
-    for rows, at in likelihood.chunks(keeps=likelihood.rows <= _SHORT):
-        ones = np.ones_like(gradients[:1, rows])
-        for table in tables:
-            heads = np.vstack([outer(list(map(at, one)), ones) for one in table.heads], dtype="f4")
-            tails = np.vstack([at(basis) for basis in table.tails], dtype="float32")
-            squares = np.square(heads), np.square(tails)
-            for place, direction in enumerate(table.terms[0].directions):
-                table.scores[place] += (heads * gradients[direction, rows]) @ tails.T
-                table.information[place] += (squares[0] * weights[direction, rows]) @ squares[1].T
+        sharing[term.columns, term.directions].append(term)
     result: dict[Term, ScoreTest] = {}
-    for table in tables:
-        alike = collections.defaultdict(list)
-        for term in table.terms:
-            alike[term.size].append(term)
-        for batch in alike.values():
-            where = [(..., table.heads[t.bases[:-1]], table.tails[t.bases[-1]]) for t in batch]
-            scores, information = (
-                np.array([sums[one].ravel() for one in where])
-                for sums in (table.scores, table.information)
-            )
-            squares = scores**2 / np.array([noise_of(term) for term in batch])[:, None]
-            result |= dict(zip(batch, _score_tests(squares, information), strict=True))
-    return result
+    for (columns, directions), own in sharing.items():
+        order, count = sorted(columns, key=lambda c: c.start), TUNING.bins[len(columns) - 1]
+        cells, points = zip(*(bins(column, count) for column in order), strict=True)
+        shape = [one.shape[1] for one in points]
+        flat = np.ravel_multi_index(cells, shape)
+        table = np.array(
+            [
+                [np.bincount(flat, one[d], math.prod(shape)) for d in directions]
+                for one in derivatives
+            ]
+        )
+        for term in own:
+            sums = table
+            for basis in sorted(term.bases, key=lambda basis: basis.column.start):
+                values = powers(basis, count)
+                sums = sums.reshape(*table.shape[:2], values.shape[2], -1).swapaxes(2, 3) @ values
+            alike[term.size].append((term, sums.reshape(2, -1)))
+            if len(alike[term.size]) * term.size > _BATCH:
+                result |= _score_tests(alike.pop(term.size), noise_of)
+    for batch in alike.values():
+        result |= _score_tests(batch, noise_of)
+    return {term: result[term] for term in terms}
 
 
-class _Table:
-    """Sums over the rows, for every pairing of some terms' first bases with their last."""
-
-    def __init__(self, terms: list[Term]) -> None:
-        self.terms = terms
-        self.heads: dict[tuple[Basis, ...], slice] = {}
-        self.tails: dict[Basis, slice] = {}
-        height = width = 0
-        for term in terms:
-            if (head := term.bases[:-1]) not in self.heads:
-                size = math.prod(term.shape[1:-1])
-                self.heads[head], height = slice(height, height + size), height + size
-            if (tail := term.bases[-1]) not in self.tails:
-                self.tails[tail], width = slice(width, width + len(tail)), width + len(tail)
-        self.scores, self.information = np.zeros((2, terms[0].shape[0], height, width))
-
-
-def _score_tests(squares: Array, information: Array) -> list[ScoreTest]:
-    """From (terms, features) squared scores, and their variances if the terms are absent."""
+def _score_tests(
+    batch: list[tuple[Term, Array]], noise_of: Callable[[Term], float]
+) -> dict[Term, ScoreTest]:
+    """From terms of one size, with their features' scores, and variances if they are absent."""
+    terms, sums = zip(*batch, strict=True)
+    scores, information = np.stack(sums, axis=1)
+    squares = scores**2 / np.array([noise_of(term) for term in terms])[:, None]
     units = 1 / np.maximum(information.max(axis=1, keepdims=True), 1e-30)
     evidence = []
     for strength in _STRENGTHS:
@@ -92,4 +84,4 @@ def _score_tests(squares: Array, information: Array) -> list[ScoreTest]:
         evidence.append(np.sum(squares * strength * units / growth - np.log(growth), axis=1) / 2)
     best = _STRENGTHS[np.argmax(evidence, axis=0)] * units[:, 0]
     found = np.c_[np.max(evidence, axis=0), best, units]
-    return list(map(ScoreTest._make, found.tolist()))
+    return dict(zip(terms, map(ScoreTest._make, found.tolist()), strict=True))

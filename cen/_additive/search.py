@@ -2,13 +2,13 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
 
 import numpy as np
 
+from cen import _progress
 from cen._additive import monotone, robust
-from cen._additive.bases import LINE, Column
-from cen._additive.candidates import Candidates, Role, Tier
+from cen._additive.bases import LINE, Basis, Column
+from cen._additive.candidates import Candidates, Tier
 from cen._additive.evidence import Prior, Quadratic
 from cen._additive.likelihood import Likelihood
 from cen._additive.robust import Grouping
@@ -21,9 +21,10 @@ from cen._types import Array
 class Search:
     """Holds the terms in use with their priors, as `model`, and the rows' current scores."""
 
-    def __init__(self, likelihood: Likelihood, roles: Sequence[Role]) -> None:
-        self.likelihood, counts = likelihood, likelihood.sample.counts
-        self.candidates = Candidates(roles, likelihood.values, counts, likelihood.directions)
+    model: Quadratic
+
+    def __init__(self, likelihood: Likelihood, candidates: Candidates) -> None:
+        self.likelihood, self.candidates = likelihood, candidates
         self._grouping = Grouping(likelihood, self.candidates.roles)
         self.scores = np.zeros((likelihood.width, likelihood.rows))
         self.score_tests: dict[Term, ScoreTest] = {}  # of the terms that are not in use
@@ -84,12 +85,12 @@ class Search:
             priors[Term((), tuple(sorted(others)))] = Prior(fixed, fixed, fixed, None)
         return priors
 
-    def run(self) -> None:
+    def run(self, verbose: bool = False) -> None:
         limit = min(TUNING.coefficients, (TUNING.work / self.likelihood.size) ** 0.5)
         limit = min(max(limit, TUNING.fewest_coefficients), 30 + 1.5 * self.size)
         limit += len(self.coefficients)
         curves, pairs = self.candidates.curves(), []
-        for number in range(TUNING.rounds):
+        for number in _progress.track(range(TUNING.rounds), None, "Searching", "round", verbose):
             if number == 1:
                 pairs = self.candidates.pairs(self._strongest())
             self._screen([*curves, *pairs, *self.candidates.refinements(self.model.terms)])
@@ -99,6 +100,28 @@ class Search:
                 self._try(chosen)
             if number and self._gain() - before <= max(TUNING.last_round * before, 1):
                 break
+
+    def adjust_for(self, confounders: dict[tuple[Basis, ...], float]) -> None:
+        """Adds products of bases whatever their evidence, each with a least prior variance.
+
+        Those are given in units of the noise of one row.
+        """
+        floors = {
+            Term(bases, group): floor * self.likelihood.size / self._information[group[0]]
+            for bases, floor in confounders.items()
+            for group in self.likelihood.directions.main
+        }
+        self.model = self.with_terms(
+            {t: v for t, v in floors.items() if t not in self.model.priors}
+        )
+        for term, floor in floors.items():
+            prior = self.model.priors[term]
+            prior.floor = min(floor, prior.ceiling)
+            prior.variance = max(prior.variance, prior.floor)
+        self.coefficients = self.model.centre
+        self.model.solve()
+        self.evidence |= {term: self.model.evidence([term]) for term in floors}
+        self.thresholds |= dict.fromkeys(floors, -np.inf)
 
     def _gain(self) -> float:
         """The log-likelihood that the model has gained on its start."""
@@ -119,7 +142,7 @@ class Search:
         tier = self.candidates.tier(term)
         tested = max(self._tested[tier] / (1 + self._found[tier]), 1)
         needed = TUNING.single_threshold if term.size == 1 else TUNING.threshold
-        needed += TUNING.multiplicity * np.log(tested)
+        needed += TUNING.multiplicity * np.log(tested * self.candidates.count_positions(term))
         return float(max(needed, self._negligible * term.size * (not tier.has_treatment)))
 
     def _strongest(self) -> list[Column]:
@@ -132,6 +155,9 @@ class Search:
 
     def _screen(self, terms: list[Term]) -> None:
         likelihood, tier = self.likelihood, self.candidates.tier
+        derivatives = np.array([likelihood.slopes(self.scores), likelihood.curvatures(self.scores)])
+        derivatives *= likelihood.sample.row_weights
+        terms = terms + self.candidates.steps(derivatives)
         self._grouping.measure(self.scores)
         self._tested = collections.Counter(one[0] for one in {(tier(t), _place(t)) for t in terms})
         self._negligible = TUNING.negligible * self._gain()
@@ -141,8 +167,7 @@ class Search:
         untried = [
             t for t in dict.fromkeys(terms) if t not in self.model.priors and t.size < largest
         ]
-        derivatives = likelihood.slopes(self.scores), likelihood.curvatures(self.scores)
-        self.score_tests = screen(likelihood, untried, *derivatives, self._noise_of)
+        self.score_tests = screen(self.candidates.marginals, untried, derivatives, self._noise_of)
 
     def _noise_of(self, term: Term) -> float:
         return float(self.model.dispersion[term.directions[0]] * self._expected_design_effect(term))
@@ -163,6 +188,8 @@ class Search:
         hopeful.sort(
             key=lambda t: -self.score_tests[t].evidence / (TUNING.size_handicap + t.size) ** 0.5
         )
+        steps = [term for term in hopeful if term.is_step]
+        hopeful = [term for term in hopeful if not term.is_step]
         chosen, places = [], set()
         allowance = max(TUNING.round_coefficients, TUNING.round_growth * len(self.coefficients))
         for term in hopeful:
@@ -170,10 +197,11 @@ class Search:
                 chosen.append(term)
                 places.add(_place(term))
                 room, allowance = room - term.size, allowance - term.size
-        # A plain product goes in beside any surface, which it may turn out to replace.
+        # A plain product goes in beside any surface, and a step beside any curve, which it may
+        # turn out to replace.
         straight = (t for t in self.score_tests if all(basis.is_linear for basis in t.bases))
         products = [t for t in straight if t.shape[1:] == (1, 1) and _place(t) in places]
-        return list(dict.fromkeys(chosen + products))
+        return list(dict.fromkeys(chosen + products + steps))
 
     @property
     def design_effect(self) -> float:

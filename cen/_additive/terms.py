@@ -34,6 +34,10 @@ class Term:
         return frozenset(basis.column for basis in self.bases)
 
     @property
+    def is_step(self) -> bool:
+        return len(self.bases) == 1 and len(self.bases[0].knots) == 2
+
+    @property
     def is_global(self) -> bool:
         """Whether it is part of one linear model for all rows."""
         return len(self.bases) < 2 and all(b.is_linear and b.column.claim for b in self.bases)

@@ -13,6 +13,8 @@ class Tuning:
     timed_variance: float = 4.0  # the most, for a weight that must change with time
     term_variance: float = 400.0  # the most, for a curve on the scale of logs or log-odds
     step_penalty: float = 0.15  # on a curve's first differences, beside 1 on its second
+    rank_correlation: float = 0.9  # of a column with its ranks, below which it counts as skewed
+    confounding: float = 10.0  # times its variance in the model of a treatment, at the least
 
     # Which terms are admitted. Evidence is a log Bayes factor.
     threshold: float = 2.0  # for a lone candidate: a Bayes factor of about 7
@@ -28,6 +30,8 @@ class Tuning:
     size_handicap: float = 50.0  # terms enter by their evidence over sqrt(this + coefficients)
 
     # Limits of time and memory.
+    bins: tuple[int, ...] = (512, 64, 20)  # a column's, to screen a term of 1, 2 or 3 columns
+    treatment_outputs: int = 4  # numbers or levels, whose confounders are searched for
     paired_columns: int = 60
     term_coefficients: int = 1100
     curve_coefficients: int = 100  # beyond so many, a weight's curves get a coarse basis
