@@ -17,7 +17,7 @@ from cen._types import Array
 
 _FEW_LEVELS, _MAX_LEVELS = 50, 500  # a column always has room for the first, and never for more
 _ROOM, _MAX_CELLS = 2000, 5 * 10**7  # encoded values: times the outputs, and times the rows
-_MAX_PIECES, _ROWS_PER_PIECE = 32, 1000
+_MIN_PIECES, _MAX_PIECES, _ROWS_PER_PIECE = 12, 32, 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,11 +43,11 @@ class Numeric:
             )
         scaler = StandardScaler().fit(seen[:, None], sample_weight=counts[~np.isnan(values)])
         mean = float(scaler.mean_[0] if len(distinct) > 1 else distinct[0])
-        pieces = min(_MAX_PIECES, len(seen) // _ROWS_PER_PIECE) if len(seen) >= 5000 else 0
+        pieces = int(np.clip(len(seen) // _ROWS_PER_PIECE, _MIN_PIECES, _MAX_PIECES))
         knots = distinct[:0]
-        if 2 < len(distinct) <= 5 * pieces:
+        if 2 < len(distinct) <= max(pieces, min(len(seen) // 200, 5 * pieces)):
             knots = distinct
-        elif pieces and len(distinct) > 2:
+        elif len(distinct) > 2:
             # Of rows and of values, for columns that are mostly zero.
             shares = np.linspace(0, 1, pieces // 2 + 1)
             knots = np.union1d(np.quantile(seen, shares), np.quantile(distinct, shares))
@@ -85,6 +85,10 @@ class Numeric:
         filled = np.nan_to_num(values, nan=self.mean)[:, None]
         pieces = ((filled - self.knots[:-1]) / np.diff(self.knots)).clip(0, 1) - 0.5
         return np.hstack([(self.attributes(values) / self.scales).clip(-5, 5), pieces])
+
+    @property
+    def pieces(self) -> int:
+        return max(len(self.knots) - 1, 0)
 
     def surprises(self, values: Array) -> list[str]:
         return ["a missing value"] if not self.missing_share and np.isnan(values).any() else []
@@ -137,7 +141,7 @@ class Categorical:
         table = np.vstack([np.eye(len(self.shares)) - self.shares, np.zeros_like(self.shares)])
         return table[[self.slots.get(value, -1) for value in values]]
 
-    context = attributes
+    context, pieces = attributes, 0
 
     def surprises(self, values: Array) -> list[str]:
         unseen = [value for value in dict.fromkeys(values) if value not in self.slots]
@@ -267,6 +271,13 @@ class Columns:
     @property
     def column_of(self) -> Array:
         return np.repeat(range(len(self.attributes)), [len(c.names) for c in self.described])
+
+    @property
+    def bundles(self) -> Array:
+        """How many of the context's values go together, in order: a number's pieces, or one."""
+        coders = (self.coders[label] for label in self.context)
+        sizes = np.array([size for c in coders for size in (*[1] * len(c.names), c.pieces)])
+        return sizes[sizes > 0]
 
     def encode(self, table: pd.DataFrame) -> Encoded:
         """Each column's numbers or levels, with a warning about any that are new or wild."""

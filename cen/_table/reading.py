@@ -116,6 +116,11 @@ def read_numbers(column: pd.Series, name: str) -> Array:
 
 def read_levels(column: pd.Series, name: str) -> Array:
     """Strings, with None where a value is missing. 2, 2.0 and "2" are one level."""
+    if isinstance(column.dtype, pd.CategoricalDtype):  # each level is then cleaned only once
+        used = column.cat.remove_unused_categories().cat
+        return np.append(read_levels(pd.Series(used.categories), name), np.array([None]))[
+            used.codes
+        ]
     codes, distinct = pd.factorize(_cells(column, name))
     texts = [str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in distinct]
     return np.array([*texts, None], dtype=object)[codes]

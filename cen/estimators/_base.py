@@ -58,11 +58,11 @@ class CENEstimator(BaseEstimator):
     attributes: Any = None
     encoder: Any = "auto"
     n_estimators: int = 5
-    hidden_units: tuple[int, ...] = (32, 32)
+    hidden_units: tuple[int, ...] = (64, 64)
     shrinkage: float = 0.3
     signs: Mapping[Any, Any] | None = None
     learning_rate: float = 0.01
-    batch_size: int = 256
+    batch_size: int = 128
     max_epochs: int = 200
     random_state: Any = None
     verbose: bool = False
@@ -300,6 +300,12 @@ class CENEstimator(BaseEstimator):
         kinds = {"term": str, "evidence": float, "needed": float, "is_kept": bool}
         table = pd.DataFrame(self._fitted.findings.terms, columns=list(kinds))
         return table.astype(kinds).set_index("term")
+
+    @property
+    def is_glass_box_(self) -> bool:
+        """Whether the fit has no network, so that it has intervals and can be read whole."""
+        check_is_fitted(self, "_fitted")
+        return self._fitted.ensemble is None
 
     @property
     def model_(self) -> keras.Model:

@@ -100,6 +100,7 @@ def effect(
     lines, groups = {}, _groups(by, len(encoded.index))
     for group, rows in groups.items():
         if not weights[rows].any():
+            _checks.warn(f"The group {_checks.listing(group)} is left out: all its weights are 0.")
             continue
         own, shares = encoded.take(rows), weights[rows] / weights[rows].sum()
         before = _mean(fitted, model, own.setting(label, settings[0]), shares, measure)

@@ -40,7 +40,7 @@ def dump(attributes: dict[str, Any]) -> dict[str, Any]:
             k: named_fields(one, _CODERS[type(one)]) for k, one in fitted.columns.coders.items()
         }
         state["_columns"] = named_fields(fitted.columns, _COLUMNS) | {"coders": coders}
-        state["_findings"] = (fitted.findings.terms, fitted.findings.modifiers)
+        state["_findings"] = tuple(fitted.findings)
         state |= _dump_outcome(fitted.outcome)
         if fitted.ensemble is not None:
             state["_ensemble"] = {

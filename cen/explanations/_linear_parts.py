@@ -91,7 +91,10 @@ class LinearParts(Parts):
         return np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
 
     def contributions(self) -> Array:
-        self.require_room(2)
+        self.require_room()
+        return self._in_chunks(self.__class__._weighted, 16 * self.atoms[0].size)
+
+    def _weighted(self) -> Array:
         return self.weights() * self.attributes[..., None]
 
     def scores(self) -> Array:
@@ -286,7 +289,11 @@ class LinearParts(Parts):
 
     def _in_chunks(self, function: Callable[[Any], Array], size_per_vector: int) -> Array:
         vectors = max(math.prod(one.shape[1:-1]) for one in (self.attributes, self.codes))
-        return np.concatenate([function(one) for one in self.chunks(vectors * size_per_vector)])
+        result, start = np.zeros(0), 0
+        for found in map(function, self.chunks(vectors * size_per_vector)):
+            result = result if start else np.empty((len(self), *found.shape[1:]), found.dtype)
+            result[start : start + len(found)], start = found, start + len(found)
+        return result
 
     # The table, the display and the pickle.
 

@@ -48,8 +48,7 @@ class TableParts(LinearParts):
         weights = self.layer_view().weights()
         return np.where(self.is_numeric[:, None], weights[:, self._starts()], self._fold(weights))
 
-    def contributions(self) -> Array:
-        self.require_room(3)
+    def _weighted(self) -> Array:
         return self._fold(self.layer_view().weights())
 
     def named_atoms(self) -> Array | None:

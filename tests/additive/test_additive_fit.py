@@ -423,7 +423,9 @@ def test_auto_adds_a_network_only_for_what_the_curves_miss():
     both = CENRegressor(**options).fit(x[:2000], (tangled + noise)[:2000])
     alone = CENRegressor(keep_network=False).fit(x[:2000], (tangled + noise)[:2000])
     assert both.score(x[2000:], tangled[2000:]) > alone.score(x[2000:], tangled[2000:]) + 0.05
-    assert both.selection_.loc["network: weights", "is_kept"]
+    assert both.selection_.loc["network: bias", "is_kept"]
+    assert (both.is_glass_box_, smooth.is_glass_box_) == (False, True)
+    assert "Not a glass box: a network changes the bias, and explains +" in str(both.explain(x))
     assert alone.n_iter_ == 0
 
 

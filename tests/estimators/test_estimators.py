@@ -315,7 +315,7 @@ def test_pipelines_and_parallel_searches():
         CENRegressor: x[:, 0],
         CENSurvival: Surv.from_arrays(np.ones(48, bool), time),
     }.items():
-        pipeline = make_pipeline(StandardScaler(), kind(**SMALL))
+        pipeline = make_pipeline(StandardScaler(), kind(context=[], **SMALL))
         grid = {f"{kind.__name__.lower()}__attributes": [[1], [0]]}
         search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise").fit(x, y)
         assert list(search.best_params_.values()) == [[0]]

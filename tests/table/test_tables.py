@@ -89,7 +89,7 @@ def test_long_tables_get_a_piecewise_context():
     table = pd.DataFrame({"hour": rng.integers(24, size=5000), "x": rng.normal(size=5000)})
     slope = 2.0 * (table["hour"] % 2) - 1  # too jagged for a small network on the raw number
     y = slope * table["x"] + rng.normal(0, 0.1, 5000)
-    options = TRAINED | {"max_epochs": 8, "encoder": "deterministic"}
+    options = TRAINED | {"max_epochs": 20, "encoder": "deterministic", "hidden_units": (32, 32)}
     model = CENRegressor(context="hour", attributes="x", **options).fit(table, y)
     np.testing.assert_allclose(model.explain(table).weights[:, 0, 0], slope, atol=0.3)
     context = model.model_inputs(pd.DataFrame({"hour": [-1, 2.25, 30], "x": 0}))[0]

@@ -60,11 +60,6 @@ class Ensemble:
         atoms[:, :, -1] += self.traits.constant(atoms.shape[1])[:, None] * shift
         return dataclasses.replace(self, atoms=atoms, slopes=self.slopes @ matrix)
 
-    def in_units(self, scales: Array) -> "Ensemble":
-        """For attributes that are not divided by their scales."""
-        atoms, slopes = self.atoms / np.append(scales, 1)[:, None], self.slopes / scales[:, None]
-        return dataclasses.replace(self, atoms=atoms, slopes=slopes)
-
     def with_shared_weights(self, context: Array) -> "Ensemble":
         """The same, with each member's mean weights for every row. The bias still varies."""
         atoms = self.atoms.copy()
@@ -73,7 +68,9 @@ class Ensemble:
             own[:, :-1] = constant_atoms(mean, len(own), self.traits)
         return dataclasses.replace(self, atoms=atoms)
 
-    def with_plain_bias(self, context: Array, attributes: Array, movable: Array) -> "Ensemble":
+    def with_plain_bias(
+        self, context: Array, attributes: Array, scales: Array, movable: Array
+    ) -> "Ensemble":
         """Moves whatever part of the bias is linear in the `movable` attributes into their weights.
 
         A column that is context too can act through the bias, where no contribution shows it, and
@@ -81,7 +78,7 @@ class Ensemble:
         """
         atoms, slopes = self.atoms.copy(), self.slopes.copy()
         features = attributes[:, movable]
-        gram = features.T @ features + 1e-3 * len(features) * np.eye(features.shape[1])
+        gram = features.T @ features + 1e-3 * len(features) * np.diag(scales[movable] ** 2)
         for member, own in enumerate(atoms):
             bias = self.member_codes(context, member) @ own[:, -1]
             slopes[member, movable] = np.linalg.solve(gram, features.T @ (bias - bias.mean(axis=0)))

@@ -112,6 +112,14 @@ class Fitted:
             total = total + self.ensemble.scores(encoded.context, encoded.attributes)
         return np.asarray(total)
 
+    def _note(self) -> str | None:
+        if self.additive is None or self.ensemble is None:
+            return EFFECTS[self.effect]
+        part = "the weights and the bias" if self.ensemble.atoms[:, :, :-1].any() else "the bias"
+        gain = self.findings.gain
+        more = "" if gain is None else f", and explains {gain:+.1%} beside the curves"
+        return f"Not a glass box: a network changes {part}{more}"
+
     def explain(self, encoded: Encoded) -> TableParts:
         codes, atoms, described = [], [], self.columns.described
         fields: dict[str, Any] = {}
@@ -138,7 +146,7 @@ class Fitted:
             codes=np.hstack(codes),
             atoms=joined[:, :-1],
             atom_bias=joined[:, -1],
-            note=EFFECTS[self.effect],
+            note=self._note(),
             names=Names(tuple(coder.name for coder in described)),
             encoded_names=tuple(name for coder in described for name in coder.names),
             raw_values=encoded.raw_values,

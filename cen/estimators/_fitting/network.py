@@ -56,6 +56,32 @@ class Shrinkage(keras.regularizers.Regularizer):
         return total
 
 
+class _Bundled(layers.Layer):
+    """Each member's first layer. A number's pieces add up to one input, which starts as its rank.
+
+    So a member learns a curve for each column with a few weights, where a free kernel over the
+    pieces would overfit. It equals a Dense layer whose kernel is `heights * kernel[owners]`.
+    """
+
+    def __init__(
+        self, members: int, bundles: Array, width: int, sparsity: float, rng: np.random.Generator
+    ) -> None:
+        super().__init__(name="bundled", dtype="float32")
+        self.owners = np.repeat(np.arange(len(bundles)), bundles)
+        ranks = np.where(bundles > 1, 12**0.5 / bundles, 1)[self.owners, None]
+        self.heights = self.add_weight(shape=(members, *ranks.shape), name="heights")
+        self.heights.assign(np.broadcast_to(ranks, self.heights.shape))
+        # Most columns of a wide context carry nothing, and would only lend noise to the weights.
+        penalty, shape = keras.regularizers.L1(sparsity), (members, len(bundles), width)
+        self.kernel = self.add_weight(shape=shape, name="kernel", regularizer=penalty)
+        self.kernel.assign(rng.normal(0, len(bundles) ** -0.5, shape))
+        self.bias = self.add_weight(shape=(members, width), initializer="zeros", name="bias")
+
+    def call(self, context: Tensor) -> Tensor:
+        kernel = self.heights * ops.take(self.kernel, self.owners, axis=1)
+        return ops.relu(ops.einsum("bi,mio->bmo", context, kernel) + self.bias)
+
+
 class Network:
     """Starts each member at its linear model, (attributes + 1, outputs) in `starts`.
 
@@ -67,7 +93,7 @@ class Network:
         self,
         family: Family,
         starts: Array,
-        context_width: int,
+        bundles: Array,
         hidden_units: tuple[int, ...],
         encoder: Any,
         sparsity: float,
@@ -75,15 +101,14 @@ class Network:
         **options: Any,
     ) -> None:
         members, width, outputs = starts.shape
-        context, attributes = keras.Input((context_width,)), keras.Input((width - 1,))
+        context, attributes = keras.Input((int(bundles.sum()),)), keras.Input((width - 1,))
         offset, traits = keras.Input((outputs,)), traits_of(encoder)
+        self.first = _Bundled(members, bundles, hidden_units[0], sparsity, rng)
         self.hidden = [
             ensemble.member_dense(members, size, "relu", depth)
-            for depth, size in enumerate(hidden_units)
+            for depth, size in enumerate(hidden_units[1:])
         ]
-        h = layers.RepeatVector(members, dtype="float32")(context)
-        # Most columns of a wide context carry nothing, and would only lend noise to the weights.
-        self.hidden[0].kernel_regularizer = keras.regularizers.L1(sparsity)
+        h = self.first(context)
         for layer in self.hidden:
             h = layer(h)
             layer.kernel.assign(rng.normal(0, layer.kernel.shape[1] ** -0.5, layer.kernel.shape))
@@ -91,27 +116,42 @@ class Network:
         self.code_scale = 1.0 if traits.is_convex else 2 / hidden_units[-1] ** 0.5
         if family.scores_accumulate and not traits.is_convex:
             self.code_scale /= outputs
-        self.heads, results = [], []
-        contexts = ops.unstack(h * self.code_scale, axis=1)
-        for member, (start, own) in enumerate(zip(starts, contexts, strict=True)):
+        self.heads: list[Any] = []
+        if width > 1:
+            scores = self._with_weights(h * self.code_scale, attributes, starts, encoder, options)
+        else:  # only a bias, which one layer makes for all members in a third of the time
+            self.last = ensemble.member_dense(members, outputs, "linear", len(hidden_units))
+            scores = self.last(h * self.code_scale)
+        inputs = [context, offset, attributes] if self.heads else [context, offset]
+        self.model = keras.Model(inputs, scores + offset[:, None])
+        self.loss = _MemberLoss(family)
+
+    def _with_weights(
+        self, codes: Tensor, attributes: Tensor, starts: Array, encoder: Any, options: Any
+    ) -> Tensor:
+        results, outputs = [], starts.shape[-1]
+        for member, own in enumerate(ops.unstack(codes, axis=1)):
             fresh = encoder.from_config(encoder.get_config() | {"name": "encoder"})
             head = ContextualDense(
                 outputs, encoder=fresh, name=f"member_{member}", **ensemble.HEAD_OPTIONS, **options
             )
             results.append(head(attributes, context=own))
-            count = head.kernel.shape[1] // outputs
-            ensemble.set_atoms(head, ensemble.constant_atoms(start, count, traits))
+            count, traits = head.kernel.shape[1] // outputs, traits_of(encoder)
+            ensemble.set_atoms(head, ensemble.constant_atoms(starts[member], count, traits))
             self.heads.append(head)
-        scores = ops.stack(results, axis=1) + offset[:, None]
-        self.model = keras.Model([context, attributes, offset], scores)
-        self.loss = _MemberLoss(family)
+        return ops.stack(results, axis=1)
 
     def snapshot(self) -> Ensemble:
         def read(variable: keras.Variable) -> Array:
             return _backend.copy(variable).astype(float)
 
-        hidden = [(read(layer.kernel), read(layer.bias)) for layer in self.hidden]
+        first = read(self.first.heights) * read(self.first.kernel)[:, self.first.owners]
+        hidden = [(first, read(self.first.bias))]
+        hidden += [(read(layer.kernel), read(layer.bias)) for layer in self.hidden]
         hidden[-1] = (hidden[-1][0] * self.code_scale, hidden[-1][1] * self.code_scale)
+        if not self.heads:
+            atoms = np.hstack([read(self.last.kernel), read(self.last.bias)[:, None]])[:, :, None]
+            return Ensemble(hidden, None, atoms, np.zeros_like(atoms[:, 0, :-1]))
         flat = np.stack([np.vstack([read(head.kernel), read(head.bias)]) for head in self.heads])
         atoms = flat.reshape(*flat.shape[:2], -1, self.heads[0].units).swapaxes(1, 2)
         gates = [gate_of(head.encoder) for head in self.heads]

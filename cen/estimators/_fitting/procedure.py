@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -19,7 +20,9 @@ from cen.estimators._fitting.trainer import Settings, Trainer
 
 _MIN_ROWS_TO_ADD = 500  # below this, a network does not find what the curves missed
 _FOLDS = 5
-_MATERIAL = 0.0025  # of what the curves explain: a smaller gain is not worth their intervals
+# Of what the curves explain or leave, whichever is less: a smaller gain is not worth a glass box.
+_MATERIAL = 0.005
+_SHARES = np.linspace(0.1, 1, 10)  # that a network may have of the scores
 
 
 def fit(encoded: Encoded, sample: Sample, outcome: Outcome, settings: Settings) -> Fitted:
@@ -49,7 +52,7 @@ def _with_curves(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Set
     roles = settings.roles
     if not settings.is_additive:
         roles = [dataclasses.replace(role, is_context=False) for role in roles]
-    model, findings, contradicted = fitting.fit(encoded.everything, roles, sample)
+    model, findings, contradicted = fitting.fit(encoded.everything, roles, sample, settings.verbose)
     if contradicted:
         classes = fitted.outcome.classes
         hint = ""
@@ -70,57 +73,99 @@ def _with_curves(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Set
 
 
 def _with_network(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Settings) -> Fitted:
-    """Adds one to the curves, if held-out rows confirm it."""
-    scores = fitted.scores(encoded)
-    needed = _MATERIAL * _explained(sample, scores)
+    """Averages the curves' scores with a network's, if held-out rows confirm that.
+
+    The network trains on the targets, which is more accurate than on the curves' residuals. A
+    network's weight for a column that is context too would be arbitrary, so it makes none.
+    """
+    assert fitted.additive is not None
+    scores, optimism = fitted.scores(encoded), fitted.findings.optimism
+    explained, remaining = _losses(sample, scores)
+    needed = _MATERIAL * min(explained, remaining)
     found = np.inf if settings.keep_network else probe.gain(encoded.everything, sample, scores)
     if found <= needed:
         return _noting(fitted, [("network: trees on the residuals", found, needed, False)])
-    start = np.zeros((len(encoded.columns.scales) + 1, len(sample.tie)))
-    ensemble, effect, epochs, lines = Trainer(encoded, sample.tied(scores), start, settings).fit(
-        needed
+    centre = np.average(scores - sample.offset, 0, sample.row_weights)
+
+    def compare(rows: Array, own: Array) -> tuple[Array, float]:
+        """The curves were fitted to these rows, so their loss there is charged for that."""
+        held = sample.take(rows)
+        step = own @ sample.tie + centre + held.offset - scores[rows]
+        losses = np.array(
+            [held.family.loss(scores[rows] + share * step, held.targets) for share in _SHARES]
+        )
+        gains = held.family.loss(scores[rows], held.targets) - losses + _SHARES[:, None] * optimism
+        best = np.argmax(gains @ held.row_weights)
+        return gains[best], float(_SHARES[best])
+
+    start = _global_model(fitted, sample)[0]
+    start[-1] = 0
+    trainer = Trainer(
+        encoded, sample.tied(sample.offset + centre), start, settings, ~settings.movable
     )
-    return _noting(fitted, lines).replace(
-        ensemble=None if effect == "none" else ensemble.transformed(sample.tie),
-        effect=max(effect, fitted.effect, key=list(EFFECTS).index),
-        epochs=epochs,
+    trained = trainer.fit(needed, compare)
+    fitted = _noting(fitted, trained.lines).replace(epochs=trained.epochs)
+    if trained.effect == "none" or fitted.additive is None:
+        return fitted
+    return fitted.replace(
+        additive=fitted.additive.faded(trained.share),
+        ensemble=trained.ensemble.transformed(trained.share * sample.tie, trained.share * centre),
+        effect=max(trained.effect, fitted.effect, key=list(EFFECTS).index),
+        findings=fitted.findings._replace(gain=trained.gain / explained),
     )
+
+
+def _global_model(fitted: Fitted, sample: Sample) -> tuple[Array, Array]:
+    """Of standardised attributes, for a network's outputs; and the bias that those cannot hold."""
+    assert fitted.additive is not None
+    whole = Layout(fitted.additive).atoms[-1] * np.append(fitted.columns.scales, 1)[:, None]
+    start = whole @ _untie(sample)
+    return start, whole[-1] - start[-1] @ sample.tie
+
+
+def _untie(sample: Sample) -> Array:
+    return (sample.tie / sample.tie.sum(axis=1, keepdims=True)).T
 
 
 def _network_alone(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Settings) -> Fitted:
     """It starts from the global model. The part of that bias which it cannot move is an offset."""
-    scales, average = encoded.columns.scales, (sample.tie / sample.tie.sum(axis=1, keepdims=True)).T
+    scales = encoded.columns.scales
     if fitted.additive is None:
         bias = sample.family.start(sample.targets, sample.row_weights)
-        fixed = bias - bias @ average @ sample.tie
+        fixed = bias - bias @ _untie(sample) @ sample.tie
         start = _ridge_start(
             encoded.attributes / scales, sample.tied(sample.offset + fixed), settings.signs
         )
     else:
-        whole = Layout(fitted.additive).atoms[-1] * np.append(scales, 1)[:, None]
-        start = whole @ average
-        fixed = whole[-1] - start[-1] @ sample.tie
-    trainer = Trainer(encoded, sample.tied(sample.offset + fixed), start, settings)
-    ensemble, effect, epochs, lines = trainer.fit(1e-6)
-    ensemble = ensemble.transformed(sample.tie, fixed)
-    return _noting(fitted, lines).replace(
-        additive=None, ensemble=ensemble, effect=effect, epochs=epochs
+        start, fixed = _global_model(fitted, sample)
+    tied, owned = sample.tied(sample.offset + fixed), np.ones(len(scales), bool)
+    trained = Trainer(encoded, tied, start, settings, owned).fit(1e-6)
+    ensemble = trained.ensemble
+    if trained.effect != "none":
+        arrays = encoded.context, encoded.attributes, scales
+        ensemble = ensemble.with_plain_bias(*arrays, settings.movable)
+    return _noting(fitted, trained.lines).replace(
+        additive=None,
+        ensemble=ensemble.transformed(sample.tie, fixed),
+        effect=trained.effect,
+        epochs=trained.epochs,
     )
 
 
-def _noting(fitted: Fitted, lines: list[tuple[str, float, float, bool]]) -> Fitted:
-    return fitted.replace(findings=fitted.findings._replace(terms=fitted.findings.terms + lines))
+def _noting(fitted: Fitted, lines: Iterable[tuple[str, float, float, bool]]) -> Fitted:
+    return fitted.replace(findings=fitted.findings._replace(terms=[*fitted.findings.terms, *lines]))
 
 
-def _explained(sample: Sample, scores: Array) -> float:
-    """How far the mean loss is below that of one prediction for all rows."""
+def _losses(sample: Sample, scores: Array) -> tuple[float, float]:
+    """How far the mean loss is below that of one prediction for all rows, and above the least."""
     family, targets = sample.family, sample.targets
-    plain = family.loss(
-        family.start(targets, sample.row_weights, sample.offset) + sample.offset, targets
+    plain = family.start(targets, sample.row_weights, sample.offset) + sample.offset
+    before, after = (
+        float(np.average(family.loss(one, targets), weights=sample.row_weights))
+        for one in (plain, scores)
     )
-    return max(
-        1e-3, float(np.average(plain - family.loss(scores, targets), weights=sample.row_weights))
-    )
+    # The loss of a time to an event has no least value.
+    return max(before - after, 1e-3), max(after, 1e-3) if family.time_grid is None else np.inf
 
 
 def _ridge_start(attributes: Array, sample: Sample, signs: Array | None) -> Array:

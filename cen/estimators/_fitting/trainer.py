@@ -2,8 +2,8 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -20,7 +20,7 @@ from cen.estimators._fitting.network import Network, Shrinkage, private_seed
 _MIN_ROWS = 50  # below this, validation could not show that a context helps
 _MIN_FOLDS, _MAX_VALIDATION_ROWS = 8, 4000
 _SPARSITY = 0.005
-_MIN_STEPS, _PATIENCE, _RATE_CUTS = 40, 3, 2
+_MIN_STEPS, _PATIENCE, _RATE_CUTS = 40, 6, 2
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -41,41 +41,74 @@ class Settings:
     rng: np.random.Generator
 
 
+# From held-out rows and a network's scores there, to each row's gain, and the network's share.
+Comparison = Callable[[Array, Array], tuple[Array, float]]
+
+
+class Trained(NamedTuple):
+    ensemble: Ensemble
+    effect: str = "none"  # what the context changes through it
+    share: float = 0.0  # of the scores
+    gain: float = 0.0  # in a held-out row's loss
+    epochs: int = 0
+    lines: tuple[tuple[str, float, float, bool], ...] = ()  # the comparisons, for `selection_`
+
+
 class Trainer:
     """Each member validates on its own share of the rows, so the ensemble trains on them all."""
 
-    def __init__(self, encoded: Encoded, sample: Sample, start: Array, settings: Settings) -> None:
-        """`start` is a linear model of the standardised attributes, (attributes + 1, outputs)."""
-        self.sample, self.start, self.settings = sample, start, settings
+    def __init__(
+        self, encoded: Encoded, sample: Sample, start: Array, settings: Settings, owned: Array
+    ) -> None:
+        """`start` is a linear model of the standardised attributes, (attributes + 1, outputs).
+
+        The network makes weights only for the attributes that the mask `owned` marks.
+        """
+        self.sample, self.settings, self.owned = sample, settings, owned
         self.family, self.targets, self.rng = sample.family, sample.targets, settings.rng
-        self.context, self.scales = encoded.context, encoded.columns.scales
-        self.attributes = encoded.attributes / self.scales
+        self.context, self.columns = encoded.context, encoded.columns
+        self.attributes = encoded.attributes[:, owned] / self.columns.scales[owned]
+        self.start = start[np.append(owned, True)]
         self.row_weights = sample.row_weights / sample.row_weights.mean()
         self.groups = np.arange(len(self.context)) if sample.groups is None else sample.groups
 
-    def fit(self, needed: float) -> tuple[Ensemble, str, int, list[Any]]:
-        """Also returns what the context affects, the epochs, and the comparisons' results."""
+    def fit(self, needed: float, compare: Comparison | None = None) -> Trained:
+        """By default, the network is compared with its start."""
         network, keep = self._build(), self.settings.keep_network
-        ensemble = network.snapshot()
+        start = network.snapshot()
+        result = Trained(self._widened(start))
         if len(self.context) < _MIN_ROWS and keep:
             raise ValueError(f"`keep_network=True` needs at least {_MIN_ROWS} rows to train on.")
         if len(self.context) < _MIN_ROWS or keep is False:
-            return ensemble.in_units(self.scales), "none", 0, []
+            return result
         self.held_out = self._split()
         best, epochs = self._train(network)
-        effect, gains = "none", {}
-        for name, rival in (("bias", best.with_shared_weights(self.context)), ("weights", best)):
-            gains[name] = self._least_gain(self._validate(ensemble) - self._validate(rival))
-            if keep or gains[name] > needed:
-                effect, ensemble = name, rival
-        if effect != "none":
-            ensemble = ensemble.with_plain_bias(
-                self.context, self.attributes, self.settings.movable
-            )
+        rivals = {"bias": best.with_shared_weights(self.context), "weights": best}
+        bounds, kept = {}, np.zeros(1)
+        for name in list(rivals)[: 1 + int(self.owned.any())]:
+            if compare is None:
+                gains, share = self._validate(start) - self._validate(rivals[name]), 1.0
+            else:
+                gains, share = compare(np.concatenate(self.held_out), self._scores(rivals[name]))
+            bounds[name] = self._least_gain(gains - kept)
+            if keep or bounds[name] > needed:
+                result, kept = (
+                    Trained(self._widened(rivals[name]), name, share, self._mean(gains)),
+                    gains,
+                )
         lines = [
-            (f"network: {n}", gain, needed, effect in (n, "weights")) for n, gain in gains.items()
+            (f"network: {name}", bound, needed, result.effect in (name, "weights"))
+            for name, bound in bounds.items()
         ]
-        return ensemble.in_units(self.scales), effect, epochs, lines
+        return result._replace(epochs=epochs, lines=tuple(lines))
+
+    def _widened(self, ensemble: Ensemble) -> Ensemble:
+        """For all attributes, in their own units."""
+        members, count, _, outputs = ensemble.atoms.shape
+        atoms = np.zeros((members, count, len(self.owned) + 1, outputs))
+        atoms[:, :, np.append(self.owned, True)] = ensemble.atoms
+        atoms[:, :, :-1] /= self.columns.scales[:, None]
+        return dataclasses.replace(ensemble, atoms=atoms, slopes=0 * atoms[:, 0, :-1])
 
     def _split(self) -> list[Array]:
         """A group's rows stay together."""
@@ -111,7 +144,7 @@ class Trainer:
             signs = {i: row.tolist() for i, row in enumerate(settings.signs) if row.any()}
             options["kernel_constraint"] = AtomConstraint(signs=signs)
         with private_seed(int(self.rng.integers(2**31))):
-            shape = self.context.shape[1], settings.hidden_units
+            shape = self.columns.bundles, settings.hidden_units
             starts = np.repeat(self.start[None], settings.members, axis=0)
             return Network(
                 self.family, starts, *shape, settings.encoder, sparsity, self.rng, **options
@@ -126,7 +159,8 @@ class Trainer:
             optimizer, network.loss, loss_weights=float(settings.members), auto_scale_loss=False
         )
         offsets = self.sample.offset + np.zeros(self.start.shape[-1])
-        given = self.context, self.attributes, offsets, self.targets, self._training_weights()
+        inputs = [self.context, offsets, self.attributes][: len(model.inputs)]
+        given = *inputs, self.targets, self._training_weights()
         arrays = [one.astype("float32") for one in given]
         size = min(settings.batch_size, len(self.context))
         batches, steps = self._batches(size), max(_MIN_STEPS, len(self.context) // size)
@@ -160,13 +194,18 @@ class Trainer:
             order = self.rng.permutation(len(self.context))
             yield from order[: len(order) // size * size].reshape(-1, size)
 
+    def _scores(self, ensemble: Ensemble) -> Array:
+        """Each member's, on each of its held-out rows, without any offset."""
+        return np.concatenate(
+            [
+                ensemble.member_scores(self.context[rows], self.attributes[rows], member)
+                for member, rows in enumerate(self.held_out)
+            ]
+        )
+
     def _validate(self, ensemble: Ensemble) -> Array:
-        """Each member's loss on each of its held-out rows."""
-        losses = []
-        for member, rows in enumerate(self.held_out):
-            scores = ensemble.member_scores(self.context[rows], self.attributes[rows], member)
-            losses.append(self.family.loss(scores + self.sample.offset[rows], self.targets[rows]))
-        return np.concatenate(losses)
+        held = self.sample.take(np.concatenate(self.held_out))
+        return self.family.loss(self._scores(ensemble) + held.offset, held.targets)
 
     def _mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.row_weights[np.concatenate(self.held_out)]))
