@@ -7,6 +7,14 @@ from sklearn.model_selection import train_test_split
 from notebooks import readers
 
 TABLES = ("adult", "taiwan", "bike", "california")
+PMLB = {
+    "classification": "ann-thyroid churn coil2000 credit-g magic phoneme pima satimage spambase "
+    "splice vehicle wine-quality-white",
+    "regression": "197_cpu_act 201_pol 218_house_8L 4544_GeographicalOriginalofMusic 503_wind "
+    "505_tecator 547_no2 560_bodyfat",
+}
+FOLDERS = {name: folder for folder, names in PMLB.items() for name in names.split()}
+PMLB_ROWS = 6000
 CALENDAR = ["season", "yr", "mnth", "hr", "holiday", "weekday", "workingday"]
 WEATHER = ["weathersit", "temp", "hum", "windspeed"]
 
@@ -22,19 +30,23 @@ def split(X, y, tune):
 
 
 def real(name, tune):
-    """The named table, in the parts that `split` gives."""
+    """The named table, in the parts that `split` gives. Only numbers to predict are floats."""
     if name == "adult":
         X, X_test, y, y_test = readers.adult()
         return _validation_split(X, y) if tune else (X, X_test, y, y_test)
-    if name == "taiwan":
+    if name in FOLDERS:
+        X = pd.read_csv(readers.data_file("pmlb", FOLDERS[name], f"{name}.tsv.gz"), sep="\t")
+        X = X.sample(min(len(X), PMLB_ROWS), random_state=0)
+        y = X.pop("target").astype(float if FOLDERS[name] == "regression" else int)
+    elif name == "taiwan":
         X = pd.read_csv(readers.data_file("taiwan-credit", "taiwan-credit.csv.gz"))
         X, y = X.iloc[:, :-1].drop(columns="ID"), X.iloc[:, -1] == 1
     elif name == "bike":
         X = pd.read_csv(readers.data_file("bike-sharing", "hour.csv.gz"))
-        X, y = X[CALENDAR + WEATHER], X["cnt"]
+        X, y = X[CALENDAR + WEATHER], X["cnt"].astype(float)
     else:
         X = pd.read_csv(readers.data_file("california-housing", "california-housing.csv.gz"))
-        y = X.pop("median_house_value")
+        y = X.pop("median_house_value").astype(float)
     return split(readers.with_categories(X), y, tune)
 
 
