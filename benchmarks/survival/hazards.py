@@ -173,13 +173,13 @@ def competing():
     compare(["mgus2", "pbc", "deephit-synthetic"], ["CENHazard", "Cox", "SurvivalBoost"], 0.02)
 
 
-def cold_start(kind):
-    """A linear truth, 85% censored, and Keras's default optimiser and batches for ten epochs."""
+def cold_start(kind, scale):
+    """A linear truth, and Keras's default optimiser and batches for ten epochs."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(12_000, 8)).astype("float32")
     times = np.c_[
         rng.uniform(500, 2000, len(x)),
-        9000 * rng.weibull(1.2, len(x)) * np.exp(-x[:, :3] @ [0.5, -0.3, 0.2]),
+        scale * rng.weibull(1.2, len(x)) * np.exp(-x[:, :3] @ [0.5, -0.3, 0.2]),
     ]
     seen, unseen = (
         {"time": one.min(axis=1), "event": one.argmin(axis=1)} for one in np.split(times, 2)
@@ -200,15 +200,16 @@ def cold_start(kind):
         )
         model.fit(train, cen.survival.make_targets(**seen), epochs=10, verbose=0)
         predictions = model.predict_on_batch(test)
-    return cen.survival.integrated_brier_score(predictions, grid, **unseen)
+    return cen.survival.integrated_brier_score(predictions, grid, **unseen), seen["event"].mean()
 
 
 def layers():
     kinds = ("Cox", "ContextualHazard", "ContextualSurvival", "ContextualSurvival, started")
-    scores = {kind: RESULTS.get(f"cold start, {kind}", cold_start, kind) for kind in kinds}
-    common.print_table(
-        ["", "Brier score over Cox's"], [[k, f"{v / scores['Cox']:.3f}"] for k, v in scores.items()]
-    )
+    lines = []
+    for scale in (30_000, 9000, 4000, 400):
+        (cox, share), *others = (RESULTS.get(f"{k}, {scale}", cold_start, k, scale) for k in kinds)
+        lines.append([f"{share:.0%}", *(f"{score / cox:.3f}" for score, _ in others)])
+    common.print_table(["events; Brier score over Cox's", *kinds[1:]], lines)
 
 
 def main():

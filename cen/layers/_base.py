@@ -139,10 +139,15 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         if self.use_bias:
             self.bias = self.add_weight(
                 (columns,),
-                lambda shape, dtype: self._per_atom(self.bias_initializer, (outputs,), dtype, 0.0),
+                lambda shape, dtype: self._per_atom(
+                    self._first_bias(outputs), (outputs,), dtype, 0.0
+                ),
                 regularizer=self.bias_regularizer,
                 name="bias",
             )
+
+    def _first_bias(self, outputs: int) -> Any:
+        return self.bias_initializer
 
     def _initial_kernel(self, width: int, outputs: int, dtype: str) -> Tensor:
         scale = 1 / math.sqrt(self.encoder._context_width)

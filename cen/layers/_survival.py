@@ -100,6 +100,9 @@ class ContextualSurvival(ContextualLayer):
         self.smoothness = _checks.non_negative("smoothness", smoothness)
         is_zero = isinstance(self.bias_initializer, keras.initializers.Zeros)
         self._is_cold = self.use_bias and is_zero
+        # Half of the rows outlast the grid, and the others spread evenly over its intervals.
+        self._first_guess = np.zeros(len(grid))
+        self._first_guess[-1] = -np.log(len(grid)) if self._is_cold else 0
 
     def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
         intervals = len(self.time_grid)
@@ -123,13 +126,19 @@ class ContextualSurvival(ContextualLayer):
     def _outputs_per_atom(self, context_shape: Shape) -> int:
         return 1 if len(context_shape) == 3 else len(self.time_grid)
 
+    def _first_bias(self, outputs: int) -> Any:
+        if self._is_cold and outputs == len(self.time_grid):
+            return keras.initializers.Constant(self._first_guess)
+        return self.bias_initializer
+
     def build(self, attributes_shape: Shape, context_shape: Shape | None = None) -> None:
         super().build(attributes_shape, context_shape)
         self._per_interval = self._context_rank == 3
         self.interval_bias = None
         if self._per_interval and self.use_bias:  # shared atoms cannot hold the baseline curve
+            first = keras.initializers.Constant(self._first_guess[:, None])
             shape = (len(self.time_grid), 1)
-            self.interval_bias = self.add_weight(shape, "zeros", name="interval_bias")
+            self.interval_bias = self.add_weight(shape, first, name="interval_bias")
 
     def start_from_baseline(self, *, time: Any, event: Any) -> None:
         """Sets the bias so that the untrained layer predicts the population's survival curve.
@@ -159,7 +168,7 @@ class ContextualSurvival(ContextualLayer):
             self._is_cold = False
             if self.trainable and self._is_far_from(_fit_call.arguments()):
                 _checks.warn(
-                    "ContextualSurvival starts with all intervals equally likely. Learning the "
+                    "ContextualSurvival starts far from these targets. Learning the "
                     "population's curve from there takes many epochs, and distorts the weights. "
                     "Call the layer's `start_from_baseline(time=..., event=...)` before `fit`, or "
                     "use ContextualHazard, which needs no such step."
@@ -174,8 +183,10 @@ class ContextualSurvival(ContextualLayer):
             outcomes = _data.check_outcomes(*np.asarray(call["y"]).T)
             targets = self._family.possible_outcomes(*outcomes)
             start = self._family.start(targets)[None]
-            gaps = self._family.loss(0 * start, targets) - self._family.loss(start, targets)
-            return bool(gaps.mean() > 0.1 and gaps.sum() > 100)
+            gaps = self._family.loss(self._first_guess[None], targets)
+            gaps -= self._family.loss(start, targets)
+            # No share of survivors alone makes a gap above log 2.
+            return bool(gaps.mean() > np.log(2) and gaps.sum() > 100)
         return True
 
     def compute_output_shape(

@@ -130,7 +130,8 @@ def test_it_learns_hazard_and_ratio_without_any_start(unit):
 
 def test_the_papers_layer_warns_if_it_starts_far_from_the_curve():
     x, time, event = cohort(600)
-    grid, y = make_time_grid(time, event, 8), cen.survival.make_targets(time=time, event=event)
+    grid = np.linspace(0, 4 * time.max(), 9)[1:]  # most of its intervals are empty
+    y = cen.survival.make_targets(time=time, event=event)
 
     def fit(is_started):
         model = keras.Sequential([keras.Input((2,)), layer := ContextualSurvival(grid)])
@@ -142,6 +143,14 @@ def test_the_papers_layer_warns_if_it_starts_far_from_the_curve():
     with pytest.warns(UserWarning, match="start_from_baseline"):
         cold = fit(False)
     assert fit(True) < cold - 0.5
+
+
+@pytest.mark.parametrize("context", [(2,), (8, 2)])
+@pytest.mark.parametrize("encoder", ["dictionary", "deterministic"])
+def test_the_papers_layer_starts_with_half_of_the_rows_beyond_the_grid(context, encoder):
+    layer = ContextualSurvival(np.arange(1, 9), encoder=encoder)
+    logs = layer(np.zeros((1, 2), "float32"), context=np.ones((1, *context), "float32"))
+    assert_allclose(np.exp(keras.ops.convert_to_numpy(logs))[0], [1 / 16] * 8 + [0.5], atol=1e-5)
 
 
 def test_names_and_views():
