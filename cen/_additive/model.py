@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +30,9 @@ class Additive:
     weak: Weak
     # For each term of three bases, and each of them: the training mean of the others' products.
     partners: dict[int, list[Array]]
+    edited: dict[str, list[str]] = dataclasses.field(
+        default_factory=dict
+    )  # terms, and their columns
 
     @functools.cached_property
     def pieces(self) -> list[Array]:
@@ -64,6 +67,28 @@ class Additive:
         """With the scores `scores @ matrix + shift`."""
         return dataclasses.replace(
             self, directions=matrix.T @ self.directions, start=self.start @ matrix + shift
+        )
+
+    def without(self, numbers: Collection[int]) -> Self:
+        """Without these terms, and with the posterior of the others as it was."""
+        kept = [number for number in range(len(self.terms)) if number not in numbers]
+        is_kept = np.isin(np.repeat(range(len(self.terms)), [t.size for t in self.terms]), kept)
+        covered = is_kept[: len(self.covariance)]
+        return dataclasses.replace(
+            self,
+            terms=tuple(self.terms[number] for number in kept),
+            coefficients=self.coefficients[is_kept],
+            covariance=self.covariance[np.ix_(covered, covered)],
+            weak=self.weak._replace(loadings=self.weak.loadings[:, covered]),
+            partners={new: self.partners[n] for new, n in enumerate(kept) if n in self.partners},
+        )
+
+    def with_fixed(self, term: Term, coefficients: Array) -> Self:
+        """With one more term, last, that the covariance does not cover."""
+        return dataclasses.replace(
+            self,
+            terms=(*self.terms, term),
+            coefficients=np.append(self.coefficients, coefficients),
         )
 
     def faded(self, share: float) -> Self:

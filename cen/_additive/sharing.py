@@ -76,6 +76,7 @@ class Layout:
                     (basis,) = term.bases
                     start = first[basis.column]
                     atoms[-1, start : start + basis.linear.shape[1]] += (scores @ basis.linear).T
+                    atoms[-1, -1] += scores @ basis.at_average  # zero, unless it was edited
                 else:
                     atoms[-1, -1] += scores
         return atoms

@@ -18,6 +18,7 @@ _MODEL = ("coefficients", "directions", "start", "covariance")
 def dump(model: Additive) -> dict[str, Any]:
     bases = _numbered([basis for term in model.terms for basis in term.bases])
     columns = _numbered([*model.attributes, *(basis.column for basis in bases)])
+    rare = {"weak": len(model.weak.dof) and model.weak._asdict(), "edited": model.edited}
     return {
         "columns": [named_fields(column, _COLUMN) for column in columns],
         "attributes": len(model.attributes),
@@ -26,7 +27,7 @@ def dump(model: Additive) -> dict[str, Any]:
         "partners": [model.partners.get(number, []) for number in range(len(model.terms))],
         "freedom": model.dof,
         **named_fields(model, _MODEL),
-    } | ({"weak": model.weak._asdict()} if len(model.weak.dof) else {})
+    } | {name: value for name, value in rare.items() if value}
 
 
 def load(state: Any) -> Additive:
@@ -36,7 +37,8 @@ def load(state: Any) -> Additive:
         attributes=tuple(columns[: state["attributes"]]),
         terms=tuple(Term(tuple(bases[b] for b in own), tuple(d)) for own, d in state["terms"]),
         partners={number: list(one) for number, one in enumerate(state["partners"]) if one},
-        weak=Weak(**state["weak"]) if "weak" in state else Weak.none(len(state["coefficients"])),
+        weak=Weak(**state["weak"]) if "weak" in state else Weak.none(len(state["covariance"])),
+        edited=dict(state.get("edited", {})),
         dof=state["freedom"],
         **{key: state[key] for key in _MODEL},
     )

@@ -22,6 +22,7 @@ from cen.analysis._plots.survival import (
     plot_survival_curves,
     plot_time_heatmap,
 )
+from cen.analysis._plots.terms import plot_terms
 from cen.analysis._plots.text import highlight, plot_neighbourhoods
 from cen.analysis._posthoc.consistency import consistency
 from cen.analysis._posthoc.faithfulness import faithfulness
@@ -56,6 +57,7 @@ __all__ = [
     "plot_overlay",
     "plot_survival_curves",
     "plot_tags",
+    "plot_terms",
     "plot_time_heatmap",
     "plot_weight_against",
     "plot_weight_distribution",

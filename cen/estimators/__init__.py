@@ -2,8 +2,9 @@
 
 from cen.estimators import _subject  # noqa: F401  (it registers itself)
 from cen.estimators._classifier import CENClassifier
+from cen.estimators._from_json import from_json
 from cen.estimators._hazard import CENHazard
 from cen.estimators._regressor import CENRegressor
 from cen.estimators._survival import CENSurvival
 
-__all__ = ["CENClassifier", "CENHazard", "CENRegressor", "CENSurvival"]
+__all__ = ["CENClassifier", "CENHazard", "CENRegressor", "CENSurvival", "from_json"]

@@ -1,5 +1,6 @@
 """What the estimators share: scikit-learn's protocol, fitting and explaining."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
@@ -16,6 +17,8 @@ from cen._table import reading
 from cen._table.columns import Columns, Encoded
 from cen._types import Array
 from cen.estimators import _effects, _options, _stored, _summary
+from cen.estimators._acting import as_json, as_sql, editing, grid
+from cen.estimators._acting import table as term_table
 from cen.estimators._effects import Measure
 from cen.estimators._fitting import procedure
 from cen.estimators._fitting.ensemble import HEAD_OPTIONS
@@ -49,7 +52,7 @@ ARGUMENTS = """
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class CENEstimator(BaseEstimator):
-    """Subclasses say what the outcome is, with the first three methods.
+    """Subclasses say what the outcome is, with the first four methods.
 
     The fields are the parameters. An old pickle that lacks a new one reads the class's default.
     """
@@ -79,6 +82,10 @@ class CENEstimator(BaseEstimator):
 
     def _link(self, at: Any) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
         """From scores to an unbounded scale, and from there to what `predict_interval` gives."""
+        raise NotImplementedError
+
+    def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
+        """The results by name, from the columns that hold the scores."""
         raise NotImplementedError
 
     def _head(self, **options: Any) -> Any:
@@ -148,6 +155,8 @@ class CENEstimator(BaseEstimator):
         fitted = procedure.fit(
             encoded, sample, targets.outcome, _options.settings(self, columns, sample)
         )
+        if fitted.ensemble is None:
+            fitted = fitted.replace(rows=grid.count_rows(fitted, encoded, sample.counts))
         self._hold(fitted.transformed(targets.scale * np.eye(sample.outputs), targets.mean))
         return self
 
@@ -306,6 +315,57 @@ class CENEstimator(BaseEstimator):
         """Whether the fit has no network, so that it has intervals and can be read whole."""
         check_is_fitted(self, "_fitted")
         return self._fitted.ensemble is None
+
+    def _glass_box(self) -> Fitted:
+        if not self.is_glass_box_:
+            raise ValueError(
+                "This model has a network, which no table of terms can hold. For a glass box, fit "
+                'with `encoder="additive"`.'
+            )
+        return self._fitted
+
+    def terms(self, level: float = 0.95) -> pd.DataFrame:
+        """The whole glass box as a table, in the columns' own units and levels.
+
+        A term reads up to three columns, and has a line for each `value` or `level` of them. The
+        line gives the `weight` that the term adds to the score there, an interval, and how many
+        training `rows` lie nearest. Between two values, the weight follows a straight line. The
+        largest term comes first, and the intercept last.
+        """
+        return term_table.terms(self._glass_box(), _checks.level(level))
+
+    def with_terms(self, table: pd.DataFrame) -> Self:
+        """Returns a new estimator, from a copy of `terms()` with other weights or fewer terms.
+
+        Nothing is fitted again, so the other terms do not make up for an edit.
+        """
+        fitted, result = editing.with_terms(self._glass_box(), table), copy.copy(self)
+        result._hold(fitted)
+        return result
+
+    @property
+    def edited_terms_(self) -> list[str]:
+        """The terms that `with_terms` has changed or deleted since the fit."""
+        check_is_fitted(self, "_fitted")
+        return [] if self._fitted.additive is None else list(self._fitted.additive.edited)
+
+    def to_json(self) -> str:
+        """The whole glass box as text, for `cen.estimators.from_json`. Reading it runs no code."""
+        own = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        kind = next(one for one in type(self).__mro__ if one.__module__ == "cen.estimators")
+        return as_json.dump(kind.__name__, _stored.dump(own | {"_fitted": self._glass_box()}))
+
+    def to_sql(self, table: Any, *, contributions: bool = False, keep: Any = ()) -> str:
+        """One standard SELECT that gives the glass box's `prediction` for each row of a table.
+
+        For two classes that is the probability of the positive one, and otherwise as `predict`.
+
+        Args:
+            table: Its name, or a path such as `("bank", "applicants")`.
+            contributions: Whether to add each attribute's contribution, and the bias.
+            keep: Columns to pass through, such as a key. A database may return rows in any order.
+        """
+        return as_sql.statement(self._glass_box(), table, keep, contributions, self._predict_in_sql)
 
     @property
     def model_(self) -> keras.Model:

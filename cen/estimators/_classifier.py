@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from cen import _checks
 from cen._types import Array
 from cen.estimators import _options
+from cen.estimators._acting import as_sql
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
 from cen.estimators._fitting.fitted import Outcome
 
@@ -103,6 +104,17 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
             return scores - np.transpose([special.logsumexp(scores, 1, one) for one in others])
 
         return log_odds, special.expit
+
+    def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
+        if len(scores) == 1:
+            return {"prediction": f"1e0 / (1 + {as_sql.exp(f'-{scores[0]}')})"}
+        shares, cases = query.softmax(scores), []
+        for place, label in enumerate(self.classes_[:-1]):
+            is_first = " AND ".join(f"{shares[place]} >= {other}" for other in shares[place + 1 :])
+            cases.append(f"WHEN {is_first} THEN {as_sql.literal(label)}")
+        chosen = f"CASE {' '.join(cases)} ELSE {as_sql.literal(self.classes_[-1])} END"
+        pairs = zip(self.classes_, shares, strict=True)
+        return {"prediction": chosen} | {f"probability of {label}": one for label, one in pairs}
 
     def decision_function(self, X: Any) -> Array:
         """Returns (rows,) log-odds of `classes_[1]`, or (rows, classes) logits for more."""

@@ -38,6 +38,11 @@ def with_intervals(fitted: Fitted) -> Additive:
     return fitted.additive
 
 
+def _edits(model: Additive) -> str:
+    names = _checks.listing(model.edited)
+    return f"The data give no interval for a figure that the edits of {names} are part of."
+
+
 def exp(values: Array) -> Array:
     with np.errstate(over="ignore"):  # an interval may have no upper end
         return np.exp(values)
@@ -48,6 +53,8 @@ def row_intervals(
 ) -> Array:
     """(2, rows, names), by the delta method. `of_scores` should be close to linear."""
     model, scores = with_intervals(fitted), fitted.scores(encoded)
+    if model.edited:
+        raise ValueError(_edits(model))
     margins = [
         model.row_margins(encoded.everything, one, level) for one in _slopes(of_scores, scores)
     ]
@@ -97,6 +104,9 @@ def effect(
     model = fitted.additive if fitted.ensemble is None else None
     if model is None:
         _checks.warn(f"`lower` and `upper` are NaN. {NO_INTERVAL}")
+    elif model.edited:
+        _checks.warn(f"`lower` and `upper` are NaN. {_edits(model)}")
+        model = None
     lines, groups = {}, _groups(by, len(encoded.index))
     for group, rows in groups.items():
         if not weights[rows].any():

@@ -10,6 +10,7 @@ from cen._families.hazard import Hazard
 from cen._families.windows import WindowedHazard
 from cen._types import Array
 from cen.estimators import _options
+from cen.estimators._acting import as_sql
 from cen.estimators._base import ARGUMENTS, Targets
 from cen.estimators._effects import Measure
 from cen.estimators._fitting.fitted import Outcome
@@ -89,6 +90,20 @@ class CENHazard(TimedEstimator):
 
     def _predictions(self, scores: Array) -> Array:
         return self._fitted.outcome.family.by_cause(scores)
+
+    def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
+        widths = list(map(as_sql.number, np.diff(self.time_grid_, prepend=0)))
+        hazards = [
+            as_sql.total([as_sql.exp(s) for s in scores[i :: len(widths)]])
+            for i in range(len(widths))
+        ]
+        passed = query.stage([f"{h} * {w}" for h, w in zip(hazards, widths, strict=True)], True)
+        areas = [  # under the survival curve, in each interval
+            f"{width} * {as_sql.exp('-' + as_sql.total(passed[:i]))} * CASE WHEN {own} < 1e-5 "
+            f"THEN 1 - {own} / 2 ELSE (1 - {as_sql.exp(f'-{own}')}) / {own} END"
+            for i, (width, own) in enumerate(zip(widths, passed, strict=True))
+        ]
+        return {"prediction": f"-{as_sql.total(areas)}"}
 
     def _head(self, **options: Any) -> Any:
         return ContextualHazard(

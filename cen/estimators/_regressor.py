@@ -15,6 +15,7 @@ from cen._families.tweedie import LogMean, Tweedie
 from cen._table import reading, wild
 from cen._types import Array
 from cen.estimators import _options
+from cen.estimators._acting import as_sql
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
 from cen.estimators._fitting.fitted import Outcome
 
@@ -90,6 +91,14 @@ class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
     def _means(self, scores: Array) -> Array:
         predicted: Array = self._fitted.outcome.family.predict(scores)
         return predicted[:, 0] if self._fitted.outcome.is_flat else predicted
+
+    def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
+        outcome = self._fitted.outcome
+        means = scores if outcome.family.is_identity else map(as_sql.exp, scores)
+        names = (
+            [f"prediction of {name}" for name in outcome.names] if scores[1:] else ["prediction"]
+        )
+        return dict(zip(names, means, strict=True))
 
     def predict(self, X: Any) -> Array:
         """Returns predictions, shaped like the training target."""

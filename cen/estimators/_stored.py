@@ -15,7 +15,7 @@ from cen._table.columns import Categorical, Columns, Numeric
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.estimators._fitting.fitted import Fitted, Outcome
 
-FORMAT = 4  # 1 and 2 hold no additive model; 3 no positive class, quartiles or weak directions
+FORMAT = 4  # 1 and 2 hold no additive model; 3 no positive class, weak directions or edits
 _COLUMNS = ("labels", "context", "attributes", "exposure")
 _CODERS = {
     Numeric: ("name", "mean", "scale", "missing_share", "knots", "usual", "iqr"),
@@ -41,6 +41,7 @@ def dump(attributes: dict[str, Any]) -> dict[str, Any]:
         }
         state["_columns"] = named_fields(fitted.columns, _COLUMNS) | {"coders": coders}
         state["_findings"] = tuple(fitted.findings)
+        state["_rows"] = fitted.rows
         state |= _dump_outcome(fitted.outcome)
         if fitted.ensemble is not None:
             state["_ensemble"] = {
@@ -69,6 +70,7 @@ def load(state: dict[str, Any]) -> dict[str, Any]:
             ensemble=ensemble and Ensemble(**{name: ensemble[k] for k, name in _ENSEMBLE.items()}),
             effect=state["context_effect_"],
             epochs=state["n_iter_"],
+            rows=state.pop("_rows", {}),
         )
     return state
 

@@ -20,19 +20,28 @@ from cen.estimators._fitting.fitted import Fitted
 
 _UNKNOWN = "cannot be estimated: it rests on one row or group"
 _SEPARATED = "no finite estimate: trust only the end that is nearer to no effect"
+_EDITED = {"reference": "", "varies_with": "", "note": "edited: see `terms()`"}
+_REST = ["std_error", "p", "reference", "is_curved", "varies_with", "p_varies", "p_term"]
+_REST += ["per", "dof", "note"]
 
 
 def summary(fitted: Fitted, measure: Measure, level: float, given: Any, per: Any) -> pd.DataFrame:
     """`measure` must be linear."""
     model, columns = with_intervals(fitted), fitted.columns
     model = model.transformed(measure.of_scores(np.eye(len(model.start))))
-    references, units, lines = _references(columns, given), _units(columns, per), {}
+    references, units = _references(columns, given), _units(columns, per)
+    lines: dict[tuple[str, str], Any] = {}
     curved = [model.curved(output) for output in range(len(measure.names))]
     evidence = {name: value for name, value, *_ in fitted.findings.terms}
     for name in (one for one in evidence if one.startswith(UNSEARCHED)):
         _checks.warn(f"`p_varies` misses what was {name}. Choose fewer columns, to test them all.")
     for label, column in zip(columns.attributes, model.attributes, strict=True):
         coder = columns.coders[label]
+        if any(coder.name in own for own in model.edited.values()):
+            for output, output_name in enumerate(measure.names):
+                line = _EDITED | {"is_curved": column in curved[output]}
+                lines |= {(name, output_name): line for name in coder.names}
+            continue
         contrasts, reference, sizes = (
             np.eye(len(coder.names)),
             "",
@@ -77,7 +86,10 @@ def summary(fitted: Fitted, measure: Measure, level: float, given: Any, per: Any
             for name, line in zip(coder.names, pd.DataFrame(table).to_dict("records"), strict=True):
                 lines[name, output_name] = line
     index = pd.MultiIndex.from_tuples(lines, names=["attribute", "output"])
-    result = pd.DataFrame(lines.values(), index)
+    ratios = ["ratio", "ratio_lower", "ratio_upper"] if measure.is_ratio else []
+    result = pd.DataFrame(
+        list(lines.values()), index, ["weight", "lower", "upper", *ratios, *_REST]
+    )
     result.attrs = measure.describe(level)
     return result.droplevel("output") if len(measure.names) == 1 else result
 

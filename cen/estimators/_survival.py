@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from cen import _checks
 from cen._families.mtlr import Mtlr
 from cen._types import Array
+from cen.estimators._acting import as_sql
 from cen.estimators._base import ARGUMENTS, Targets
 from cen.estimators._effects import Measure
 from cen.estimators._fitting.fitted import Outcome
@@ -31,6 +34,13 @@ class CENSurvival(TimedEstimator):
 
     def _predictions(self, scores: Array) -> Array:
         return self._fitted.outcome.family.log_probabilities(scores)
+
+    def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
+        logits = query.stage([as_sql.total(scores[i:]) for i in range(len(scores) + 1)], True)
+        edges = np.append(0, self.time_grid_)
+        times = map(as_sql.number, [*(edges[1:] + edges[:-1]) / 2, edges[-1]])
+        parts = [f"{p} * {time}" for p, time in zip(query.softmax(logits), times, strict=True)]
+        return {"prediction": f"-{as_sql.total(parts)}"}
 
     def _head(self, **options: Any) -> Any:
         return ContextualSurvival(self.time_grid_, time_unit=self.time_unit, **options)

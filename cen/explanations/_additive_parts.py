@@ -29,7 +29,7 @@ class AdditiveParts(TableParts):
 
     @property
     def stored_format(self) -> int:  # type: ignore[override]
-        return 4 if len(self.model.weak.dof) else 3
+        return 4 if len(self.model.weak.dof) or self.model.edited else 3
 
     def detached(self) -> LinearParts:
         return self.as_kind(TableParts)
@@ -78,14 +78,16 @@ class AdditiveParts(TableParts):
 
         return self._in_chunks(of_chunk, len(self.model.coefficients))
 
-    def weights_std(self) -> Array:
+    def weights_std(self) -> Array | None:
+        if self.model.edited:
+            return None
         network = self._network()
         spread = None if network is None else network.weights_std()
         errors = self._each(lambda one: one.error, False, None)
         return errors if spread is None else np.hypot(errors, spread)
 
     def margins(self, level: float, is_contribution: bool, view: Any = None) -> Array | None:
-        if self._network() is not None:
+        if self._network() is not None or self.model.edited:
             return None
         return self._each(lambda one: one.margins(level), is_contribution, view)
 

@@ -131,7 +131,7 @@ class Explanation:
     def _interval(self, name: str, level: float) -> tuple[Array, Array]:
         margins = self._parts.linear().margins(_checks.level(level), name == "contributions")
         if margins is None:
-            raise ValueError(NO_INTERVAL)
+            raise ValueError(f"{NO_INTERVAL} A model whose terms were edited has none either.")
         values, margins = getattr(self, name), self._rows(margins)
         return values - margins[..., 0], values + margins[..., 1]
 

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from cen import _checks
 from cen._additive.fitting import Findings
 from cen._additive.model import CHUNK, Additive
 from cen._additive.sharing import Layout
@@ -62,6 +63,7 @@ class Fitted:
     ensemble: Ensemble | None = None
     effect: str = "none"
     epochs: int = 0
+    rows: dict[str, Array] = dataclasses.field(default_factory=dict)  # behind each line of `terms`
 
     def replace(self, **changes: Any) -> "Fitted":
         return dataclasses.replace(self, **changes)
@@ -113,6 +115,8 @@ class Fitted:
         return np.asarray(total)
 
     def _note(self) -> str | None:
+        if self.additive is not None and self.additive.edited:
+            return f"Edited after the fit: {_checks.listing(self.additive.edited)}"
         if self.additive is None or self.ensemble is None:
             return EFFECTS[self.effect]
         part = "the weights and the bias" if self.ensemble.atoms[:, :, :-1].any() else "the bias"

@@ -1,0 +1,172 @@
+"""Reads an edited table of terms, and builds the model that it describes."""
+
+import dataclasses
+import numbers
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cen import _checks
+from cen._additive.model import Additive
+from cen._additive.terms import Term
+from cen._table import reading
+from cen._types import Array
+from cen.estimators._acting.grid import Axis, Grid, along_axes, grids
+from cen.estimators._acting.table import SUFFIXES, as_text, level_of
+from cen.estimators._fitting.fitted import Fitted
+
+_HEADERS = ("term", "output", "weight", *(one + s for s in SUFFIXES for one in ("value", "level")))
+
+
+def with_terms(fitted: Fitted, table: Any) -> Fitted:
+    known = grids(fitted)
+    lines = _read(table, max(len(grid.axes) for grid in known))
+    owners = _find(lines["term"], [as_text(grid.name) for grid in known], "a term of this model")
+    if 0 not in owners:
+        raise ValueError(
+            f"The table lacks the term {known[0].name!r}, which `terms()` writes last. Was the "
+            "file cut short? To remove the intercept, set its weight to 0."
+        )
+    model, rows = known[0].model, dict(fitted.rows)
+    changes: dict[Grid, Array | None] = {}
+    for number, grid in enumerate(known):
+        if number not in owners:
+            changes[grid] = None
+            rows.pop(grid.name, None)
+        elif (weights := _free_weights(grid, lines[owners == number])) is not None:
+            changes[grid] = weights
+    return fitted.replace(additive=_edited(model, changes), rows=rows)
+
+
+def _read(table: Any, depth: int) -> pd.DataFrame:
+    """The lines that are not empty, indexed as a spreadsheet numbers them."""
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(
+            "Pass the table from `terms()` as a DataFrame, such as `pd.read_csv(path)`. "
+            f"Received a {type(table).__name__}"
+        )
+    headers = [str(reading.tidy(one)).lower() for one in table.columns]
+    needed = _HEADERS[: 3 + 2 * depth]
+    if wrong := [one for one in needed if headers.count(one) != 1]:
+        raise ValueError(
+            f"Line 1 must name each of the columns {_checks.listing(wrong)} once. It has "
+            f"{_checks.listing(table.columns, 16)}. If those are not the file's columns, read it "
+            "with the right `sep=` or `skiprows=`."
+        )
+    table = table.set_axis(headers, axis=1)[list(needed)].set_axis(range(2, len(table) + 2))
+    return table.astype(object).map(_tidy).dropna(how="all")
+
+
+def _tidy(cell: Any) -> Any:
+    return (cell.strip() or None) if isinstance(cell, str) else cell
+
+
+def _texts(cells: pd.Series) -> list[str | None]:
+    return [
+        None if pd.isna(c) else str(int(c) if isinstance(c, float) and c.is_integer() else c)
+        for c in cells
+    ]
+
+
+def _find(cells: pd.Series, options: list[Any], what: str) -> Array:
+    """Each cell's position. Some spreadsheets swallow the apostrophe that marks a text."""
+    places = {one[1:]: i for i, one in enumerate(options) if one and one[0] == "'"}
+    places |= {one: i for i, one in enumerate(options) if one}
+    found = np.array([places.get(text, -1) for text in _texts(cells)], int)
+    listed = _checks.listing(one for one in options if one)
+    _require(found >= 0, cells, f"must be {what}: {listed}")
+    return found
+
+
+def _require(is_right: Array, cells: pd.Series, rule: str) -> None:
+    if not np.all(is_right):
+        line, cell = next(iter(cells[~np.asarray(is_right)].items()))
+        found = "empty" if pd.isna(cell) else _checks.listing([cell])
+        raise ValueError(f"On line {line}, `{cells.name}` {rule}. It is {found}.")
+
+
+def _numbers(cells: pd.Series) -> Array:
+    is_plain = cells.map(lambda c: isinstance(c, str | numbers.Real) and not isinstance(c, bool))
+    values = pd.to_numeric(cells.where(is_plain.astype(bool)), errors="coerce").to_numpy(float)
+    rule = "must be a finite number (for decimal commas, read the file with `decimal=','`)"
+    _require(np.isfinite(values), cells, rule)
+    return values
+
+
+def _is_same(given: Array, own: Array) -> Array:
+    """But for the digits that a spreadsheet drops as it saves."""
+    return np.abs(given - own) <= np.minimum(1e-9 * np.abs(own).clip(1), 1e-5 * np.abs(own))
+
+
+def _places(axis: Axis, values: pd.Series, levels: pd.Series) -> Array:
+    """Each line's node."""
+    nodes, has_value = axis.nodes, values.notna().to_numpy()
+    own = np.array([node.value for node in nodes])
+    _require(
+        ~has_value | levels.isna().to_numpy(), levels, f"must be empty beside a `{values.name}`"
+    )
+    result, what = np.zeros(len(values), int), f"one of those for {axis.column.name!r}"
+    result[~has_value] = _find(levels[~has_value], list(map(level_of, nodes)), what)
+    if has_value.any():
+        given = _numbers(values[has_value])
+        _require(np.isfinite(own[:1]).repeat(len(given)), values[has_value], "must be empty")
+        result[has_value] = axis.nearest(given)
+        rule = f"must be {what} that `terms()` lists, as only `weight` can be edited"
+        _require(_is_same(given, own[result[has_value]]), values[has_value], rule)
+    return result
+
+
+def _free_weights(grid: Grid, lines: pd.DataFrame) -> Array | None:
+    """At the nodes that do not follow from others. None if the term is as it was."""
+    places = [_find(lines["output"], list(map(as_text, grid.outputs)), "one of the term's")]
+    for suffix, axis in zip(SUFFIXES, grid.axes, strict=False):
+        places.append(_places(axis, lines[f"value{suffix}"], lines[f"level{suffix}"]))
+    cells = pd.Series(np.ravel_multi_index(places, grid.shape), lines.index)
+    if (repeats := cells[cells.duplicated()]).size:
+        first = cells.index[cells == repeats.iloc[0]][0]
+        raise ValueError(f"Line {repeats.index[0]} repeats line {first}. Delete one of them.")
+    if len(cells) < grid.weights.size:
+        lacking = np.setdiff1d(np.arange(grid.weights.size), cells)[0]
+        output, *nodes = np.unravel_index(lacking, grid.shape)
+        at = [axis.nodes[node] for axis, node in zip(grid.axes, nodes, strict=True)]
+        point = _checks.listing([grid.outputs[output], *(level_of(n) or n.value for n in at)])
+        near = (cells - lacking + 0.1).abs().idxmin()
+        raise ValueError(
+            f"Near line {near}, the term {grid.name!r} lacks its line for {point}. Keep all of a "
+            "term's lines, or delete them all."
+        )
+    order = np.argsort(cells.to_numpy())
+    given = _numbers(lines["weight"])[order].reshape(grid.shape)
+    # Rounding errors of a weight that should be zero are no edit either.
+    noise = 1e-13 * np.abs([given, grid.weights]).max()
+    is_kept = _is_same(given, grid.weights) | (np.abs(given - grid.weights) <= noise)
+    bases = [axis.basis() for axis in grid.axes]
+    free = (slice(None), *(slice(len(basis)) for basis in bases))
+    weights = np.where(is_kept, grid.weights, given)[free]
+    implied = along_axes(weights, map(grid.read, bases))
+    is_lost = ~is_kept & ~np.isclose(given, implied, 1e-5, 1e4 * noise)
+    if is_lost.any():
+        _checks.warn(
+            f"The edits on lines {_checks.listing(sorted(lines.index[order][is_lost.ravel()]))} "
+            "were not used, as those weights follow from the term's other lines. What training "
+            "never saw counts as the average, and rare levels share the weight of the first."
+        )
+    return None if is_kept[free].all() else weights
+
+
+def _edited(model: Additive, changes: dict[Grid, Array | None]) -> Additive:
+    """Each changed grid's terms make way for one with its weights, which has no posterior."""
+    gone = {number for grid in changes if grid.axes for number in grid.members}
+    model = model.without(gone)
+    for grid, weights in changes.items():
+        edited = model.edited | {grid.name: [axis.column.name for axis in grid.axes]}
+        model = dataclasses.replace(model, edited=edited)
+        if weights is not None and not grid.axes:
+            model = dataclasses.replace(model, start=model.start + weights - grid.weights)
+        elif weights is not None:
+            known = model.directions.shape[1]
+            directions = tuple(range(known, known + len(grid.tie)))
+            model = dataclasses.replace(model, directions=np.hstack([model.directions, grid.tie.T]))
+            model = model.with_fixed(Term(tuple(a.basis() for a in grid.axes), directions), weights)
+    return model

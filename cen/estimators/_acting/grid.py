@@ -1,0 +1,240 @@
+"""The terms over one set of columns, as a grid of weights between which they are straight."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from cen._additive.bases import Basis, Column
+from cen._additive.model import Additive
+from cen._additive.terms import Term
+from cen._table.columns import Categorical, Encoded, Numeric
+from cen._types import Array
+from cen.estimators._fitting.fitted import Fitted
+
+BEYOND, MISSING, OTHER = "(per unit beyond)", "(missing)", "(other)"
+
+
+class Node(NamedTuple):
+    """A number, a level, or one of the three marks above."""
+
+    value: float = math.nan
+    level: str | None = None
+    mark: str | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class NumberAxis:
+    """Its nodes are some numbers, then a slope beyond them unless it is straight, then missing."""
+
+    column: Column
+    coder: Numeric
+    numbers: Array
+    is_straight: bool
+
+    @classmethod
+    def of(cls, column: Column, coder: Numeric, knots: Array) -> "NumberAxis":
+        low, high = coder.usual
+        # Taking the mean away and adding it again has blurred the last digits.
+        numbers = [
+            round(float(one), 13 - int(np.log10(max(abs(one), abs(coder.mean), 1e-200))))
+            for one in (low, high if high > low else low + max(1, abs(low)), *knots)
+        ]
+        return cls(column, coder, np.unique(numbers) + 0.0, not len(knots))
+
+    @property
+    def nodes(self) -> list[Node]:
+        marks = [MISSING] if self.is_straight else [BEYOND, MISSING]
+        return [*map(Node, self.numbers.tolist()), *(Node(mark=mark) for mark in marks)]
+
+    def read(self, basis: Basis, is_change: bool = False) -> Array:
+        """(functions, nodes). `is_change` measures them from the average row's."""
+        values = basis.at_own(self.coder.attributes(np.append(self.numbers, np.nan)).T)
+        values = values - basis.at_average[:, None] if is_change else values
+        return values if self.is_straight else np.insert(values, -1, basis.linear[:, 0], axis=1)
+
+    def basis(self) -> Basis:
+        """With a function for each node that is free, which is 1 there and 0 at the others."""
+        knots, share = self.numbers - self.coder.mean, self.coder.missing_share
+        slopes = np.diff(np.eye(len(knots))) / np.diff(knots)
+        if self.is_straight:
+            linear, bends, at_mean = slopes[:, 0], slopes[:, :0], [1, 0] - knots[0] * slopes[:, 0]
+        else:
+            linear, bends = (
+                np.eye(len(knots) + 1)[-1],
+                np.vstack([slopes, -np.ones(len(knots) - 1)]),
+            )
+            hats = [np.interp(0, knots, one) for one in np.eye(len(knots))]
+            at_mean = np.append(hats, -np.clip(0, knots[0], knots[-1]))
+        linear = linear[:, None]
+        if share:
+            linear = np.block([[linear, -at_mean[:, None]], [np.array([0, 1])]])
+            bends, at_mean = (
+                np.pad(bends, ((0, 1), (0, 0))),
+                np.append(at_mean * (1 - share), share),
+            )
+        knots = knots[:0] if self.is_straight else knots
+        return Basis(self.column, at_mean, linear, knots, bends, np.zeros_like(linear))
+
+    def typical(self) -> tuple[Array, Array]:
+        """Maps from the nodes' weights and rows to those of points that stand for the data."""
+        if not self.is_straight:
+            return (np.delete(np.eye(len(self.nodes)), -2, axis=1),) * 2
+        steps = (self.coder.mean + self.coder.scale * np.array([-1, 1]) - self.numbers[0]) / np.ptp(
+            self.numbers
+        )
+        return linalg.block_diag([1 - steps, steps], 1), linalg.block_diag(np.full((2, 2), 0.5), 1)
+
+    def nearest(self, values: Array) -> Array:
+        places = np.searchsorted((self.numbers[1:] + self.numbers[:-1]) / 2, values)
+        return np.where(np.isnan(values), len(self.nodes) - 1, places)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LevelAxis:
+    """Its nodes are the levels in the order of their slots, and then any other level."""
+
+    column: Column
+    coder: Categorical
+
+    @property
+    def nodes(self) -> list[Node]:
+        own = (Node(mark=MISSING) if one is None else Node(level=one) for one in self.coder.slots)
+        return [*own, Node(mark=OTHER)]
+
+    def read(self, basis: Basis, is_change: bool = False) -> Array:
+        changes = basis.linear - (basis.linear @ self.coder.shares)[:, None]
+        changes = np.pad(changes[:, list(self.coder.slots.values())], ((0, 0), (0, 1)))
+        return changes if is_change else changes + basis.at_average[:, None]
+
+    def basis(self) -> Basis:
+        linear, none = np.eye(len(self.coder.shares)), np.zeros(0)
+        return Basis(self.column, self.coder.shares, linear, none, linear[:, :0], 0 * linear)
+
+    def typical(self) -> tuple[Array, Array]:
+        return (np.eye(len(self.nodes)),) * 2
+
+    def nearest(self, values: Array) -> Array:
+        places = {level: place for place, level in enumerate(self.coder.slots)}
+        return np.array([places.get(value, len(places)) for value in values])
+
+
+Axis = NumberAxis | LevelAxis
+
+
+def axis_of(fitted: Fitted, column: Column, terms: Iterable[Term], is_alone: bool = False) -> Axis:
+    """A number that `is_alone` in a straight term gets knots too, to show where its rows lie."""
+    coder = next(one for one in fitted.columns.coders.values() if one.name == column.name)
+    if isinstance(coder, Categorical):
+        return LevelAxis(column, coder)
+    knots = np.concatenate([b.knots for t in terms for b in t.bases if b.column is column])
+    return NumberAxis.of(
+        column, coder, coder.knots if is_alone and not len(knots) else knots + coder.mean
+    )
+
+
+def along_axes(values: Array, matrices: Iterable[Array]) -> Array:
+    """Multiplies each axis after the first by its own (old, new) matrix."""
+    for matrix in matrices:
+        values = np.tensordot(values, matrix, (1, 0))
+    return values
+
+
+def on_axes(model: Additive, number: int, read: Callable[[Basis], Array]) -> Array:
+    """A term's (outputs, what `read` gives for each column, in the table's order)."""
+    term = model.terms[number]
+    values = along_axes(model.pieces[number], map(read, term.bases))
+    values = np.tensordot(model.directions[:, term.directions], values, 1)
+    return values.transpose(0, *1 + np.argsort([basis.column.start for basis in term.bases]))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Grid:
+    name: str
+    model: Additive
+    members: list[int]  # the positions of its terms, with those that only widen the intervals
+    axes: list[Axis]
+    tie: Array  # (its own outputs, the model's), of ones and zeros
+    outputs: Sequence[str]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.tie), *(len(axis.nodes) for axis in self.axes))
+
+    def read(self, basis: Basis) -> Array:
+        return next(axis for axis in self.axes if axis.column is basis.column).read(basis)
+
+    @functools.cached_property
+    def weights(self) -> Array:
+        total = sum(on_axes(self.model, number, self.read) for number in self.members)
+        return np.asarray(total if self.axes else total + self.model.start)[self.tie.argmax(axis=1)]
+
+    def margins(self, level: float) -> Array:
+        """(2, *shape): down and up."""
+        features = {}
+        for number in self.members:
+            term = self.model.terms[number]
+            values: Array = np.ones((1, 1))
+            for basis in term.bases:
+                values = np.kron(values, self.read(basis))
+            values = values.reshape(-1, *(self.read(basis).shape[1] for basis in term.bases))
+            order = 1 + np.argsort([basis.column.start for basis in term.bases])
+            features[number] = values.transpose(0, *order).reshape(len(values), -1)
+        each = (self.model.contrasts(features, output) for output in self.tie.argmax(axis=1))
+        margins = [self.model.estimate(*one).margins(level) for one in each]
+        return np.stack(margins, axis=1).reshape(2, *self.shape)
+
+
+def is_timed(fitted: Fitted, term: Term) -> bool:
+    """Whether it differs between outputs that otherwise move together, as a cause's intervals."""
+    assert fitted.additive is not None
+    tie, loads = fitted.outcome.family.tie(fitted.outputs), fitted.additive.directions
+    return any(np.ptp(loads[own > 0][:, term.directions], axis=0).any() for own in tie)
+
+
+def output_names(fitted: Fitted) -> tuple[str, ...]:
+    return fitted.outcome.family.wording.name_outputs(fitted.outputs, fitted.outcome.names)[0]
+
+
+def grids(fitted: Fitted) -> list[Grid]:
+    """The intercept's comes first."""
+    model, family, names = fitted.additive, fitted.outcome.family, output_names(fitted)
+    assert model is not None
+    groups: dict[tuple[frozenset[Column], bool], list[int]] = {}
+    for number, term in enumerate(model.terms):
+        key = term.columns, bool(term.bases) and is_timed(fitted, term)
+        groups.setdefault(key, []).append(number)
+    result: dict[str, Grid] = {}
+    in_use = set(model.in_use)
+    for (columns, has_time), members in groups.items():
+        terms = [model.terms[n] for n in members]
+        terms = [t for t in terms if t in in_use or (t.is_global and not has_time)]
+        if not terms:
+            continue
+        ordered, is_alone = sorted(columns, key=lambda c: c.start), len(columns) + has_time == 1
+        axes = [axis_of(fitted, column, terms, is_alone) for column in ordered]
+        name = " and ".join([axis.column.name for axis in axes] + ["time"] * has_time)
+        name = name or "intercept"
+        while name in result:  # a column may be called "a and b"
+            name += " (again)"
+        tie, outputs = np.eye(len(names)), names
+        if axes and not has_time:
+            tie, outputs = family.tie(len(names)), tuple(family.pools()) or names
+        result[name] = Grid(name, model, members, axes, tie, outputs)
+    return list(result.values())
+
+
+def count_rows(fitted: Fitted, encoded: Encoded, counts: Array) -> dict[str, Array]:
+    """For each grid, how many people are nearest to each of its points."""
+    values = {coder.name: encoded.values[label] for label, coder in fitted.columns.coders.items()}
+    result = {}
+    for grid in grids(fitted):
+        cells = np.zeros(len(counts), int)
+        for axis in grid.axes:
+            cells = cells * len(axis.nodes) + axis.nearest(values[axis.column.name])
+        result[grid.name] = np.bincount(cells, counts, math.prod(grid.shape[1:]))
+    return result
