@@ -1,6 +1,6 @@
 """Handwritten words, with pixels as attributes: CRFsuite, a plain, an MLP and a contextual CRF.
 
-python -m benchmarks chains.ocr [--tune]
+    python -m benchmarks chains.ocr [--tune]
 
 The peer needs `pip install python-crfsuite`.
 """
@@ -20,7 +20,13 @@ from notebooks import readers
 
 LENGTHS = (5, 9, 14)
 # The linear models' are chosen by `--tune`, on a fifth of the training words.
-SETTINGS = {"CRFsuite": 0.3, "plain": 1.0, "MLP": 0.1, "contextual": 0.1}  # CRFsuite's c2
+SETTINGS = {
+    "CRFsuite": 0.3,
+    "plain": 1.0,
+    "MLP": 0.1,
+    "contextual": 0.1,
+    "free": 0.1,
+}  # CRFsuite's c2
 SEARCH = {"CRFsuite": (0.1, 0.3, 1.0, 3.0), "plain": (0.3, 1.0, 3.0)}
 
 
@@ -64,16 +70,22 @@ def ours(kind, train, test, c2, seed):
         for _ in range(2):
             h = layers.Dropout(0.3)(layers.Dense(256, "relu")(h))
     penalty = keras.regularizers.L2(c2 / len(train))  # CRFsuite's c2 is for the summed loss
+    encoder, attributes = (
+        cen.layers.DictionaryEncoder(32 if kind == "contextual" else 1),
+        layers.Masking()(pixels),
+    )
+    if kind == "free":  # scores are products of the two, so small factors keep the steps small
+        encoder, h = "deterministic", 0.15 * layers.Dense(32)(h)
+        attributes = layers.Rescaling(0.2)(layers.Dropout(0.5)(attributes))
     head = cen.layers.ContextualCRF(
         26,
-        encoder=cen.layers.DictionaryEncoder(32 if kind == "contextual" else 1),
+        encoder=encoder,
         kernel_regularizer=penalty,
         transition_regularizer=penalty,
     )
-    if kind == "MLP":  # the same network gives the tags' scores itself
-        chains = head(h, mask=keras.ops.any(pixels > 0, axis=-1))
-    else:
-        chains = head(layers.Masking()(pixels), context=h)
+    is_real = keras.ops.any(pixels > 0, axis=-1)
+    # In the MLP-CRF, the same network gives the tags' scores itself.
+    chains = head(h if kind == "MLP" else attributes, context=h, mask=is_real)
     model = keras.Model((images, pixels), chains)
     tagging.fit(model, tagging.Batches(train, 32, LENGTHS), 40, 0.02 if kind == "plain" else 0.005)
     batches = tagging.Batches(test, 256, LENGTHS)
@@ -106,3 +118,5 @@ def main():
     gap, ratio = errors["plain"] - errors["CRFsuite"], errors["contextual"] / errors["plain"]
     common.print_target(f"plain within 0.5 points of CRFsuite: {gap:+.2f}", gap <= 0.5)
     common.print_target(f"contextual at most half the plain error: {ratio:.2f}", ratio <= 0.5)
+    gap = errors["free"] - errors["MLP"]
+    common.print_target(f"free weights within 0.5 points of the MLP-CRF: {gap:+.2f}", gap <= 0.5)

@@ -1,13 +1,15 @@
 """TextClassifier on pretrained transformers, against the same backbone with its usual head.
 
     python -m benchmarks explanations.pretrained [sst] [banking] [imdb] [twin] [cost]
-        [--tune] [--half]
+        [flips] [--tune] [--half]
 
 It needs the `hub`, `lime` and `shap` extras. Both models see the same texts for the same epochs.
 The post-hoc methods explain the plain one. Run `cost` on an idle machine.
 """
 
 import functools
+import time
+import warnings
 
 import keras
 import numpy as np
@@ -18,8 +20,10 @@ from benchmarks import _common as common
 from benchmarks.explanations import _transformers as nets
 from benchmarks.explanations._transformers import MEASURES, MINILM, Sentence, judge
 from benchmarks.speed._measures import alternate
+from cen._explain.subject import open_subject
 from cen._places import texts
 from cen.analysis._posthoc import peers
+from cen.analysis._posthoc.removal import Removal, RowRemoval
 from notebooks import readers
 
 SEEDS = {"sst": (0,), "banking": (0,), "imdb": (0,), "twin": (0,)}
@@ -196,6 +200,38 @@ def cost():
     common.print_target("training costs at most twice", training <= 2)
 
 
+def flips():
+    """The fewest words whose removal changes the class, against deleting them in LIME's order."""
+    model = trained("sst", "ours", 0)
+
+    def measure(text):
+        row = RowRemoval(
+            Removal(open_subject(model, [text], None, (None, None), False), None, None), 0
+        )
+        is_positive, start = model.predict_on_batch([text]).argmax(), time.perf_counter()
+        ranks = np.argsort(np.argsort(-peers.lime(row, 5000, 0)))
+        flipped = np.flatnonzero(row.scores(ranks >= np.arange(1, len(row))[:, None]) < 0)
+        middle = time.perf_counter()
+        found = cen.analysis.counterfactuals(model, [text], target=int(1 - is_positive), count=1)
+        sizes = len(found) or np.nan, flipped[0] + 1 if len(flipped) else np.nan
+        return [*sizes, time.perf_counter() - middle, middle - start]
+
+    warnings.filterwarnings("ignore", "The rows .* have no option")
+    chosen = judged("sst")["text"].tolist()
+    measure(chosen[0])  # which compiles
+    own, lime, seconds, lime_seconds = np.transpose(
+        [results.get(f"flips-{i}", measure, text) for i, text in enumerate(chosen)]
+    )
+    both = np.isfinite(own + lime)
+    common.print_target(
+        f"{own[both].mean():.2f} words against {lime[both].mean():.2f}; fewer in {np.sum(own < lime)} "
+        f"and more in {np.sum(own > lime)}; found {np.isfinite(own).sum()} against {np.isfinite(lime).sum()}",
+        own[both].mean() <= lime[both].mean() and np.isfinite(own[np.isfinite(lime)]).all(),
+    )
+    ratio = lime_seconds.sum() / seconds.sum()
+    common.print_target(f"{seconds.mean():.2f} s a sentence: {ratio:.0f} times faster", ratio >= 20)
+
+
 def main():
-    for part in common.chosen([sst, banking, imdb, twin, cost]):
+    for part in common.chosen([sst, banking, imdb, twin, cost, flips]):
         part()

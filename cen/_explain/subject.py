@@ -36,6 +36,8 @@ class Subject:
     reruns_context = False  # `vary` runs the whole model, and not the layer alone
     padding = 0.0  # the value of a sequence's padded steps
     reads_ids = False  # it looks whole numbers up, and does not compute with them
+    classes: Array | None = None  # an estimator's labels, in the order of its scores
+    coders: list[Any] | None = None  # what an estimator keeps of each column of `raw`
 
     def context_of(self, attribute: int) -> Array | None:
         """What the weights may depend on, or None if that includes the attribute itself."""

@@ -129,6 +129,10 @@ class Family:
         """(rows, n): probabilities, for survival of an event by the time `at`."""
         return self.predict(scores)
 
+    def curves(self, scores: Array) -> Array:
+        """For survival: the predictions as `cen.survival` takes them."""
+        raise NotImplementedError
+
     def count_events(self, targets: Array) -> float:
         """How many rows bear on the least known output, where most say only "nothing yet"."""
         return len(targets)

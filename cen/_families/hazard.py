@@ -146,8 +146,11 @@ class Hazard(Family):
         tie = self.tie(self.count_outputs(np.zeros(0)))
         return dict(zip(self.cause_names, tie / tie.sum(axis=1, keepdims=True), strict=True))
 
+    def curves(self, scores: Array) -> Array:
+        return np.asarray(self.by_cause(self.logs(scores)))
+
     def risk(self, scores: Array, at: float | None) -> Array:
-        curves = HazardCurves(self.by_cause(self.logs(scores)), np.asarray(self.time_grid))
+        curves = HazardCurves(self.curves(scores), np.asarray(self.time_grid))
         return curves.incidence(np.array([at], float))[..., 0]
 
     def count_events(self, targets: Array) -> float:

@@ -107,6 +107,9 @@ class Mtlr(Categorical):
 
     mistakes = error
 
+    def curves(self, scores: Array) -> Array:
+        return np.asarray(self.log_probabilities(scores))
+
     def risk(self, scores: Array, at: float | None) -> Array:
         return 1 - self.predict(scores) @ self.shares_after(np.array([at], float)).T
 

@@ -1,6 +1,7 @@
 """Diagnostics, the comparison with LIME, plots and the report."""
 
 from cen.analysis._confirm.api import confirm_weights
+from cen.analysis._counterfactuals.api import counterfactuals
 from cen.analysis._diagnosis import Diagnosis
 from cen.analysis._diagnosis.api import diagnose
 from cen.analysis._faithfulness import Faithfulness
@@ -38,6 +39,7 @@ __all__ = [
     "compare_with_lime",
     "confirm_weights",
     "consistency",
+    "counterfactuals",
     "diagnose",
     "faithfulness",
     "highlight",

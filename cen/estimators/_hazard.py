@@ -88,9 +88,6 @@ class CENHazard(TimedEstimator):
         )
         return grid
 
-    def _predictions(self, scores: Array) -> Array:
-        return self._fitted.outcome.family.by_cause(scores)
-
     def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
         widths = list(map(as_sql.number, np.diff(self.time_grid_, prepend=0)))
         hazards = [

@@ -28,6 +28,8 @@ class EstimatorSubject(Subject):
         # A mere exposure is no part to take out, and changes no difference of scores.
         self._labels = [label for label in aligned.columns if label in self._columns.coders]
         self.has_shared_weights = self._fitted.effect != "weights"
+        self.classes = self._fitted.outcome.classes
+        self.coders = [self._columns.coders[label] for label in self._labels]
 
     @functools.cached_property
     def parts(self) -> LinearParts:  # type: ignore[override]

@@ -32,9 +32,6 @@ class CENSurvival(TimedEstimator):
         family = Mtlr(grid, self.time_unit)
         return Targets(Outcome(family=family), family.check_targets(targets, len(grid)), weights)
 
-    def _predictions(self, scores: Array) -> Array:
-        return self._fitted.outcome.family.log_probabilities(scores)
-
     def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
         logits = query.stage([as_sql.total(scores[i:]) for i in range(len(scores) + 1)], True)
         edges = np.append(0, self.time_grid_)

@@ -30,7 +30,7 @@ class TimedEstimator(CENEstimator, _OwnParameters):
 
     def _predictions(self, scores: Array) -> Array:
         """As `cen.survival` takes them."""
-        raise NotImplementedError
+        return self._fitted.outcome.family.curves(scores)
 
     def _layer_targets(self, y: Any) -> Array:
         return self._fitted.outcome.family.as_array(y)

@@ -279,3 +279,11 @@ def test_a_hugging_face_module(kind, tmp_path):
     module = getattr(package, f"{kind}Model")(getattr(package, f"{kind}Config")(**sizes))
     model = ImageClassifier(module, 2, image_size=16, train_backbone=kind == "ViT")
     assert assert_trains_and_reloads(model, tmp_path).evidence.shape == (5, 4, 4, 2)
+
+
+def test_a_counterfactual_removes_the_regions_that_decide(model):
+    photo = np.full((1, 16, 16, 3), 128, "uint8")
+    photo[0, 1:3, 1:3] = photo[0, 9:11, 5:7] = 255, 0, 0
+    photo[0, 13:15, 13:15] = 0, 0, 255
+    found = cen.analysis.counterfactuals(model, photo, target=(0.8, 1), output="blue", count=1)
+    assert found["part"].tolist() == ["region (0, 0)", "region (2, 1)"]

@@ -1,5 +1,6 @@
 """TextClassifier, on tiny backbones with random weights."""
 
+import itertools
 import pickle
 import sys
 import types
@@ -274,3 +275,24 @@ def test_a_hugging_face_module(tmp_path):
     )
     fast = package.PreTrainedTokenizerFast(tokenizer_object=tokenizer())
     assert_trains_and_reloads(TextClassifier(package.BertModel(config), fast, 2), tmp_path)
+
+
+def test_counterfactuals_remove_the_fewest_words(model):
+    texts = ["fine great a film dull", "great wise fine .", "a dull film", "fine"]
+    with pytest.warns(UserWarning, match="The rows 2 meet the target.*3 have no option"):
+        found = cen.analysis.counterfactuals(model, texts, target="bad")
+
+    def without(row, words):
+        return " ".join(one for one in texts[row].split() if one not in words)
+
+    for row in (0, 1):
+        sets = [s for size in (1, 2, 3) for s in itertools.combinations(texts[row].split(), size)]
+        is_bad = model.predict([without(row, s) for s in sets], verbose=0).argmax(axis=1) == 0
+        assert len(found.query("row == @row and option == 0")) == len(sets[is_bad.argmax()])
+    options = found.groupby(["row", "option"]).agg({"part": list, "prediction": "first"})
+    shorter = [without(row, words) for (row, _), words in options["part"].items()]
+    chances = special.softmax(model.predict(shorter, verbose=0), axis=1)[:, 0]
+    assert_allclose(chances, options["prediction"], atol=1e-4)
+    assert (chances > 0.5).all()
+    with pytest.raises(ValueError, match="for tables"):
+        cen.analysis.counterfactuals(model, texts, target="bad", mutable=["fine"])

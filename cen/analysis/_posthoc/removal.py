@@ -157,14 +157,14 @@ class RowRemoval:
             for i, one in enumerate(self.arrays)
         ]
 
-    def _all_scores(self, kept: Array) -> Array:
+    def all_scores(self, kept: Array) -> Array:
         size = max(1, _COPY_ELEMENTS // sum(one.size for one in self.arrays))
         pieces = (kept[start : start + size] for start in range(0, len(kept), size))
         return np.concatenate([self.subject.scores(self.inputs(piece)) for piece in pieces])
 
     def scores(self, kept: Array) -> Array:
         """(copies,), for a (copies, parts) mask."""
-        return self._all_scores(np.asarray(kept, bool)) @ self.direction
+        return self.all_scores(np.asarray(kept, bool)) @ self.direction
 
     def _direction(self, output: str | int | None) -> Array:
         """Toward the predicted class; for a number, away from the score of the empty row."""
@@ -182,7 +182,7 @@ class RowRemoval:
         direction = family.cumulative().view(np.eye(len(signs))) @ family.centre(signs)
         if family.has_classes:
             return np.asarray(direction)
-        whole, empty = self._all_scores(np.repeat([[True], [False]], len(self), axis=1)) @ direction
+        whole, empty = self.all_scores(np.repeat([[True], [False]], len(self), axis=1)) @ direction
         return np.asarray(direction if whole >= empty else -direction)
 
     @functools.cached_property

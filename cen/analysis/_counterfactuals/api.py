@@ -1,0 +1,238 @@
+"""Counterfactuals for a model's rows."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cen import _checks, _progress
+from cen._explain import batches
+from cen._explain.subject import Subject, open_subject
+from cen._places.places import Segments
+from cen._table.columns import Categorical
+from cen._types import Array
+from cen.analysis._counterfactuals import choices, goal, searches
+from cen.analysis._counterfactuals.choices import Choices
+from cen.analysis._counterfactuals.searches import Changes, Trials
+from cen.analysis._posthoc.removal import Removal, RowRemoval
+
+_MIN_REFERENCE = 20
+# From one row's sets of changes, to the whole model's scores.
+Scorer = Callable[[list[Changes]], Array]
+
+
+def counterfactuals(
+    model: Any,
+    inputs: Any,
+    *,
+    target: Any,
+    mutable: Any = None,
+    limits: Mapping[Any, Any] | None = None,
+    reference: Any = None,
+    count: int = 3,
+    output: Any = None,
+    at: float | None = None,
+    attributes_from: Callable[[Any], Any] | None = None,
+    verbose: bool = True,
+) -> pd.DataFrame:
+    """Finds the fewest and smallest changes that bring each row's prediction to a target.
+
+    This describes the model, and not the world: making the change need not change the outcome.
+    In a table, columns get other values. From a text, a sequence or a photo, parts are removed.
+    The whole model has been run on every option.
+
+    It returns a line for each change: `row` and `option`, which count from 0, then `part`, `old`,
+    `new`, and the `prediction` after all of that option's changes. A warning names the rows without
+    lines, and `attrs` lists them as `"not_found"` and `"already_met"`.
+
+    Args:
+        model: A fitted estimator, or a Keras model with one prediction a row.
+        inputs: The estimator's table, or as in `cen.explain`.
+        target: A class, or a (low, high) range of the prediction, with None for an open end. With
+            two classes, a range is of the positive one's probability.
+        mutable: The columns that may change. By default, all.
+        limits: A dict from a column to a (low, high) range, a list of levels, `"increase"` or
+            `"decrease"`. By default, a column stays within its usual range.
+        reference: Rows like `inputs`, which set usual ranges, levels and scales, and what stands
+            in for a removed region. By default an estimator's training rows, or else `inputs`.
+        count: The most options for one row. Each changes another set of parts.
+        output: For a range: the class, output or cause that it is of, if there are several.
+        at: For survival, makes the range one of the risk by this time, and not of `predict`.
+        attributes_from: As in `faithfulness`.
+        verbose: Whether a long run shows progress.
+    """
+    count = _checks.integer("count", count)
+    if hasattr(getattr(model, "best_estimator_", model), "named_steps"):
+        raise ValueError(
+            "A Pipeline's changes would be in its transformers' units. Pass `pipeline[-1]` and the "
+            "transformed table, or fit the estimator on the table as it is."
+        )
+    subject = open_subject(model, inputs, None, (None, None), verbose)
+    if len(bad := subject.parts.bad_rows()):
+        raise ValueError(
+            f"The rows {_checks.listing(bad)} hold NaN or infinity. Impute or drop them."
+        )
+    wanted = goal.read(target, subject.parts, subject.classes, output, at)
+    others = (
+        subject if reference is None else open_subject(model, reference, None, (None, None), False)
+    )
+    usual = Removal(others, attributes_from, None)
+    if usual.places.noun == "column":
+        search: _Search = _Table(subject, usual, reference is None, mutable, limits)
+    elif mutable is None and limits is None:
+        search = _Removals(subject, usual, attributes_from)
+    else:
+        raise ValueError(
+            f"`mutable` and `limits` are for tables. Here, {usual.places.noun}s are removed."
+        )
+    lines: list[tuple[Any, ...]] = []
+    without: dict[str, list[int]] = {"already_met": [], "not_found": []}
+    for row in _progress.track(range(len(subject.parts)), None, "Searching", "row", verbose):
+        found = search.run(row, wanted, count)
+        if not found:
+            without["already_met" if found is None else "not_found"].append(row)
+        for number, (changes, prediction) in enumerate(found or ()):
+            lines += [(row, number, *change, prediction) for change in changes]
+    table = pd.DataFrame(lines, columns=["row", "option", "part", "old", "new", "prediction"])
+    table.attrs = without
+    _warn(without)
+    return table
+
+
+def _warn(without: dict[str, list[int]]) -> None:
+    endings = {
+        "already_met": "meet the target as they are",
+        "not_found": "have no option: the search found no allowed change that reaches the target",
+    }
+    if notes := [
+        f"The rows {_checks.listing(rows)} {endings[k]}." for k, rows in without.items() if rows
+    ]:
+        _checks.warn(" ".join(notes))
+
+
+class _Search:
+    def run(self, row: int, wanted: goal.Goal, count: int) -> list[tuple[list[Any], float]] | None:
+        """Each option's (part, old, new) changes and prediction. None if the row needs none."""
+        run_model = self._scorer(row)
+        scores: dict[Changes, Array] = {}
+
+        def margins(options: list[Changes]) -> Array:
+            found = run_model(options)
+            scores.update(zip(options, found, strict=True))
+            return wanted.margin(found)
+
+        own = run_model([frozenset()])
+        if wanted.is_met(own)[0]:
+            return None
+        options = self._search(Trials(margins), wanted.slopes(own[0]), count)
+        return [
+            ([self._describe(*c) for c in sorted(one)], wanted.prediction(scores[one][None])[0])
+            for one in options
+        ]
+
+    def _scorer(self, row: int) -> Scorer:
+        """Also makes this the row that the other methods speak of."""
+        raise NotImplementedError
+
+    def _search(self, trials: Trials, slopes: Array, count: int) -> list[Changes]:
+        raise NotImplementedError
+
+    def _describe(self, place: int, new: Any) -> tuple[Any, Any, Any]:
+        raise NotImplementedError
+
+
+class _Table(_Search):
+    def __init__(
+        self, subject: Subject, usual: Removal, is_own: bool, mutable: Any, limits: Any
+    ) -> None:
+        assert isinstance(usual.places, Segments)
+        self.subject, self.usual, self.raw = subject, usual, subject.raw()
+        self.names, seen = usual.places.labels, usual.take(slice(None))[usual.position]
+        if self.raw.names != usual.raw.names and subject.coders is None:
+            raise ValueError(
+                "`reference` must have the same columns as `inputs`, in the same order."
+            )
+        if subject.coders is not None:
+            self.names = list(self.raw.names[0] or ())
+            seen = seen[:, [usual.places.labels.index(name) for name in self.names]]
+        if is_own and subject.coders is not None:
+            each = list(map(Choices.of_coder, subject.coders, seen.T))
+        elif len(seen) >= _MIN_REFERENCE:
+            each = list(map(Choices.of_rows, seen.T))
+        else:
+            raise ValueError(
+                f"The columns' usual ranges need at least {_MIN_REFERENCE} rows, and there are "
+                f"{len(seen)}. Pass the training rows as `reference`."
+            )
+        for place, coder in enumerate(subject.coders or ()):
+            if isinstance(coder, Categorical):  # a level must be one that the model knows
+                each[place] = Choices(
+                    np.intersect1d(each[place].values, Choices.of_coder(coder, seen).values)
+                )
+        self.choices = choices.allowed(self.names, each, mutable, limits)
+
+    def _scorer(self, row: int) -> Scorer:
+        arrays = [batches.dense(one[[row]]) for one in self.raw.arrays]
+        self._row, shift = arrays[self.usual.position][0], np.zeros(1)
+        if self.subject.parts.offset is not None:  # an estimator's exposure is not among the arrays
+            shift = self.subject.parts.take(slice(row, row + 1)).scores() - self.subject.scores(
+                arrays
+            )
+        return lambda options: self.subject.scores(self._inputs(arrays, options)) + shift
+
+    def _inputs(self, arrays: list[Array], options: list[Changes]) -> list[Array]:
+        result, source = [one.repeat(len(options), 0) for one in arrays], self.usual.position
+        for line, changes in zip(result[source], options, strict=True):
+            for place, new in changes:
+                line[place] = new
+        for position, names in enumerate(self.raw.names):  # a column may be in several tables
+            for place, name in enumerate(names or () if position != source else ()):
+                if (
+                    name in self.names
+                    and arrays[position][0, place] == self._row[self.names.index(name)]
+                ):
+                    result[position][:, place] = result[source][:, self.names.index(name)]
+        for position, function in self.usual.followers.items():
+            result[position] = batches.dense(function(result[source]))
+        return result
+
+    def _search(self, trials: Trials, slopes: Array, count: int) -> list[Changes]:
+        return searches.of_columns(trials, self._row, self.choices, count)
+
+    def _describe(self, place: int, new: Any) -> tuple[Any, Any, Any]:
+        return self.names[place], self._row[place], new
+
+
+class _Removals(_Search):
+    def __init__(self, subject: Subject, usual: Removal, attributes_from: Any) -> None:
+        self.removal, is_filled = usual, isinstance(usual.places, Segments)
+        if is_filled and usual.count == 1 and usual.raw.baseline is None:
+            raise ValueError(
+                f"A removed {usual.places.noun} becomes the rows' mean. Pass more as `reference`."
+            )
+        if usual.subject is not subject:
+            self.removal = Removal(
+                subject, attributes_from, getattr(usual.places, "baseline", None)
+            )
+
+    def _scorer(self, row: int) -> Scorer:
+        self._row = RowRemoval(self.removal, row, 0)
+
+        def scores(options: list[Changes]) -> Array:
+            kept = np.ones((len(options), len(self._row)), bool)
+            for line, changes in zip(kept, options, strict=True):
+                line[[place for place, _ in changes]] = False
+            return self._row.all_scores(kept)
+
+        return scores
+
+    def _search(self, trials: Trials, slopes: Array, count: int) -> list[Changes]:
+        self._row.direction = slopes
+        return searches.of_removals(
+            trials, -self._row.claims() if len(self._row) else slopes[:0], count
+        )
+
+    def _describe(self, place: int, new: Any) -> tuple[Any, Any, Any]:
+        name = self._row.labels()[place]
+        return name, name, None

@@ -1,0 +1,144 @@
+"""The values that a column may be changed to, and how far each is from another."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from cen import _checks
+from cen._table import reading, wild
+from cen._table.columns import Categorical, Numeric
+from cen._types import Array
+from cen.analysis._counterfactuals.goal import read_range
+
+_POINTS, _FEW_VALUES = 16, 12
+# Of the way from the old value to the new. They crowd near the new, to home in on a boundary.
+_NEARER = np.append(np.arange(1, 8) / 8, 1 - 0.5 ** np.arange(4, 9))
+
+
+@dataclasses.dataclass(frozen=True)
+class Choices:
+    values: Array  # numbers or levels
+    scale: float | None = None  # of a number's change; a level's counts as 1
+    decimals: int | None = None  # of the numbers between the values, if those are allowed too
+    direction: int = 0
+
+    @classmethod
+    def of_rows(cls, seen: Array) -> Self:
+        """Distances are in median absolute deviations, as in Wachter et al. (2018)."""
+        seen = seen[~pd.isna(seen)]
+        if not len(seen) or isinstance(seen[0], str):
+            return cls(np.unique(seen))
+        seen = seen.astype(float)
+        scale = float(np.median(np.abs(seen - np.median(seen))) or seen.std() or 1)
+        distinct = np.unique(seen[~wild.is_wild(seen, wild.usual_range(seen))])
+        if len(distinct) <= _FEW_VALUES < len(seen) / 2:
+            return cls(distinct, scale)
+        inner = np.quantile(distinct, np.linspace(0, 1, _POINTS), method="nearest")
+        return cls(inner, scale, _decimals(distinct, scale))._spread(*distinct[[0, -1]])
+
+    @classmethod
+    def of_coder(cls, coder: Numeric | Categorical, seen: Array) -> Self:
+        """From what an estimator kept of its training. Distances are in standard deviations."""
+        if isinstance(coder, Categorical):
+            return cls(np.array([one for one in coder.slots if one is not None], object))
+        if coder.is_flag:
+            return cls(np.unique(coder.usual), coder.scale)
+        decimals = _decimals(
+            np.append(seen[~pd.isna(seen)], coder.usual).astype(float), coder.scale
+        )
+        return cls(coder.knots, coder.scale, decimals)._spread(*coder.usual)
+
+    def _spread(self, low: float, high: float) -> Self:
+        values = np.append(self.values, np.linspace(low, high, _POINTS))
+        values = np.append(
+            values if self.decimals is None else values.round(self.decimals), [low, high]
+        )
+        is_whole = (values == values.round()) | bool(self.decimals)
+        return dataclasses.replace(
+            self, values=np.unique(values[is_whole & (low <= values) & (values <= high)])
+        )
+
+    def limited(self, name: str, limit: Any) -> Self:
+        subject = f"The limit of {name!r}"
+        is_list = isinstance(limit, Sequence | np.ndarray | set) and not isinstance(limit, str)
+        if self.scale is None:
+            levels: Any = (
+                reading.read_levels(pd.Series(list(limit), dtype=object), name) if is_list else []
+            )
+            if not len(levels) or not set(levels) <= set(self.values):
+                known = _checks.listing(self.values, 20)
+                raise ValueError(
+                    f"{subject} must list some of its levels, {known}. Received: {limit!r}"
+                )
+            return dataclasses.replace(self, values=np.unique(levels))
+        if isinstance(limit, str) and limit in ("increase", "decrease"):
+            return dataclasses.replace(self, direction=1 if limit == "increase" else -1)
+        if not is_list:
+            raise ValueError(
+                f'{subject} must be "increase", "decrease", a (low, high) range or a list. '
+                f"Received: {limit!r}"
+            )
+        if len(limit) != 2 or isinstance(limit, set):
+            values = reading.read_numbers(pd.Series(list(limit), dtype=object), name)
+            return dataclasses.replace(
+                self, values=np.unique(values[~np.isnan(values)]), decimals=None
+            )
+        ends = np.array(read_range(subject, limit))
+        low, high = np.where(np.isinf(ends), self.values[[0, -1]], ends)
+        if self.decimals is None:
+            return dataclasses.replace(
+                self, values=self.values[(low <= self.values) & (self.values <= high)]
+            )
+        return self._spread(low, high)
+
+    def instead_of(self, old: Any, new: Any = None) -> Array:
+        """With `new`, also some values on the way there."""
+        values = self.values
+        if new is not None and self.decimals is not None and not pd.isna(old):
+            between = (old + (new - old) * _NEARER).round(self.decimals)
+            values = np.union1d(values, between[(values[0] <= between) & (between <= values[-1])])
+        return (
+            values[(values - old) * self.direction > 0] if self.direction else values[values != old]
+        )
+
+    def distance(self, old: Any, new: Array) -> Array:
+        if self.scale is None or pd.isna(old):
+            return np.ones(len(new))
+        return np.abs(new - old) / self.scale
+
+
+def _decimals(seen: Array, scale: float) -> int:
+    """As many as the column has, but no finer than a thousandth of its scale."""
+    most = max(1, int(np.ceil(3 - np.log10(scale))))
+    return next((n for n in range(most) if np.allclose(seen.round(n), seen, 1e-7, 0)), most)
+
+
+def allowed(
+    names: list[str], usual: list[Choices], mutable: Any, limits: Any
+) -> dict[int, Choices]:
+    """By the column's position."""
+
+    def find(argument: str, name: Any) -> int:
+        for text in (str(reading.tidy(name)), f"column {name}"):
+            if text in names:
+                return names.index(text)
+        if isinstance(name, int) and 0 <= name < len(names):
+            return name
+        raise ValueError(
+            f"`{argument}` names {name!r}, and the model reads {_checks.listing(names, 20)}."
+        )
+
+    if limits is not None and not isinstance(limits, Mapping):
+        raise ValueError(
+            f'`limits` must be a dict, such as {{"age": "increase"}}. Received: {limits!r}'
+        )
+    usual = list(usual)
+    for name, limit in (limits or {}).items():
+        place = find("limits", name)
+        usual[place] = usual[place].limited(names[place], limit)
+    mutable = names if mutable is None else [mutable] if np.isscalar(mutable) else mutable
+    places = sorted({find("mutable", name) for name in mutable})
+    return {place: usual[place] for place in places if len(usual[place].values)}
