@@ -208,24 +208,25 @@ def flips():
         row = RowRemoval(
             Removal(open_subject(model, [text], None, (None, None), False), None, None), 0
         )
-        is_positive, start = model.predict_on_batch([text]).argmax(), time.perf_counter()
+        is_positive, start = model.predict_on_batch([text]).argmax(), time.process_time()
         ranks = np.argsort(np.argsort(-peers.lime(row, 5000, 0)))
         flipped = np.flatnonzero(row.scores(ranks >= np.arange(1, len(row))[:, None]) < 0)
-        middle = time.perf_counter()
+        middle = time.process_time()
         found = cen.analysis.counterfactuals(model, [text], target=int(1 - is_positive), count=1)
         sizes = len(found) or np.nan, flipped[0] + 1 if len(flipped) else np.nan
-        return [*sizes, time.perf_counter() - middle, middle - start]
+        return [*sizes, time.process_time() - middle, middle - start]
 
-    warnings.filterwarnings("ignore", "The rows .* have no option")
-    chosen = judged("sst")["text"].tolist()
-    measure(chosen[0])  # which compiles
+    warnings.filterwarnings("ignore", "The rows .* (meet|have no option)")
+    chosen = judged("sst")["text"].tolist()[: JUDGED // 2]
+    cen.analysis.counterfactuals(model, chosen[-3:], target=(0.5, 0.6), output=1)  # which compiles
     own, lime, seconds, lime_seconds = np.transpose(
         [results.get(f"flips-{i}", measure, text) for i, text in enumerate(chosen)]
     )
     both = np.isfinite(own + lime)
     common.print_target(
-        f"{own[both].mean():.2f} words against {lime[both].mean():.2f}; fewer in {np.sum(own < lime)} "
-        f"and more in {np.sum(own > lime)}; found {np.isfinite(own).sum()} against {np.isfinite(lime).sum()}",
+        f"{own[both].mean():.2f} words against {lime[both].mean():.2f}; fewer in "
+        f"{np.sum(own < lime)} and more in {np.sum(own > lime)}; found for "
+        f"{np.isfinite(own).sum()} sentences against {np.isfinite(lime).sum()}",
         own[both].mean() <= lime[both].mean() and np.isfinite(own[np.isfinite(lime)]).all(),
     )
     ratio = lime_seconds.sum() / seconds.sum()

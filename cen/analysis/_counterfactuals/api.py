@@ -179,9 +179,9 @@ class _Table(_Search):
             shift = self.subject.parts.take(slice(row, row + 1)).scores() - self.subject.scores(
                 arrays
             )
-        return lambda options: self.subject.scores(self._inputs(arrays, options)) + shift
+        return lambda options: self.subject.scores(self._changed(arrays, options)) + shift
 
-    def _inputs(self, arrays: list[Array], options: list[Changes]) -> list[Array]:
+    def _changed(self, arrays: list[Array], options: list[Changes]) -> list[Array]:
         result, source = [one.repeat(len(options), 0) for one in arrays], self.usual.position
         for line, changes in zip(result[source], options, strict=True):
             for place, new in changes:
