@@ -49,6 +49,7 @@ class Candidates:
         self.marginals: dict[Column, bases.Marginal] = {}
         self._bases: dict[tuple[Column, Shape, bool], Basis] = {}
         self.directions, start = directions, 0
+        self._people = counts.sum()
         self.unpaired = 0  # how many columns the search for interactions left out
         for role in roles:
             stop = start + len(role.scales)
@@ -112,8 +113,14 @@ class Candidates:
                 )
                 shares = information / information[:, -1:]
                 squares = (score - shares * score[:, -1:]) ** 2 / (information * (1 - shares) + 1)
-                shape = Shape(2, False, after=int(squares[:, :-1].sum(axis=0).argmax()))
-                found.append(Term((self.basis(column, shape),), group))
+                # A step beside a few rows fits them so well that their noise cannot be measured.
+                below = marginal.shares[:count].cumsum() * self._people
+                is_inside = np.minimum(below, below[-1] - below) >= TUNING.step_rows
+                if is_inside.any():
+                    shape = Shape(
+                        2, False, after=int(np.where(is_inside, squares.sum(0), -1).argmax())
+                    )
+                    found.append(Term((self.basis(column, shape),), group))
         return found
 
     def count_positions(self, term: Term) -> int:

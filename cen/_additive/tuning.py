@@ -13,6 +13,7 @@ class Tuning:
     timed_variance: float = 4.0  # the most, for a weight that must change with time
     term_variance: float = 400.0  # the most, for a curve on the scale of logs or log-odds
     step_penalty: float = 0.15  # on a curve's first differences, beside 1 on its second
+    step_rows: int = 20  # the fewest on each side of a step
     rank_correlation: float = 0.9  # of a column with its ranks, below which it counts as skewed
     confounding: float = 10.0  # times its variance in the model of a treatment, at the least
 
