@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal -q
 VERSIONS := $(abspath $(VENV))/old-keras:$(abspath $(VENV))/new-pandas
 TENSOR := tensor and not once
 
-.PHONY: demo test test-backends test-versions test-hub test-install lint docs
+.PHONY: demo test test-backends test-versions test-hub test-install lint lint-page docs
 
 demo: $(VENV)/.peers
 	$(BIN)/python examples/demo.py
@@ -34,6 +34,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+lint-page:
+	npx --yes @biomejs/biome@2.2.4 ci --error-on-warnings
 
 docs: $(VENV)/.dev
 	$(BIN)/python docs/build_site.py

@@ -15,6 +15,8 @@ nav:
       - docs/concepts.md
       - docs/estimators.md
       - docs/effects.md
+      - docs/acting.md
+      - docs/explorer.md
       - docs/method.md
       - docs/survival.md
       - docs/pooling.md

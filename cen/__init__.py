@@ -5,8 +5,7 @@ model makes the prediction, so it is an exact explanation of it.
 """
 
 import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cen import constraints, explanations, layers, losses, metrics, models, regularizers, survival
 from cen._explain import keras_subject as _keras_subject  # noqa: F401  (it registers itself)
@@ -16,6 +15,7 @@ from cen.explanations._explanation import Explanation
 
 if TYPE_CHECKING:
     from cen import analysis, datasets, estimators
+    from cen.analysis._explorer.api import explore
 
 __version__ = "0.1.0"
 
@@ -28,6 +28,7 @@ __all__ = [
     "explain",
     "explain_batches",
     "explanations",
+    "explore",
     "layers",
     "losses",
     "metrics",
@@ -40,7 +41,9 @@ __all__ = [
 _LAZY = ("analysis", "datasets", "estimators")
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
+    if name == "explore":
+        return importlib.import_module("cen.analysis._explorer.api").explore
     if name in _LAZY:
         return importlib.import_module(f"cen.{name}")
     raise AttributeError(f"module 'cen' has no attribute {name!r}")

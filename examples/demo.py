@@ -85,6 +85,8 @@ def main():
     path = OUTPUT / "report.html"
     cen.analysis.write_report(model, inputs, test_labels, path, **names, **link)
     print(f"\nReport: {path}")
+    page = cen.explore(model, inputs, test_labels, title="Digits", **names)
+    print(f"Explorer: {page.save(OUTPUT / 'explorer.html')}")
 
     print("\nWhich explanation best predicts what removing a region does?")
     print(cen.analysis.faithfulness(model, inputs, rows=20, num_samples=1000, **link))

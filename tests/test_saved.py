@@ -113,6 +113,34 @@ def test_estimators(path):
         assert clone(estimator).get_params().keys() == type(estimator)().get_params().keys()
 
 
+def test_an_edited_glass_box_as_json():
+    folder = SAVED / "format-4"
+    estimator = cen.estimators.from_json((folder / "edited.json").read_text())
+    expected = dict(np.load(folder / "edited.npz"))
+    check(estimator.explain(pd.read_csv(folder / "table.csv")), expected)
+    np.testing.assert_allclose(
+        estimator.terms()[["weight", "lower", "rows"]], expected["terms"], atol=1e-9
+    )
+    assert estimator.edited_terms_ == expected["edited"].tolist()
+
+
+@pytest.mark.parametrize("name", ["counts", "hazard"])
+def test_an_old_glass_box_can_be_acted_on(name):
+    folder = SAVED / "format-3"
+    old, table = (
+        pickle.loads((folder / f"{name}.estimator").read_bytes()),
+        pd.read_csv(folder / "table.csv"),
+    )
+    terms = old.terms()
+    assert terms["rows"].isna().all()
+    assert cen.analysis.plot_terms(old, count=2, output=terms["output"][0].split(" in ")[0]).axes
+    doubled = cen.estimators.from_json(old.to_json()).with_terms(
+        terms.assign(weight=2 * terms["weight"])
+    )
+    expected = 2 * old.explain(table).contributions
+    np.testing.assert_allclose(doubled.explain(table).contributions, expected, atol=1e-9)
+
+
 def test_the_estimators_keep_their_options():
     folder = SAVED / "format-1"
     given = pickle.loads((folder / "encoder_object.estimator").read_bytes()).encoder

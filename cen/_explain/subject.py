@@ -24,6 +24,14 @@ class Raw(NamedTuple):
     baseline: Array | None = None  # the first array's average row, if the model itself knows it
 
 
+class GlassBox(NamedTuple):
+    """All that it takes to compute an estimator elsewhere."""
+
+    credits: list[dict[str, Any]]
+    terms: Any  # its table
+    exposure: str | None
+
+
 class Subject:
     parts: LinearParts  # the explanation of all rows
     output: Array | None = None  # the whole model's, if that can differ from the layer's
@@ -42,6 +50,13 @@ class Subject:
     def context_of(self, attribute: int) -> Array | None:
         """What the weights may depend on, or None if that includes the attribute itself."""
         raise NotImplementedError
+
+    def columns(self) -> dict[str, Array]:
+        """By name, all that the model reads of a table; by default, the attributes."""
+        return dict(zip(self.parts.names.attributes, self.parts.values().T, strict=True))
+
+    def glass_box(self) -> GlassBox | None:
+        return None
 
     def raw(self) -> Raw:
         """The inputs; of a stream, the first few thousand rows."""

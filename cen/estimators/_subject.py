@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cen._explain.keras_subject import KerasSubject
-from cen._explain.subject import Raw, Subject, adapt
+from cen._explain.subject import GlassBox, Raw, Subject, adapt
 from cen._table import reading
 from cen._table.columns import Encoded, Numeric
 from cen._types import Array
+from cen.estimators._acting import credits
 from cen.estimators._base import CENEstimator
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
@@ -40,6 +41,22 @@ class EstimatorSubject(Subject):
             return self._encoded.context[:, :0]
         label = self._columns.attributes[self._columns.column_of[attribute]]
         return None if label in self._columns.context else self._encoded.context
+
+    def columns(self) -> dict[str, Array]:
+        return {self._name(label): values for label, values in self._encoded.values.items()}
+
+    def _name(self, label: Any) -> str:
+        coder = self._columns.coders.get(label)
+        return str(label) if coder is None else coder.name
+
+    def glass_box(self) -> GlassBox | None:
+        if not self.estimator.is_glass_box_:
+            return None
+        exposure = self._columns.exposure
+        pieces = list(map(credits.as_plain, credits.credits(self._fitted)))
+        return GlassBox(
+            pieces, self.estimator.terms(), None if exposure is None else self._name(exposure)
+        )
 
     def raw(self) -> Raw:
         """A level that no table has stands for the average level."""

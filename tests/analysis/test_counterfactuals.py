@@ -134,6 +134,19 @@ def test_a_keras_models_column_changes_in_every_table_that_holds_it():
         counterfactuals(model, inputs(X[:6]), target=1)
 
 
+def test_what_follows_the_layer_is_allowed_for_or_refused():
+    inputs, x = keras.Input((3,)), np.random.default_rng(0).normal(0, 2, (30, 3))
+    logit = cen.layers.ContextualDense(1)(inputs)
+    model = scramble(keras.Model(inputs, keras.layers.Activation("sigmoid")(logit)))
+    found = counterfactuals(model, x[:4], target=(0.7, 0.8), reference=x)
+    changed, claimed = applied(
+        pd.DataFrame(x).set_axis(cen.explain(model, x).attribute_names, axis=1), found
+    )
+    assert_allclose(model.predict_on_batch(changed.to_numpy())[:, 0], claimed, atol=1e-5)
+    with pytest.raises(ValueError, match="changes the contextual layer's output"):
+        counterfactuals(keras.Model(inputs, 3 * logit + 1), x, target=(0, 1))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

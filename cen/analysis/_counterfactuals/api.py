@@ -15,6 +15,7 @@ from cen._types import Array
 from cen.analysis._counterfactuals import choices, goal, searches
 from cen.analysis._counterfactuals.choices import Choices
 from cen.analysis._counterfactuals.searches import Changes, Trials
+from cen.analysis._diagnosis import alignment
 from cen.analysis._posthoc.removal import Removal, RowRemoval
 
 _MIN_REFERENCE = 20
@@ -73,6 +74,7 @@ def counterfactuals(
         raise ValueError(
             f"The rows {_checks.listing(bad)} hold NaN or infinity. Impute or drop them."
         )
+    subject.parts = alignment.match(subject, subject.parts, np.zeros(0))[0]
     wanted = goal.read(target, subject.parts, subject.classes, output, at)
     others = (
         subject if reference is None else open_subject(model, reference, None, (None, None), False)

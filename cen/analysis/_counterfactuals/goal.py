@@ -77,7 +77,8 @@ def _of_range(ends: tuple[float, float], predict: Callable[[Array], Array]) -> G
 
 
 def _class(argument: str, label: Any, parts: LinearParts, classes: Any) -> int:
-    names = [*filter(None, [parts.names.negative]), *parts.names.outputs]
+    names = list(parts.names.outputs)
+    names = names if names[1:] else [parts.names.negative or f"not {names[0]}", *names]
     for options in (names, list(range(len(names)))) if classes is None else (classes.tolist(),):
         if np.ndim(label) == 0 and label in options:
             return int(options.index(label))

@@ -15,7 +15,7 @@ from cen.explanations._pooled_parts import pool_steps
 
 _CHANGED = (
     "The model changes the contextual layer's output in a way that the explanation does not cover. "
-    "Diagnose `keras.Model(model.input, layer.output)`, with that layer's own targets."
+    "Pass `keras.Model(model.input, layer.output)`, with that layer's own targets."
 )
 
 
@@ -24,7 +24,7 @@ def observe(subject: Subject, y: Any, groups: Any) -> Observations:
     parts, output, y = subject.parts, subject.output, subject.targets(y)
     if output is not None and parts.has_steps and output.shape == (len(parts), parts.num_outputs):
         return Observations.of(_match_pooling(subject, output), y, groups)
-    return Observations.of(*_match(subject, parts, y), groups)
+    return Observations.of(*match(subject, parts, y), groups)
 
 
 def _match_pooling(subject: Subject, output: Array) -> LinearParts:
@@ -33,7 +33,7 @@ def _match_pooling(subject: Subject, output: Array) -> LinearParts:
     for power, averages in ((1, False), (0, False), (0.5, False), (1, True)):
         pooled = pool_steps(steps, power, averages)
         with contextlib.suppress(ValueError):
-            matched = _match(subject, pooled, np.zeros(0))[0]
+            matched = match(subject, pooled, np.zeros(0))[0]
             if pooled.family.is_identity or np.allclose(
                 _as_returned(matched.family, matched.predict()), output, atol=1e-3
             ):
@@ -48,7 +48,7 @@ def _as_returned(family: Family, predicted: Array) -> Array:
     return np.log(predicted.clip(1e-300)) if family.emits_logs else predicted
 
 
-def _match(subject: Subject, parts: LinearParts, y: Any) -> tuple[LinearParts, Any]:
+def match(subject: Subject, parts: LinearParts, y: Any) -> tuple[LinearParts, Any]:
     """Allows for what follows a layer without activation: logits, an activation, or rescaling."""
     output = subject.output
     if parts.family.has_exposure and output is not None:

@@ -107,16 +107,16 @@ def split_groups(groups: Any, rows: int) -> dict[str, Array]:
     return {str(name): codes == code for code, name in enumerate(names)}
 
 
-def legend(ax: Axes, marks: dict[str, Any], *, below: bool = False) -> None:
-    """A legend outside the data, whose entries stay plain text."""
+def legend(ax: Axes, marks: dict[str, Any], *, below: bool = False, inside: bool = False) -> None:
+    """A legend, by default beside the data, whose entries stay plain text."""
     corner: Any = "upper center" if below else "upper left"
-    anchor = (0.5, -0.15) if below else (1.01, 1)
+    anchor = (0.5, -0.15) if below else (0, 1) if inside else (1.01, 1)
     box = ax.legend(
         marks.values(), ["entry"] * len(marks), loc=corner, bbox_to_anchor=anchor, frameon=False
     )
     names, style = fonts.readable(ax, list(marks))
     for text, name in zip(box.get_texts(), names, strict=True):  # Matplotlib hides "_names"
-        text.set(text=wrap(name, 60 if below else 26), fontsize="small", **style)
+        text.set(text=wrap(name, 60 if below or inside else 26), fontsize="small", **style)
 
 
 def heat_map(ax: Axes, values: Array, legend: str, *, limit: float = 0.0, **style: Any) -> None:

@@ -54,9 +54,9 @@ def highlight(
     if parts.texts is not None and (
         tokens is None or list(tokens) == parts.texts.strings[0].split()
     ):
-        words, gaps, values = _as_typed(parts, parts.texts)
+        words, gaps, values = as_typed(parts, parts.texts)
     else:
-        words, values = _by_step(parts, tokens) if parts.place_shape else _bag(parts, tokens)
+        words, values = by_step(parts, tokens) if parts.place_shape else _bag(parts, tokens)
         gaps = ["", *[" "] * len(words)]
     view = RowView(parts, output)
     sizes = parts.family.centre(values) @ view.signs
@@ -81,7 +81,7 @@ def _span(word: Any, share: float, title: str) -> str:
     return f'<span style="{style}" title="{title}">{escape(str(word))}</span>'
 
 
-def _as_typed(parts: Parts, texts: Texts) -> tuple[list[str], list[str], Array]:
+def as_typed(parts: Parts, texts: Texts) -> tuple[list[str], list[str], Array]:
     """The words that the model read, the text around them, and the words' (words, outputs) values.
 
     A term of several words shares its value among them.
@@ -100,7 +100,7 @@ def _as_typed(parts: Parts, texts: Texts) -> tuple[list[str], list[str], Array]:
     return runs[1::2], runs[::2], overlaps / overlaps.sum(axis=0).clip(1) @ values
 
 
-def _by_step(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
+def by_step(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
     present = parts.extras()["mask"]()[0]
     if present.ndim != 1:
         raise ValueError("This explanation is of an image. Use `plot_overlay`.")

@@ -16,7 +16,7 @@ from cen.analysis._posthoc.peers import IntegratedGradients
 from cen.analysis._posthoc.removal import Removal, RowRemoval, correlation
 
 Method = Callable[[RowRemoval, int, int], Array]
-_PEERS = ("lime", "shap", "gradient", "random")
+PEERS = ("lime", "shap", "gradient", "random")
 _SHARES = np.linspace(0, 1, 21)
 
 
@@ -25,7 +25,7 @@ def faithfulness(
     inputs: Any,
     *,
     rows: int | Sequence[int] = 100,
-    against: Sequence[str] = _PEERS,
+    against: Sequence[str] = PEERS,
     attributes_from: Callable[[Any], Any] | None = None,
     baseline: Any = None,
     seed: int = 0,
@@ -62,7 +62,7 @@ def faithfulness(
         vocabulary: For token ids, the word that each stands for, to name the parts by.
     """
     against = [against] if isinstance(against, str) else against
-    against = [_checks.choice("against", name, _PEERS) for name in against]
+    against = [_checks.choice("against", name, PEERS) for name in against]
     seed = _checks.integer("seed", seed, 0)
     samples = _checks.integer("num_samples", num_samples, 10)
     if baseline is not None and hasattr(getattr(model, "best_estimator_", model), "named_steps"):
@@ -93,7 +93,7 @@ def measure(
     verbose: bool,
     vocabulary: Any = None,
 ) -> Faithfulness:
-    methods, notes = _methods(removal, against)
+    methods, notes = available(removal, against)
     labels = removal.raw.labels.as_index() if removal.raw.labels else range(removal.count)
     lines, curves, effects = [], [], []
     for position in _progress.track(positions, len(positions), "Removing", "row", verbose):
@@ -139,7 +139,7 @@ def measure(
     )
 
 
-def _methods(removal: Removal, against: Sequence[str]) -> tuple[dict[str, Method], list[str]]:
+def available(removal: Removal, against: Sequence[str]) -> tuple[dict[str, Method], list[str]]:
     methods: dict[str, Method] = {"cen": lambda row, *_: row.explain()}
     notes = []
     if removal.is_context_fixed:

@@ -1,8 +1,6 @@
 """One HTML page about a model and its data."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from html import escape
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any
 
 from cen import _checks
 from cen._explain.subject import read
+from cen.analysis import _files
 from cen.analysis._diagnosis import alignment
 from cen.analysis._plots import fonts
 from cen.analysis._posthoc import lime_runners
@@ -77,9 +76,7 @@ def write_report(
         y, path = None, y
     if path is None:
         raise TypeError('`path` is missing. Name the file to write, as in `path="report.html"`.')
-    path = Path(path)
-    if path.is_dir() or not path.parent.is_dir():
-        raise ValueError(f"`path` must name a file in a folder that exists. Received: {path}")
+    path = _files.checked(path)
     if with_lime:
         try:
             lime_runners.lime("lime_tabular")
@@ -93,17 +90,6 @@ def write_report(
         html = Sections(subject, attributes_from, with_lime, seed, verbose).all(
             data, subgroups, positions
         )
-    _write(path.resolve(), title, html)
+    body = "".join(f"\n<h2>{name}</h2>{section}" for name, section in html.items())
+    _files.write(path, _PAGE.format(title=escape(title), body=body))
     return path
-
-
-def _write(path: Path, title: str, sections: dict[str, str]) -> None:
-    """Keeps the old file, and its mode, until the new one is whole."""
-    body = "".join(f"\n<h2>{name}</h2>{html}" for name, html in sections.items())
-    text = _PAGE.format(title=escape(title), body=body)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
-        partial = Path(scratch, path.name)
-        partial.write_text(text, encoding="utf-8")
-        if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(path)

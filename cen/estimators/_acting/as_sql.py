@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from cen._additive.bases import Basis, Column
 from cen._table import reading
 from cen._table.columns import Numeric
 from cen._types import Array
 from cen.estimators._acting import grid
+from cen.estimators._acting.credits import credits
 from cen.estimators._acting.grid import Axis, LevelAxis
 from cen.estimators._fitting.fitted import Fitted
 
@@ -133,47 +133,14 @@ def _shares(
     """
     tie = fitted.outcome.family.tie(fitted.outputs)
     parts = collections.defaultdict(list)
-    for axes, has_time, values in _changes(fitted):
-        most = max((axis.column.claim for axis in axes), default=0) if by_owner else 0
-        owners = tuple(axis.column.name for axis in axes if axis.column.claim == most > 0)
+    for axes, owners, has_time, values in credits(fitted):
         values = values if has_time else values[tie.argmax(axis=1)]
-        parts[owners, has_time].append([_lookup(one, axes, inputs) for one in values])
+        key = owners if by_owner else (), has_time
+        parts[key].append([_lookup(one, axes, inputs) for one in values])
     sums = {key: list(map(total, zip(*own, strict=True))) for key, own in parts.items()}
     names = iter(query.stage(list(itertools.chain(*sums.values())), by_owner or len(tie.T) > 1))
     found = {key: np.array([next(names) for _ in own]) for key, own in sums.items()}
     return {key: list(own if key[1] else own[tie.argmax(axis=0)]) for key, own in found.items()}
-
-
-def _changes(fitted: Fitted) -> list[tuple[list[Axis], bool, Array]]:
-    """The model as grids that are each zero wherever one of their columns is at its average.
-
-    That is how `cen._additive.sharing` credits a term to its columns.
-    """
-    model = fitted.additive
-    assert model is not None
-    holders: dict[tuple[tuple[Column, ...], bool], list[int]] = {((), True): []}
-    for position, term in enumerate(model.terms):
-        columns = sorted(term.columns, key=lambda column: column.start)
-        for size in range(len(columns) + 1 if model.pieces[position].any() else 0):
-            for subset in itertools.combinations(columns, size):
-                if all(b.at_average.any() for b in term.bases if b.column not in subset):
-                    key = subset, not subset or grid.is_timed(fitted, term)
-                    holders.setdefault(key, []).append(position)
-    result = []
-    for (subset, has_time), positions in holders.items():
-        terms = [model.terms[position] for position in positions]
-        axes = {column: grid.axis_of(fitted, column, terms) for column in subset}
-
-        def read(basis: Basis, axes: dict[Column, Axis] = axes) -> Array:
-            axis = axes.get(basis.column)
-            return basis.at_average[:, None] if axis is None else axis.read(basis, True)
-
-        shape = fitted.outputs, *(len(axis.nodes) for axis in axes.values())
-        values = sum(
-            (grid.on_axes(model, n, read).reshape(shape) for n in positions), np.zeros(shape)
-        )
-        result.append((list(axes.values()), has_time, values + (0 if subset else model.start)))
-    return result
 
 
 def _lookup(values: Array, axes: list[Axis], inputs: dict[str, str]) -> str:

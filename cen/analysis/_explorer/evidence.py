@@ -1,0 +1,143 @@
+"""The rows as a page holds them: their values, words or pixels, and what each part adds."""
+
+import base64
+import io
+import string
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from cen._explain.subject import Subject
+from cen._places.places import patch_grid
+from cen._types import Array
+from cen.analysis._explorer.outcome import Views
+from cen.analysis._plots import panels, text
+from cen.explanations._linear_parts import LinearParts
+
+_MAX_COLUMNS, _MAX_PANELS, _THUMBNAIL = 300, 60, 160
+
+
+def gather(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]:
+    """Row i's parts are those from `starts[i]` on. Each has a name among the `sources`.
+
+    Without `which`, every row has all sources, in order.
+    """
+    photos = next((one for one in subject.raw().arrays if _is_photos(one)), None)
+    grid = None if photos is None else patch_grid(parts.place_shape, *photos.shape[1:3])
+    if grid is not None:
+        found = _of_patches(parts, views, grid)
+    elif parts.texts is not None or len(parts.place_shape) == 1:
+        found = _of_words(parts, views)
+    elif parts.place_shape:
+        raise ValueError("The explorer shows a grid of places over a photo, and no input is one.")
+    else:
+        found = _of_columns(subject, parts, views)
+    found["bias"] = (parts.bias() @ views.matrix).astype("float32")
+    found["evidence"] = found["evidence"].astype("float32")
+    return found | {"photos": None if photos is None else _thumbnails(photos)}
+
+
+def _is_photos(array: Array) -> bool:
+    return array.ndim == 4 and array.shape[3] in (1, 3, 4)
+
+
+def _of_columns(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]:
+    """Of a very wide table, only the largest. The page shows the others' sum."""
+    names, sizes = parts.importance()
+    kept = np.sort(np.argsort(-sizes.sum(axis=1), kind="stable")[:_MAX_COLUMNS])
+    left_out = set(names) - {names[i] for i in kept} if subject.coders is None else ()
+    return {
+        "kind": "table",
+        "sources": [names[i] for i in kept],
+        "evidence": np.concatenate(
+            [one.summands()[:, kept] @ views.matrix for one in parts.chunks()]
+        ),
+        "columns": [_column(*one) for one in subject.columns().items() if one[0] not in left_out],
+    }
+
+
+def _column(name: str, values: Array) -> dict[str, Any]:
+    if values.dtype.kind != "O":
+        return {"name": name, "values": values}
+    codes, levels = pd.factorize(values, sort=True)
+    return {"name": name, "values": codes, "levels": list(levels)}
+
+
+def _of_words(parts: LinearParts, views: Views) -> dict[str, Any]:
+    words, gaps, values = [], [], []
+    for row in (parts.take(slice(i, i + 1)) for i in range(len(parts))):
+        if row.texts is not None:
+            own, between, sizes = text.as_typed(row, row.texts)
+        else:
+            own, sizes = text.by_step(row, None)
+            between = ["", *[" "] * len(own)]
+        words.append(list(map(str, own)))
+        gaps.append(between)
+        values.append(sizes @ views.matrix)
+    plain = [one.lower().strip(string.punctuation) or one for own in words for one in own]
+    which, sources = pd.factorize(np.array(plain, object))
+    return {
+        "kind": "text",
+        "noun": getattr(parts, "noun", "word"),
+        "sources": list(sources),
+        "which": which,
+        "starts": np.cumsum([0, *map(len, words)]),
+        "words": words,
+        "gaps": gaps,
+        "evidence": np.concatenate(values),
+    }
+
+
+def _of_patches(parts: LinearParts, views: Views, grid: tuple[int, ...]) -> dict[str, Any]:
+    return {
+        "kind": "photo",
+        "sources": [f"patch in row {y + 1}, column {x + 1}" for y, x in np.ndindex(grid)],
+        "patches": grid,
+        "frame": list(map(float, parts.extras()["frame"]())),
+        "evidence": parts.summands()[:, -grid[0] * grid[1] :] @ views.matrix,
+    }
+
+
+def _thumbnails(photos: Array) -> list[str]:
+    """Tiny photos stay exact, as JPEG would smear their pixels."""
+    low, high = float(photos[..., :3].min()), float(photos[..., :3].max())
+    kind, result = "jpeg" if max(photos.shape[1:3]) > 32 else "png", []
+    for photo in photos:
+        pixels = (photo[..., :3].astype("float32") - low) * 255 / (high - low or 1)
+        image = Image.fromarray(np.broadcast_to(pixels, (*photo.shape[:2], 3)).astype("uint8"))
+        image.thumbnail((_THUMBNAIL, _THUMBNAIL))
+        image.save(file := io.BytesIO(), kind)
+        result.append(f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}")
+    return result
+
+
+def of_glass_box(subject: Subject, views: Views) -> dict[str, Any]:
+    """What the page needs to compute it, and for each view the terms to draw."""
+    if (box := subject.glass_box()) is None:
+        return {"model": None, "panels": []}
+    known = panels.outputs(box.terms)
+    drawn = [
+        [_panel(one) for one in panels.panels(box.terms, name)[:_MAX_PANELS]]
+        if name in known
+        else None
+        for name in views.names
+    ]
+    return {"model": {"credits": box.credits, "exposure": box.exposure}, "panels": drawn}
+
+
+def _panel(panel: panels.Panel) -> dict[str, Any]:
+    sides = [
+        {"name": s.name, "labels": s.labels, "positions": s.positions, "joined": s.joined}
+        for s in panel.sides
+    ]
+    grid = dict(
+        zip(("weight", "lower", "upper", "rows"), panel.grid.astype("float32"), strict=True)
+    )
+    return {
+        "title": panel.title,
+        "columns": panel.columns,
+        "sides": sides,
+        "isMap": panel.is_map,
+    } | grid

@@ -1,0 +1,97 @@
+// Elements and numbers. Text only ever enters the page as a text node.
+
+import { outcome, state } from "./data.js";
+import { classOf, isChance } from "./model.js";
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) element.setAttribute(name, value);
+  }
+  element.append(...children.flat(3).filter((one) => one || one === 0));
+  return element;
+}
+
+export const html = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
+export const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+// Changes the state, and draws the page again. The element with the id `focus` gets the focus.
+export function update(changes, focus) {
+  Object.assign(state, changes);
+  document.dispatchEvent(new CustomEvent("redraw", { detail: focus }));
+}
+
+// Of many classes, the row's own is explained first, unless two rows are being compared.
+export function openRow(row, focus) {
+  const follows = outcome.hasClasses && outcome.views.length > 2 && state.pinned === null;
+  update({ tab: "row", row, view: follows ? classOf(row) : state.view }, focus);
+}
+
+export const button = (text, onclick, more = {}) =>
+  html("button", { type: "button", onclick, ...more }, text);
+export const linked = (text, onclick, more = {}) =>
+  button(text, onclick, { class: "link", ...more });
+export const faint = (...text) => html("p", { class: "faint" }, text);
+export const field = (name, control) => html("label", {}, name, control);
+export const card = (title, ...body) =>
+  html("section", { class: "card" }, html("h2", {}, title), body);
+export const cards = (...each) => html("div", { class: "cards" }, each);
+export const figure = (name, value) =>
+  html("div", {}, html("div", { class: "faint" }, name), html("div", { class: "big" }, value));
+
+export function select(id, names, onchange, chosen = 0) {
+  const options = names.map((name, i) => html("option", { selected: i === chosen }, name));
+  return html("select", { id, onchange: (event) => onchange(event.target.selectedIndex) }, options);
+}
+
+const DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+
+export function shown(value) {
+  if (typeof value !== "number") return value ?? "missing";
+  if (value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e12)) return value.toExponential(2);
+  return (Math.abs(value) >= 1000 ? WHOLE : DIGITS).format(value || 0);
+}
+
+export function percent(share) {
+  if (share > 0 && share < 0.0005) return "under 0.1%";
+  return share < 1 && share > 0.9995 ? "over 99.9%" : `${(100 * share).toFixed(1)}%`;
+}
+
+export const shownPrediction = (value) => (isChance ? percent(value) : shown(value));
+
+// Writes numbers of about this size with the same decimals, so that a column of them adds up.
+export function signed(size) {
+  const digits = Math.max(0, Math.min(20, 2 - Math.floor(Math.log10(size > 0 ? size : 1))));
+  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return new Intl.NumberFormat("en", { ...options, signDisplay: "exceptZero" }).format;
+}
+
+export const colour = (value) => (value > 0 ? "var(--up)" : "var(--down)");
+export const tint = (share, most = 60) =>
+  `color-mix(in srgb, ${colour(share)} ${Math.round(most * Math.min(1, Math.abs(share) || 0))}%, transparent)`;
+
+export const viewName = () => outcome.views[state.view];
+export const inUnits = () => (outcome.units ? `, in ${outcome.units}` : "");
+export const timeName = (time) =>
+  outcome.timeUnit ? `${shown(time)} ${outcome.timeUnit}` : `time ${shown(time)}`;
+
+export function predictionName() {
+  if (outcome.grid) return `Risk of ${viewName()} by ${timeName(state.time)}`;
+  if (isChance) return `Probability of ${viewName()}`;
+  if (outcome.family === "other") return `Score of ${viewName()}`;
+  return viewName() === "prediction" ? "Prediction" : `Predicted ${viewName()}`;
+}
+
+// A table's cell with a bar between two shares of its width.
+export function bar(from, to, background, ...more) {
+  const style = `margin-left:${100 * Math.min(from, to)}%;width:${100 * Math.abs(to - from)}%`;
+  return html(
+    "td",
+    { class: "bar" },
+    html("div", { style: `${style};background:${background}` }),
+    more,
+  );
+}

@@ -1,0 +1,113 @@
+// From scores to predictions, and for a glass box from values to scores.
+
+import { data, everyone, largest, outcome, range, scoresOf, sources, state, sum } from "./data.js";
+
+export const inView = (scores, view) => sum(scores.map((one, i) => one * outcome.matrix[i][view]));
+
+function softmax(scores) {
+  const top = largest(scores);
+  const powers = scores.map((one) => Math.exp(one - top));
+  const total = sum(powers);
+  return powers.map((one) => one / total);
+}
+
+const edge = (interval) => (interval ? outcome.grid[interval - 1] : 0);
+const spent = (interval, time) => Math.max(0, Math.min(time, edge(interval + 1)) - edge(interval));
+
+// Each cause's risk by a time.
+function hazardRisks(scores, time) {
+  const { baseline, grid } = outcome;
+  const risks = baseline.map(() => 0);
+  let alive = 1;
+  for (const interval of range(grid.length)) {
+    const hazards = baseline.map((own, cause) => {
+      const at = scores.length === baseline.length ? cause : cause * grid.length + interval;
+      return Math.exp(Math.max(-300, Math.min(300, own[interval] + scores[at])));
+    });
+    const total = sum(hazards);
+    const lost = -alive * Math.expm1(-total * spent(interval, time));
+    for (const cause of hazards.keys()) risks[cause] += (lost * hazards[cause]) / total;
+    alive -= lost;
+  }
+  return risks;
+}
+
+function intervalRisks(scores, time) {
+  const chances = softmax(range(scores.length + 1).map((i) => sum(scores.slice(i))));
+  return [sum(scores.map((_, i) => (chances[i] * spent(i, time)) / (edge(i + 1) - edge(i))))];
+}
+
+const sigmoids = (scores) => outcome.views.map((_, v) => 1 / (1 + Math.exp(-inView(scores, v))));
+const means = (scores) => scores.map(Math.exp);
+const LINKS = {
+  sigmoid: sigmoids,
+  softmax,
+  log_softmax: softmax,
+  poisson: means,
+  gamma: means,
+  tweedie: means,
+  hazard: hazardRisks,
+  survival: intervalRisks,
+};
+const link = LINKS[outcome.family] ?? ((scores) => scores);
+export const isChance = outcome.family in LINKS && link !== means;
+export const isScore = !(outcome.family in LINKS);
+
+// A probability, a risk or a mean for each view.
+export const predict = (scores, time = state.time) => link(scores, time);
+
+const predictions = new Map();
+export function predicted(row) {
+  if (!predictions.has(state.time)) {
+    predictions.set(
+      state.time,
+      everyone.map((one) => predict(scoresOf(one))),
+    );
+  }
+  return predictions.get(state.time)[row];
+}
+
+export const confidence = (row) => largest(predicted(row));
+export const classOf = (row) => predicted(row).indexOf(confidence(row));
+
+// The nodes of an axis that count for a value, as [node, share].
+function shares({ numbers, levels }, value) {
+  const last = numbers.length + levels.length - 1;
+  if (!numbers.length) return [[levels.includes(value) ? levels.indexOf(value) : last, 1]];
+  if (value === null) return [[last, 1]];
+  const isStraight = levels.length === 1;
+  const inside = isStraight ? value : Math.max(numbers[0], Math.min(numbers.at(-1), value));
+  let low = 0;
+  while (low < numbers.length - 2 && numbers[low + 1] < inside) low++;
+  const step = (inside - numbers[low]) / (numbers[low + 1] - numbers[low]);
+  const between = [
+    [low, 1 - step],
+    [low + 1, step],
+  ];
+  return isStraight ? between : [...between, [last - 1, value - inside]];
+}
+
+// Runs the glass box on a Map from columns to values. Contributions are for the chosen view.
+export function run(values) {
+  const { credits, exposure } = data.model;
+  const scores = outcome.matrix.map(() => (exposure === null ? 0 : Math.log(values.get(exposure))));
+  const owned = new Map();
+  for (const { axes, owners, values: grid } of credits) {
+    let points = [[0, 1]];
+    for (const axis of axes) {
+      const size = axis.numbers.length + axis.levels.length;
+      const own = shares(axis, values.get(axis.column));
+      points = points.flatMap(([at, a]) => own.map(([node, b]) => [at * size + node, a * b]));
+    }
+    const stride = grid.length / scores.length;
+    const adds = scores.map((_, i) =>
+      sum(points.map(([at, share]) => share * grid[i * stride + at])),
+    );
+    for (const i of adds.keys()) scores[i] += adds[i];
+    for (const name of owners) {
+      owned.set(name, (owned.get(name) ?? 0) + inView(adds, state.view) / owners.length);
+    }
+  }
+  const bias = inView(scores, state.view) - sum([...owned.values()]);
+  return { scores, bias, contributions: sources.map((name) => owned.get(name) ?? 0) };
+}

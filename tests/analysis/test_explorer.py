@@ -1,0 +1,263 @@
+"""The explorer in real Chromium. What it shows is compared with Python's numbers."""
+
+import browser
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from glass_boxes import KINDS, SITE, fitted, quietly, strange_rows, table
+from helpers import scramble
+from numpy.testing import assert_allclose
+from scipy import special
+from tables import SMALL, outcomes, patients
+
+import cen
+from cen.analysis._explorer import document
+from cen.estimators import CENHazard, CENRegressor
+
+ATTACK = "</script><img src=x onerror=alert(1)> <!-- $data"
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if browser.CHROMIUM is None:
+        pytest.skip("Chromium is not on the PATH")
+    with browser.launched() as launched:
+        yield launched
+
+
+@pytest.fixture
+def show(chromium, tmp_path):
+    """Opens an explorer or some HTML. Any error, dialog or request fails the test."""
+    page, problems = chromium.new_page(), []
+    page.set_default_timeout(20_000)
+    page.on("pageerror", problems.append)
+    page.on("dialog", lambda one: (problems.append(one), one.dismiss()))
+    page.on("console", lambda one: one.type == "error" and problems.append(one.text))
+    page.on("request", lambda one: one.url.endswith("/page.html") or problems.append(one.url))
+
+    def opened(content):
+        path = tmp_path / "page.html"
+        path.write_text(content, "utf-8") if isinstance(content, str) else content.save(path)
+        page.goto(path.as_uri())
+        assert not problems
+        return page
+
+    yield opened
+    page.close()
+    assert not problems
+
+
+def number(text):
+    text = {"under 0.1%": "0", "over 99.9%": "1"}.get(text, text.replace(",", ""))
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
+def lines(page, selector):
+    """Each line's cells."""
+    script = "all => all.map(line => [...line.children].map(cell => cell.textContent))"
+    return page.eval_on_selector_all(f"{selector} tr:has(td)", script)
+
+
+def reasons(page):
+    """The first card's, which must add up as they are written."""
+    found = lines(page, ".card:first-child .reasons")
+    sizes = np.array([number(line[-1]) for line in found])
+    step = 10.0 ** -len(found[0][-1].partition(".")[2])
+    assert sizes[:-1].sum() == pytest.approx(sizes[-1], abs=step * len(sizes) / 2)
+    return pd.Series(sizes, [line[0].split(" = ")[0] for line in found]), 0.51 * step
+
+
+def headline(page):
+    return number(page.locator(".big").first.inner_text())
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("kind", KINDS)
+def test_what_if_equals_python(show, kind):
+    model, X = fitted(kind), table(5, 4)
+    page = show(cen.explore(model, X))
+    assert page.locator("main svg").count() == 6
+    page.click("#tab-row")
+    if page.locator("#view").count():
+        page.select_option("#view", index=page.locator("#view option").count() - 1)
+    names, before = (
+        page.locator(".card label").evaluate_all("all => all.map(one => one.firstChild.data)"),
+        headline(page),
+    )
+    odd = strange_rows().query("ward != 7")
+    for position, row in enumerate([X[:1], odd[odd["age"] == 140][:1], odd[odd["lab"].isna()][:1]]):
+        row = row.assign(**{SITE: [X[SITE][0], "007", None][position]})
+        for place, name in enumerate(names if position else ()):
+            value = row[name].iloc[0]
+            if name in (SITE, "ward"):
+                page.select_option(
+                    f"#what-if-{place}", label="missing" if pd.isna(value) else str(value)
+                )
+            else:
+                page.fill(f"#what-if-{place}", "" if pd.isna(value) else repr(float(value)))
+        explanation = quietly(model.explain, row)
+        shares = explanation.contributions[0]
+        if kind == "mtlr":
+            expected = 1 - quietly(model.predict_survival_function, row, model.time_grid_[[1]])
+            shares = explanation.cumulative().contributions[0].mean(axis=1, keepdims=True)
+        elif isinstance(model, CENHazard):
+            expected = quietly(model.predict_cumulative_incidence, row, model.time_grid_[[1]])
+            shares = shares.reshape(len(shares), 2, -1).mean(axis=2)
+        else:
+            expected = explanation._parts.predict()
+        assert headline(page) == pytest.approx(expected.ravel()[-1], rel=6e-4, abs=6e-4)
+        shown, step = reasons(page)
+        assert_allclose(shown[explanation.attribute_names], shares[:, -1], atol=step)
+    page.click("#undo")
+    assert headline(page) == before
+
+
+@pytest.mark.browser
+def test_filters_sorting_and_the_overview_follow_python(show):
+    model, X = fitted("binary"), table(300, 5).rename(index="p{}".format)
+    y = pd.Series(np.where(X["-dose"] > 500, "bad", "good"), X.index)
+    page = show(cen.explore(model, X, y))
+    shares = pd.DataFrame(model.explain(X).contributions[..., 0], X.index, X.columns)
+    chance, is_wrong = pd.Series(model.predict_proba(X)[:, 0], X.index), model.predict(X) != y
+    page.select_option("#column", "age")
+    page.fill("#value-from", "50")
+    page.select_option("#class", "bad")
+    chosen = (X["age"] >= 50) & (chance > 0.5)
+    assert page.inner_text("#count").startswith(f"{chosen.sum()} of 300")
+    for name, _, own, everyone in lines(page, "#importance"):
+        expected = shares[name][chosen].abs().mean(), shares[name].abs().mean()
+        assert_allclose([number(own), number(everyone)], expected, atol=0.0051)
+    assert f"{1 - is_wrong[chosen].mean():.1%} all: {1 - is_wrong.mean():.1%}" in page.inner_text(
+        "#figures"
+    )
+    name, _, push, _ = lines(page, "#mistakes")[0]
+    pushes = shares[chosen & is_wrong].mean()
+    assert (name, number(push)) == (pushes.idxmax(), pytest.approx(pushes.max(), abs=0.0051))
+
+    page.click("#importance button:text-is('lab')")
+    assert [one[0] for one in lines(page, ".list")] == list(
+        shares["lab"][chosen].abs().nlargest(25).index
+    )
+    page.click("#clear")
+    page.select_option("#result", "wrong")
+    page.fill("#confidence-from", "90")
+    page.select_option("#column", SITE)
+    page.select_option("#level", "north")
+    page.click("#sort-prediction")
+    expected = chance[is_wrong & ((chance - 0.5).abs() >= 0.4) & (X[SITE] == "north")].sort_values()
+    assert [one[0] for one in lines(page, ".list")] == list(expected.index) != []
+    page.click("#clear")
+    page.fill("#search", "O'NEIL")
+    assert page.inner_text("#count").startswith(f"{X[SITE].str.contains('Neil').sum()} of")
+    page.fill("#search", "nothing like it")
+    assert not page.locator(".list").count()
+
+    page.click("#clear")
+    page.locator(".list button", has_text="p3").first.press("Enter")
+    page.click("#pin")
+    page.click("#next")
+    shown = [
+        number(one.locator(".big").first.inner_text())
+        for one in page.locator(".card:has(.big)").all()
+    ]
+    assert_allclose(shown, chance[["p4", "p3"]], atol=6e-4)
+    page.press("#tab-row", "ArrowRight")
+    assert page.evaluate("document.activeElement.id") == "tab-model"
+    assert page.locator("#importance").count()
+
+
+@pytest.mark.browser
+def test_a_network_has_no_what_if_and_two_pages_keep_apart(show):
+    X, y = patients(120)
+    X = X.rename(columns={"site": ATTACK}).replace({"north": ATTACK}).rename(index={"p0": ATTACK})
+    network = CENRegressor(encoder="deterministic", keep_network=True, **SMALL).fit(X, y.to_numpy())
+    hazard = CENHazard(context=[], time_grid=3).fit(X, outcomes(y).set_axis(X.index))
+    pages = [
+        cen.explore(network, X, y.to_numpy(), rows=[7, 0], title=ATTACK, against="random"),
+        cen.explore(hazard, X, outcomes(y).set_axis(X.index), rows=50),
+    ]
+    first, second = show("".join(one._repr_html_() for one in pages)).frames[1:]
+    assert first.inner_text("h1") == ATTACK
+    assert "2 of 120 rows" in first.inner_text("body")
+    assert "50 of 120 rows" in second.inner_text("body")
+    for tab in ("rows", "peers", "row"):
+        first.click(f"#tab-{tab}")
+        assert ATTACK in first.inner_text("main")
+    assert headline(first) == pytest.approx(network.predict(X)[7], rel=6e-4)
+    assert not first.locator("main input, img").count()
+    assert "integrated Brier score" in second.inner_text("main")
+
+
+@pytest.mark.browser
+def test_texts_are_shown_as_typed_beside_lime(show):
+    texts = ["Good, good  film!", f"bad {ATTACK}", "", "a bad film 😀"]
+    vectoriser = keras.layers.TextVectorization(vocabulary=["good", "bad", "film"])
+    strings = keras.Input((), dtype="string")
+    ids = vectoriser(strings)
+    head = cen.layers.ContextualPooling(1, "sigmoid", vocabulary_size=5)
+    model = scramble(keras.Model(strings, head(ids, context=keras.layers.Embedding(5, 3)(ids))))
+    page = show(cen.explore(model, texts, [1, 0, 0, 0], against=["lime"]))
+    explanation = cen.explain(model, texts)
+    page.click("main button:text-is('film')")
+    assert sorted(one[0] for one in lines(page, ".list")) == ["0", "3"]
+    page.click("#clear")
+    page.click("#tab-row")
+    for text, row in zip(texts, explanation, strict=True):
+        assert page.text_content(".text") == text
+        assert headline(page) == pytest.approx(special.expit(row.scores[0]), abs=6e-4)
+        shown, step = reasons(page)
+        assert_allclose(sorted(shown[1:-1]), sorted(row.evidence[row.mask, 0]), atol=step)
+        page.evaluate("document.getElementById('next').click()")
+    page.click("#tab-peers")
+    expected = cen.analysis.faithfulness(model, texts, rows=[0], against=()).effects["lost"]
+    found = {one[0]: one[1:] for one in lines(page, ".cards:first-of-type")}
+    assert_allclose([number(found[word][0]) for _, word in expected.index], expected, atol=0.0051)
+    assert len(found["Time"]) == 3
+
+
+@pytest.mark.browser
+def test_photos_show_their_strongest_patches(show):
+    photos = np.random.default_rng(0).random((9, 8, 12, 3), "float32")
+    pixels = keras.Input((8, 12, 3))
+    patches = keras.layers.AveragePooling2D(4)(pixels)
+    model = scramble(keras.Model(pixels, cen.layers.ContextualPooling(3, "softmax")(patches)))
+    page = show(cen.explore(model, photos, np.arange(9) % 3))
+    evidence = cen.explain(model, photos).evidence
+    evidence = (evidence - evidence.mean(axis=3, keepdims=True))[..., 0]
+    sign = np.sign(evidence.flat[np.abs(evidence).argmax()])
+    row, y, x = np.unravel_index((sign * evidence).argmax(), evidence.shape)
+    tile = page.locator("#for" if sign > 0 else "#against").locator("button").first
+    spot, whole = (tile.locator(one).bounding_box() for one in (".spot", "img"))
+    corner = [
+        (spot[at] - whole[at]) / whole[size] for at, size in (("y", "height"), ("x", "width"))
+    ]
+    assert_allclose(corner, [y / 2, x / 3], atol=0.01)
+    tile.click()
+    page.click("#tab-row")
+    assert page.inner_text("h2") == f"Row {row}"
+    shown, step = reasons(page)
+    assert shown[f"patch in row {y + 1}, column {x + 1}"] == pytest.approx(
+        evidence[row, y, x], abs=step
+    )
+
+
+def test_what_a_page_cannot_hold_is_refused(monkeypatch, tmp_path):
+    model, X = fitted("binary"), table(60_000, 0)
+    with pytest.raises(ValueError, match=r"at most 50,000 rows\. Set `rows`"):
+        cen.explore(model, X, rows=10**6)
+    with pytest.raises(ValueError, match="one target for each"):
+        cen.explore(model, X, ["bad"])
+    with pytest.raises(TypeError, match="From a dataset"):
+        cen.explore(model, iter([X]))
+    with pytest.raises(ValueError, match="folder that exists"):
+        cen.explore(model, X, rows=3).save(tmp_path / "none" / "page.html")
+    monkeypatch.setattr(document, "_MAX_BYTES", 10**6)
+    with pytest.raises(ValueError, match=r"Set `rows=\d{4}`"):
+        cen.explore(model, X, rows=40_000)
+    inputs = keras.Input((3,))
+    mixture = keras.Model(
+        inputs, cen.layers.ContextualDense(1, "sigmoid", encoder="mixture")(inputs)
+    )
+    with pytest.raises(ValueError, match="one exact explanation"):
+        cen.explore(mixture, np.ones((4, 3)))
