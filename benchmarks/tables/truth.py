@@ -30,7 +30,7 @@ def cen_weights(table, y, test, context, attributes, groups, encoder):
     explanation = model.fit(table, y, groups=groups).explain(test)
     weights = explanation.weights[..., 0]
     bias = explanation.bias[:, 0] - weights @ table[attributes].mean().to_numpy()
-    if model.selection_.query("is_kept").index.str.startswith("network").any():
+    if not model.is_glass_box_:
         return np.c_[bias, weights], None
     return np.c_[bias, weights], [end[..., 0] for end in explanation.weights_interval()]
 

@@ -156,7 +156,7 @@ def dof(likelihood: Likelihood, model: Quadratic, scores: Array, contrasts: Arra
 
 
 def is_noise_uneven(likelihood: Likelihood, model: Quadratic, scores: Array) -> bool:
-    """Whether the squared residuals clearly follow some feature's square (Breusch and Pagan).
+    """Whether the squared residuals clearly follow some feature or its square (Breusch, Pagan).
 
     For counts, also whether they are too large on the whole (Pearson).
     """
@@ -166,12 +166,15 @@ def is_noise_uneven(likelihood: Likelihood, model: Quadratic, scores: Array) -> 
     # Estimated noise fits the mean by construction. A count's is fixed, and may be too low.
     surplus -= (surplus @ counts / counts.sum())[:, None] if likelihood.family.has_dispersion else 1
     spread = np.square(surplus) @ counts / counts.sum()
-    total, variance = np.zeros((2, len(model.mean)))
+    total, variance = np.zeros((2, 2, len(model.mean)))
     for rows, at in likelihood.chunks():
-        squares = np.square(likelihood.features(model.terms, rows, at))
-        squares *= curvatures[model.direction, rows] * likelihood.sample.precision[rows]
-        total += (squares * surplus[model.direction, rows]) @ counts[rows]
-        variance += np.square(squares) @ counts[rows]
+        features = likelihood.features(model.terms, rows, at)
+        features *= np.sqrt(curvatures[:, rows] * likelihood.sample.precision[rows])[
+            model.direction
+        ]
+        for power, values in enumerate((features, np.square(features))):
+            total[power] += (values * surplus[model.direction, rows]) @ counts[rows]
+            variance[power] += np.square(values) @ counts[rows]
     if (
         not likelihood.family.has_dispersion
         and (surplus @ counts > TUNING.overdispersion * np.sqrt(spread * counts.sum())).any()

@@ -63,7 +63,8 @@ class Removal:
         if array.dtype.kind in "OUS" and baseline is None and array[0:1].size == 1:
             read = example.texts or texts.Texts(np.zeros(0), texts.words)
             return places.Strings(position, read, self.subject.unit)
-        is_attributes = np.array_equal(array[:1], example.attributes[:1])
+        first = array[:1].astype(example.attributes.dtype) if array.dtype == float else array[:1]
+        is_attributes = np.array_equal(first, example.attributes[:1])
         may_be_ids = self.subject.reads_ids and (example.token_ids is not None or not is_attributes)
         if may_be_ids and array.ndim == 2 and (array == np.abs(array.round())).all():
             return places.Tokens.of(sample, position, None if baseline is None else int(baseline))
