@@ -11,33 +11,37 @@ validation:
   anchors: warn
 nav:
   - README.md
-  - Guide:
+  - Start:
       - docs/concepts.md
       - docs/estimators.md
+      - docs/survival.md
+      - docs/pretrained.md
+      - docs/from-lime.md
+  - Tutorials on real data:
+      - notebooks/3-table.md
+      - notebooks/4-survival.md
+      - notebooks/2-text.md
+      - notebooks/1-images.md
+      - notebooks/5-lime.md
+      - notebooks/6-spurious.md
+      - notebooks/7-sequences.md
+  - How to:
+      - docs/explanations.md
+      - docs/explorer.md
       - docs/effects.md
       - docs/acting.md
-      - docs/explorer.md
-      - docs/method.md
-      - docs/survival.md
-      - docs/pooling.md
-      - docs/pretrained.md
-      - docs/dense.md
-      - docs/encoders.md
-      - docs/sequences.md
-      - docs/survival-crf.md
-      - docs/explanations.md
       - docs/trust.md
       - docs/faithfulness.md
       - docs/deployment.md
       - docs/datasets.md
-  - Notebooks:
-      - notebooks/1-images.md
-      - notebooks/2-text.md
-      - notebooks/3-table.md
-      - notebooks/4-survival.md
-      - notebooks/5-lime.md
-      - notebooks/6-spurious.md
-      - notebooks/7-sequences.md
+  - Build your own network:
+      - docs/dense.md
+      - docs/pooling.md
+      - docs/encoders.md
+      - docs/sequences.md
+  - Method:
+      - docs/method.md
+      - docs/survival-crf.md
   - Benchmarks:
       - docs/benchmarks.md
       - docs/benchmarks-tables.md

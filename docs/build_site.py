@@ -42,7 +42,7 @@ def write_reference():
     for name in cen.__all__:  # pdoc would forbid what TensorFlow does on import
         getattr(cen, name)
     # These classes claim their public path for the sake of pickles; pdoc needs their real one.
-    for kind in (cen.Explanation, *(getattr(cen.estimators, n) for n in cen.estimators.__all__)):
+    for kind in (cen.Explanation, *filter(inspect.isclass, vars(cen.estimators).values())):
         own = (one for one in vars(kind).values() if inspect.isfunction(one))
         kind.__module__ = next(one.__module__ for one in own if one.__module__.startswith("cen."))
     warnings.simplefilter("error", UserWarning)
