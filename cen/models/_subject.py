@@ -115,7 +115,9 @@ class ClassifierSubject(Subject):
         return self._reader.explain(self._rows, self._verbose).replace(labels=self._labels)
 
     def targets(self, y: Any) -> Any:
-        return super().targets(self._y if y is None else y)
+        y, names = super().targets(self._y if y is None else y), list(self.parts.names.outputs)
+        is_named = np.ndim(y) == 1 and set(np.asarray(y).tolist()) <= set(names)
+        return np.array(list(map(names.index, y))) if is_named else y
 
     def raw(self) -> Raw:
         return Raw([self._rows], [None], self._labels)

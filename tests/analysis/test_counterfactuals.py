@@ -171,5 +171,7 @@ def test_what_cannot_be_searched_is_refused():
         counterfactuals(fitted("counts"), table(2, 0), target=3)
     with pytest.raises(ValueError, match="`output=`: 'a', 'b'"):
         counterfactuals(fitted("two targets"), table(2, 0), target=(0, 1))
+    with pytest.raises(ValueError, match="`at=`"):
+        counterfactuals(fitted("hazards"), table(2, 0), target=(0, 1), output="cause 1")
     with pytest.raises(ValueError, match="Pipeline"):
         counterfactuals(make_pipeline(CENClassifier()), table(2, 0), target=1)

@@ -109,6 +109,9 @@ def test_what_if_equals_python(show, kind):
         assert headline(page) == pytest.approx(expected.ravel()[-1], rel=6e-4, abs=6e-4)
         shown, step = reasons(page)
         assert_allclose(shown[explanation.attribute_names], shares[:, -1], atol=step)
+    if kind == "counts":
+        page.fill(f"#what-if-{names.index('years')}", "0")
+        assert page.inner_text("[role=alert]") == "Give years a number above zero."
     page.click("#undo")
     assert headline(page) == before
 

@@ -63,6 +63,12 @@ def test_sql_follows_an_edit_and_reads_columns_of_other_types(run):
     assert_allclose(found["prediction"], model.predict(X), atol=1e-9)
 
 
+@pytest.mark.parametrize("run", [in_sqlite, in_duckdb])
+def test_a_bad_exposure_gives_null(run):
+    found = run(table(4, 0).assign(years=[-1, 0, None, 1]), fitted("counts").to_sql(NAME))
+    assert found["prediction"].isna().tolist() == [True, True, True, False]
+
+
 def test_a_column_that_the_database_lacks_is_an_error():
     with pytest.raises(pd.errors.DatabaseError, match="no such column"):
         in_sqlite(table(3, 0).drop(columns="age"), fitted("binary").to_sql(NAME))

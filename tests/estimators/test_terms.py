@@ -153,7 +153,7 @@ def test_an_edit_is_named_and_takes_only_its_own_intervals_away(tmp_path):
 
 def test_a_table_as_a_spreadsheet_saves_it_is_no_edit():
     model = fitted("numbers")
-    terms = saved(model.terms(), float_format="%.10g").sort_values("weight")
+    terms = saved(model.terms(), float_format="%.9g").sort_values("weight")
     terms["level"] = terms["level"].str.replace("^'(?=0)", "", regex=True)
     terms = terms.reindex([-1, *terms.index, -2]).rename(columns=lambda one: f" {one.title()}")
     same = model.with_terms(terms.assign(comment="fine"))

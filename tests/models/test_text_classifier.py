@@ -296,3 +296,12 @@ def test_counterfactuals_remove_the_fewest_words(model):
     assert (chances > 0.5).all()
     with pytest.raises(ValueError, match="for tables"):
         cen.analysis.counterfactuals(model, texts, target="bad", mutable=["fine"])
+
+
+def test_an_explorer_takes_class_names_and_has_the_usual_brier_score(model):
+    texts, labels = reviews(40, 3)
+    labels[:9] = 1 - labels[:9]
+    html = cen.explore(model, texts, np.array(["bad", "good"])[labels])._html
+    chances = special.softmax(model.predict(texts, verbose=0), axis=1)[:, 1]
+    shown = float(html.split('"Brier score",')[1].partition("]")[0])
+    assert shown == pytest.approx(np.mean((chances - labels) ** 2), rel=1e-3)

@@ -89,6 +89,8 @@ def _class(argument: str, label: Any, parts: LinearParts, classes: Any) -> int:
 def _predictor(parts: LinearParts, classes: Any, output: Any, at: Any) -> Callable[[Array], Array]:
     family = parts.family
     if family.time_grid is not None and at is None:
+        if output is not None:
+            raise ValueError("For the risk of one cause, also pass the time that it is by, `at=`.")
         return lambda s: -survival.restricted_mean_time(family.curves(s), family.time_grid)
     if family.has_classes and output is not None and (family.is_relative or parts.num_outputs == 1):
         place = _class("output", output, parts, classes)

@@ -35,6 +35,9 @@ def gather(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]
     else:
         found = _of_columns(subject, parts, views)
     found["bias"] = (parts.bias() @ views.matrix).astype("float32")
+    if parts.full_offset is not None:
+        found["offset"] = (parts.full_offset @ views.matrix).astype("float32")
+        found["bias"] -= found["offset"]
     found["evidence"] = found["evidence"].astype("float32")
     return found | {"photos": None if photos is None else _thumbnails(photos)}
 

@@ -1,5 +1,6 @@
 """What a page says about how good the predictions and the explanations are."""
 
+import itertools
 import time
 from typing import Any
 
@@ -56,12 +57,10 @@ def peers(
     methods, notes = available(removal, against)
     family = subject.parts.family
     output = None if family.has_classes or family.time_grid is not None else 0
-    for position in _progress.track(
-        range(min(_ROWS, removal.count)), None, "Comparing", "row", verbose
-    ):
+    sizes = (len(removal.places.names(removal.take([i]))) for i in range(removal.count))
+    positions = list(itertools.islice((i for i, size in enumerate(sizes) if size > 1), _ROWS))
+    for position in _progress.track(positions, None, "Comparing", "row", verbose):
         row = RowRemoval(removal, position, output)
-        if len(row) < 2:
-            continue
         losses, results = row.losses(), []
         for name, method in methods.items():
             if name not in ("lime", "shap"):

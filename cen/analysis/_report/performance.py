@@ -48,10 +48,14 @@ def _scores(data: Observations, predicted: Array, chosen: Array) -> dict[str, fl
         if np.ptp(1 * (y > 0.5))
     ]
     stated, observed, shares = _reliability(data, own, targets)
+    # Two softmax outputs would count each error twice.
+    brier = family.error(own, targets).mean() / (
+        2 if family.is_relative and own.shape[1] == 2 else 1
+    )
     return {
         "accuracy": family.score(own, targets),
         "AUC": float(np.mean(areas)) if areas else np.nan,
-        "Brier score": family.error(own, targets).mean(),
+        "Brier score": brier,
         "calibration error": shares @ np.abs(stated - observed),
     }
 

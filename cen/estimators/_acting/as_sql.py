@@ -85,7 +85,9 @@ def statement(fitted: Fitted, table: Any, keep: Any, has_contributions: bool, pr
     keep = [keep] if isinstance(keep, str) else list(map(str, keep))
     # SQLite would read a bare name that it does not know as a text.
     reads = [f"t.{_quoted(name)}" for name in keep]
-    reads += [] if columns.exposure is None else [f"LN({_as_number(columns.exposure)})"]
+    if columns.exposure is not None:
+        exposure = _as_number(columns.exposure)
+        reads.append(f"LN(CASE WHEN {exposure} > 0 THEN {exposure} END)")
     names = query.stage([*reads, *(_read(label, coder) for label, coder in columns.coders.items())])
     query.carried, offset = names[: len(reads)], names[len(keep) : len(reads)]
     inputs = dict(zip((c.name for c in columns.coders.values()), names[len(reads) :], strict=True))

@@ -96,7 +96,7 @@ def _numbers(cells: pd.Series) -> Array:
 
 def _is_same(given: Array, own: Array) -> Array:
     """But for the digits that a spreadsheet drops as it saves."""
-    return np.abs(given - own) <= np.minimum(1e-9 * np.abs(own).clip(1), 1e-5 * np.abs(own))
+    return np.abs(given - own) <= np.minimum(1e-8 * np.abs(own).clip(0.1), 1e-5 * np.abs(own))
 
 
 def _places(axis: Axis, values: pd.Series, levels: pd.Series) -> Array:

@@ -17,6 +17,7 @@ from cen._types import Array
 from cen.estimators._fitting.fitted import Fitted
 
 BEYOND, MISSING, OTHER = "(per unit beyond)", "(missing)", "(other)"
+_FEW_KNOTS = 8
 
 
 class Node(NamedTuple):
@@ -127,14 +128,13 @@ Axis = NumberAxis | LevelAxis
 
 
 def axis_of(fitted: Fitted, column: Column, terms: Iterable[Term], is_alone: bool = False) -> Axis:
-    """A number that `is_alone` in a straight term gets knots too, to show where its rows lie."""
+    """A number that `is_alone` in a term of few knots gets more, to show where its rows lie."""
     coder = next(one for one in fitted.columns.coders.values() if one.name == column.name)
     if isinstance(coder, Categorical):
         return LevelAxis(column, coder)
     knots = np.concatenate([b.knots for t in terms for b in t.bases if b.column is column])
-    return NumberAxis.of(
-        column, coder, coder.knots if is_alone and not len(knots) else knots + coder.mean
-    )
+    more = coder.knots if is_alone and len(knots) < _FEW_KNOTS else knots[:0]
+    return NumberAxis.of(column, coder, np.append(knots + coder.mean, more))
 
 
 def along_axes(values: Array, matrices: Iterable[Array]) -> Array:

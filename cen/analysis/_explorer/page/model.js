@@ -108,6 +108,7 @@ export function run(values) {
       owned.set(name, (owned.get(name) ?? 0) + inView(adds, state.view) / owners.length);
     }
   }
-  const bias = inView(scores, state.view) - sum([...owned.values()]);
-  return { scores, bias, contributions: sources.map((name) => owned.get(name) ?? 0) };
+  const offset = exposure === null ? undefined : Math.log(values.get(exposure));
+  const bias = inView(scores, state.view) - sum([...owned.values()]) - (offset ?? 0);
+  return { scores, bias, offset, contributions: sources.map((name) => owned.get(name) ?? 0) };
 }

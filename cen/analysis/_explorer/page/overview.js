@@ -172,6 +172,7 @@ function importance() {
 function mistakes() {
   const wrong = state.chosen.filter(isWrong);
   const size = (entry, row) => {
+    if (!outcome.hasClasses) return evidence(entry) * truth.push[row * views + state.view];
     let total = 0;
     for (let view = 0; view < views; view++)
       total += evidence(entry, view) * truth.push[row * views + view];
@@ -179,10 +180,10 @@ function mistakes() {
   };
   const hint = outcome.hasClasses
     ? `In the ${shown(wrong.length)} rows that it gets wrong, the mean push toward its answer and away from the true one.`
-    : `In the ${shown(wrong.length)} rows that are among the worst fifth, the mean push in the direction of the error.`;
+    : `In the ${shown(wrong.length)} rows that are among the worst fifth, the mean push on ${viewName()} in the direction of its error.`;
   return card(
     "What pushes its mistakes",
-    faint(hint),
+    faint(wrong.length ? hint : "None of these rows is a mistake."),
     wrong.length > 0 && ranking("mistakes", wrong, everyone.filter(isWrong), size, "var(--up)"),
   );
 }
@@ -210,7 +211,7 @@ function terms() {
     );
   });
   const hint = panels
-    ? "The score is the sum of such terms. Bands are 95% intervals, and grey bars show the training rows. Filters do not change them."
+    ? "The score is the sum of such terms. Bands are 95% intervals, and grey bars show the training rows. Filters do not change them. A term is measured from its own mean, and a row's reasons from the average row, so their figures differ."
     : "Each dot is one of the chosen rows. Dots above one value differ where other columns change its effect.";
   return card(
     `What each ${panels ? "term" : "attribute"} adds to the score of ${viewName()}${inUnits()}`,

@@ -65,10 +65,11 @@ export function peersTab() {
   return [
     faint(
       `Each ${noun} was taken out in turn, and the whole model was run again. A true explanation follows what was lost: agreement is their correlation over all ${noun}s, and 1 is perfect. `,
-      `LIME and SHAP each ran the model at least ${shown(samples)} times, or on every subset.`,
+      `A method that samples runs the model at least ${shown(samples)} times, or on every subset.`,
       !outcome.hasClasses && " Signs are toward the side of the average on which the row lies.",
     ),
     notes.map((note) => faint(note)),
+    !rows.length && faint(`No row has two ${noun}s, so there is nothing to compare.`),
     rows.map((one) => cards(comparison(one))),
   ];
 }

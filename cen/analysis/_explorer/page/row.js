@@ -49,15 +49,17 @@ let trial = { row: null }; // the values that the reader has typed
 function stored(row) {
   const contributions = [];
   eachPart(row, (_, entry) => contributions.push(evidence(entry)));
-  return { scores: scoresOf(row), bias: data.bias[row * views + state.view], contributions };
+  const at = row * views + state.view;
+  return { scores: scoresOf(row), bias: data.bias[at], offset: data.offset?.[at], contributions };
 }
 
-function waterfall(names, { scores, bias, contributions }) {
+function waterfall(names, { scores, bias, offset, contributions }) {
   const total = inView(scores, state.view);
   const order = range(names.length).sort(
     (a, b) => Math.abs(contributions[b]) - Math.abs(contributions[a]),
   );
   const steps = order.slice(0, SHOWN_PARTS).map((i) => [names[i], contributions[i]]);
+  if (offset !== undefined) steps.unshift(["Exposure or offset", offset]);
   const rest = total - bias - sum(steps.map(([, size]) => size));
   if (order.length > SHOWN_PARTS || Math.abs(rest) > 1e-4 * (1 + Math.abs(total)))
     steps.push(["Everything else", rest]);
@@ -120,6 +122,12 @@ function curve(scores) {
 }
 
 function reasons(row, values) {
+  const isBad = ([name, one]) => Number.isNaN(one) || (name === data.model.exposure && !(one > 0));
+  const [bad] = (values && [...values].find(isBad)) || [];
+  if (bad !== undefined) {
+    const rule = bad === data.model.exposure ? "a number above zero" : "a number, or nothing";
+    return card("No prediction", html("p", { role: "alert" }, `Give ${bad} ${rule}.`));
+  }
   const found = values ? run(values) : stored(row);
   const own = predict(found.scores);
   const written = (name) => shown(values ? values.get(name) : cell(columnNamed.get(name), row));
@@ -168,9 +176,8 @@ function whatIf(redraw) {
       );
     }
     const oninput = ({ target }) => {
-      const isWanting = name === data.model.exposure && !(target.valueAsNumber > 0);
-      if (!isWanting && !target.validity.badInput)
-        set(target.value === "" ? null : target.valueAsNumber);
+      if (target.validity.badInput) set(Number.NaN);
+      else set(target.value === "" ? null : target.valueAsNumber);
     };
     return field(
       name,
