@@ -3,9 +3,10 @@
     python -m benchmarks tables.claims
 
 A tenth of the rows is for testing. Boosting chooses one of three settings on training rows, and the
-CEN has its defaults.
+CEN has its defaults. Times need `pip install lightgbm` and an idle machine, and use two cores.
 """
 
+import resource
 import time
 import warnings
 
@@ -14,6 +15,7 @@ import pandas as pd
 from sklearn import ensemble, linear_model, metrics, model_selection
 
 from benchmarks import _common as common
+from benchmarks.tables import _peers
 from cen.estimators import CENRegressor
 from notebooks import readers
 
@@ -76,21 +78,30 @@ def boosting(X, X_test, y, y_test):
 
 
 def ours(X, X_test, y, y_test):
-    model, start = (
-        CENRegressor(family="poisson", exposure="Exposure", random_state=0),
-        time.perf_counter(),
-    )
-    model.fit(X, y)
-    print(f"{time.perf_counter() - start:.0f} s", model.selection_.query("is_kept"))
-    return deviance(y_test, model.predict(X_test))
+    model = CENRegressor(family="poisson", exposure="Exposure", random_state=0)
+    found = {"seconds": common.seconds(model.fit, X, y)}
+    found["GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return found | {"deviance": deviance(y_test, model.predict(X_test))}
+
+
+def lightgbm(X, X_test, y, y_test):
+    start, years = time.perf_counter(), X["Exposure"]
+    model = _peers.lightgbm(X.drop(columns="Exposure"), y / years, 2, years, objective="poisson")
+    seconds, rates = time.perf_counter() - start, model.predict(X_test.drop(columns="Exposure"))
+    return {"seconds": seconds, "deviance": deviance(y_test, rates * X_test["Exposure"])}
 
 
 def main():
     warnings.filterwarnings("ignore", ".*far outside the usual")
     data, results = load(), common.Results(__name__)
-    found = {f.__name__: results.get(f.__name__, f, *data) for f in (glm, boosting, ours)}
+    own, peer = (results.get(f.__name__, f, *data) for f in (ours, lightgbm))
+    found = {f.__name__: results.get(f.__name__, f, *data) for f in (glm, boosting)}
+    found |= {"LightGBM": peer["deviance"], "ours": own["deviance"]}
     common.print_table(
         ["", "Poisson deviance, times 100"], [[k, f"{v:.3f}"] for k, v in found.items()]
     )
     common.print_target("at least 0.17 below the GLM's", found["ours"] <= found["glm"] - 0.17)
     common.print_target("within 0.1 of boosting's", found["ours"] <= found["boosting"] + 0.1)
+    ratio = own["seconds"] / peer["seconds"]
+    common.print_target(f"{own['seconds']:.0f} s is {ratio:.1f} times LightGBM's time", ratio <= 5)
+    common.print_target(f"the whole process takes {own['GB']:.2f} GB", own["GB"] < 2)

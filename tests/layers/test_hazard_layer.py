@@ -130,7 +130,7 @@ def test_it_learns_hazard_and_ratio_without_any_start(unit):
 
 def test_the_papers_layer_warns_if_it_starts_far_from_the_curve():
     x, time, event = cohort(600)
-    grid = np.linspace(0, 4 * time.max(), 9)[1:]  # most of its intervals are empty
+    event, grid = np.ones(600, bool), np.arange(5.0, 45, 5)  # most intervals are empty
     y = cen.survival.make_targets(time=time, event=event)
 
     def fit(is_started):
