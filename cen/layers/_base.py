@@ -235,7 +235,8 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         if encoding.penalty is not None:
             self._penalise(encoding.penalty)
         count = self.encoder._num_codes
-        bias = ops.zeros(self.kernel.shape[1:], self.dtype) if self.bias is None else self.bias
+        # With constant zeros here, a chain's training gave NaN at random on JAX 0.10's CPU.
+        bias = 0 * ops.stop_gradient(self.kernel[0]) if self.bias is None else self.bias
         return self._forward(
             family=self._family,
             traits=self.encoder._traits,
