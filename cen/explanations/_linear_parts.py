@@ -92,7 +92,7 @@ class LinearParts(Parts):
 
     def contributions(self) -> Array:
         self.require_room()
-        return self._in_chunks(self.__class__._weighted, 16 * self.atoms[0].size)
+        return self._in_chunks(self.__class__._weighted, 64 * self.atoms[0].size)
 
     def _weighted(self) -> Array:
         return self.weights() * self.attributes[..., None]
