@@ -122,7 +122,8 @@ def spoilt(rows, values):
 def test_wild_values_are_named_in_training(rows, values, message):
     with pytest.warns(UserWarning, match=f"'dose' has the value.*{message}") as caught:
         CENRegressor(**SMALL).fit(*spoilt(rows, values))
-    assert len(caught) == 1
+    # The oldest Keras adds notices of its own if a network is tried.
+    assert len([one for one in caught if one.category is not DeprecationWarning]) == 1
 
 
 def test_wild_rows_without_weight_do_no_harm():
