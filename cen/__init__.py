@@ -43,7 +43,8 @@ _LAZY = ("analysis", "datasets", "estimators")
 
 def __getattr__(name: str) -> Any:
     if name == "explore":
-        return importlib.import_module("cen.analysis._explorer.api").explore
+        globals()[name] = importlib.import_module("cen.analysis._explorer.api").explore
+        return globals()[name]
     if name in _LAZY:
         return importlib.import_module(f"cen.{name}")
     raise AttributeError(f"module 'cen' has no attribute {name!r}")
