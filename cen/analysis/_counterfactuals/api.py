@@ -8,7 +8,7 @@ import pandas as pd
 
 from cen import _checks, _progress
 from cen._explain import batches
-from cen._explain.subject import Subject, open_subject
+from cen._explain.subject import Subject, open_subject, read
 from cen._places.places import Segments
 from cen._table.columns import Categorical
 from cen._types import Array
@@ -69,11 +69,7 @@ def counterfactuals(
             "A Pipeline's changes would be in its transformers' units. Pass `pipeline[-1]` and the "
             "transformed table, or fit the estimator on the table as it is."
         )
-    subject = open_subject(model, inputs, None, (None, None), verbose)
-    if len(bad := subject.parts.bad_rows()):
-        raise ValueError(
-            f"The rows {_checks.listing(bad)} hold NaN or infinity. Impute or drop them."
-        )
+    subject = read(model, inputs, None, (None, None), verbose)
     subject.parts = alignment.match(subject, subject.parts, np.zeros(0))[0]
     wanted = goal.read(target, subject.parts, subject.classes, output, at)
     others = (

@@ -16,7 +16,7 @@ from cen._types import Array
 from cen.analysis import _files
 from cen.analysis._diagnosis import alignment
 from cen.analysis._explorer import document, evidence, judging, outcome
-from cen.analysis._posthoc.faithfulness import PEERS
+from cen.analysis._posthoc.faithfulness import PEERS, draw_rows
 from cen.explanations._labels import Labels
 
 _MAX_ROWS = 50_000
@@ -81,11 +81,9 @@ def explore(
     """
     against = [_checks.choice("against", one, PEERS) for one in np.atleast_1d(against).tolist()]
     total = _count(model, inputs)
-    positions = _checks.rows(rows, total)
+    positions = draw_rows(rows, total, 0)
     if len(positions) > _MAX_ROWS:
         raise ValueError(f"A page holds at most {_MAX_ROWS:,} rows. Set `rows` lower.")
-    if np.ndim(rows) == 0:
-        positions = np.sort(np.random.default_rng(0).choice(total, len(positions), replace=False))
     if y is not None and len(y) != total:
         raise ValueError(
             f"`y` needs one target for each of the {total:,} rows. Received {len(y):,}"
