@@ -41,6 +41,7 @@ nav:
       - docs/sequences.md
   - Method:
       - docs/method.md
+      - docs/method-checks.md
       - docs/survival-crf.md
   - Benchmarks:
       - docs/benchmarks.md
@@ -48,5 +49,7 @@ nav:
       - docs/benchmarks-explanations.md
       - docs/benchmarks-paper.md
       - docs/benchmarks-speed.md
-  - API reference: reference/cen.html
+  - Reference:
+      - docs/reference.md
+      - API: reference/cen.html
   - docs/contributing.md

@@ -30,7 +30,15 @@ class LimeComparison:
     _table: pd.DataFrame
 
     def to_frame(self) -> pd.DataFrame:
-        """One line for each row. Columns that start with `default_` are for default LIME."""
+        """One line for each row. Columns that start with `default_` are for default LIME.
+
+        `cosine`, `sign_agreement` and `top_k_agreement` set matched LIME against the weights, each
+        times its attribute's standard deviation, and default LIME against the centred
+        contributions. An `error` is the distance from the model's own score at the row, or for
+        default LIME from its output. `fidelity` is LIME's weighted R² on its own samples, and
+        `spread` its coefficients' relative standard deviation over seeds. The CEN's `seconds`
+        include any compiling, while with a fixed context LIME calls only the last layer.
+        """
         return self._table.copy()
 
     def summary(self) -> pd.DataFrame:

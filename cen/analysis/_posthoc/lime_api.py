@@ -49,7 +49,8 @@ def compare_with_lime(
         step: For sequences, the step to compare. By default, each row's first real one.
         context_noise: How much the layer's context is perturbed too, in standard deviations.
         black_box: Points LIME at this function or fitted model. It takes a batch of attributes (for
-            an estimator, a table), and returns probabilities, or values for regression.
+            an estimator, a table of complete numbers), and returns probabilities, or values for
+            regression.
         texts: One for each row of `inputs`. The black box then takes a list of texts, and
             `attribute_names` must be words.
         images: One for each row of `inputs`. The black box then takes images, and the attributes
