@@ -115,14 +115,10 @@ def _confounders(search: Search) -> dict[tuple[Basis, ...], float]:
 
 def _doubtful(search: Search) -> dict[Term, float]:
     """The terms that came closest to being kept. The intervals allow for them."""
-    tier, score_tests = search.candidates.tier, search.score_tests
+    score_tests = search.score_tests
     ranked = sorted(
         (term for term in score_tests if term not in search.model.priors),
-        key=lambda t: (
-            search.threshold(t)
-            - score_tests[t].evidence
-            - TUNING.treatment_bonus * tier(t).has_treatment
-        ),
+        key=lambda t: search.threshold(t) - score_tests[t].evidence,
     )
     chosen, places, room = {}, set(), min(TUNING.doubtful_coefficients, search.size)
     for term in ranked:
@@ -173,7 +169,7 @@ def _describe(search: Search) -> list[tuple[str, float, float, bool]]:
         names = [column.name for column in sorted(term.columns, key=lambda column: column.start)]
         name = " and ".join(names + [TIME] * search.candidates.tier(term).is_timed)
         # A step's evidence allows for the choice of its place.
-        cost = TUNING.multiplicity * np.log(search.candidates.count_positions(term))
+        cost = np.log(search.candidates.count_positions(term))
         line = (term in search.model.priors, evidence - cost, search.thresholds[term] - cost)
         best[name] = max(best.get(name, line), line)
     ranked = sorted(best.items(), key=lambda item: item[1], reverse=True)

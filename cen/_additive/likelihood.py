@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cen._additive import terms as algebra
-from cen._additive.bases import Basis
+from cen._additive.bases import Basis, Column, Marginal
 from cen._additive.terms import Lookup, Term
 from cen._families import Family
 from cen._types import Array
@@ -83,6 +83,9 @@ class Likelihood:
         self.width = self.directions.matrix.shape[1]
         self._step = int(np.clip(2**22 / self.width**2, 64, _MAX_CHUNK))
         self._kept: dict[tuple[Basis, int, int], Array] = {}
+        # A column of few distinct values has its bases computed once for each, and looked up.
+        self.marginals: dict[Column, Marginal] = {}
+        self._tables: dict[Basis, Array] = {}
         self._room = _CACHE_BYTES
 
     def chunks(self, whole_groups: bool = False) -> Iterator[tuple[slice, Lookup]]:
@@ -94,6 +97,11 @@ class Likelihood:
             yield rows, functools.cache(functools.partial(self._at, rows=rows, keeps=keeps))
 
     def _at(self, basis: Basis, rows: slice, keeps: bool) -> Array:
+        marginal = self.marginals.get(basis.column)
+        if marginal is not None and len(marginal.shares) <= _MAX_CHUNK < self.rows:
+            if basis not in self._tables:
+                self._tables[basis] = np.ascontiguousarray(basis.at_own(marginal.points).T)
+            return self._tables[basis].take(marginal.places[rows], axis=0).T
         found = self._kept.get(key := (basis, rows.start, rows.stop))
         if found is None:
             found = basis.at(self.values[:, rows])

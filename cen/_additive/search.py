@@ -25,12 +25,12 @@ class Search:
 
     def __init__(self, likelihood: Likelihood, candidates: Candidates) -> None:
         self.likelihood, self.candidates = likelihood, candidates
+        likelihood.marginals = candidates.marginals
         self._grouping = Grouping(likelihood, self.candidates.roles)
         self.scores = np.zeros((likelihood.width, likelihood.rows))
         self.score_tests: dict[Term, ScoreTest] = {}  # of the terms that are not in use
         self.evidence: dict[Term, float] = {}  # of all that were tried
         self.thresholds: dict[Term, float] = {}  # that they were last held to
-        self._tries: collections.Counter[Term] = collections.Counter()
         self._tested: collections.Counter[Tier] = collections.Counter()
         self._anchor = self.scores  # at which the Gram matrix was taken
         self._anchored = likelihood.curvatures(self.scores)
@@ -98,7 +98,7 @@ class Search:
             before = self._gain()
             if chosen:
                 self._try(chosen)
-            if number and self._gain() - before <= max(TUNING.last_round * before, 1):
+            if number and self._gain() - before <= 1:
                 break
 
     def adjust_for(self, confounders: dict[tuple[Basis, ...], float]) -> None:
@@ -142,7 +142,7 @@ class Search:
         tier = self.candidates.tier(term)
         tested = max(self._tested[tier] / (1 + self._found[tier]), 1)
         needed = TUNING.single_threshold if term.size == 1 else TUNING.threshold
-        needed += TUNING.multiplicity * np.log(tested * self.candidates.count_positions(term))
+        needed += np.log(tested * self.candidates.count_positions(term))
         return float(max(needed, self._negligible * term.size * (not tier.has_treatment)))
 
     def _strongest(self) -> list[Column]:
@@ -182,8 +182,7 @@ class Search:
         hopeful = [
             term
             for term, (evidence, *_) in self.score_tests.items()
-            if evidence > TUNING.screening * self.threshold(term) * (1 + self._tries[term])
-            and self._tries[term] < TUNING.tries
+            if evidence > TUNING.screening * self.threshold(term) and term not in self.evidence
         ]
         hopeful.sort(
             key=lambda t: -self.score_tests[t].evidence / (TUNING.size_handicap + t.size) ** 0.5
@@ -225,7 +224,6 @@ class Search:
         return self._quadratic(priors, gram, centre, self.model.dispersion)
 
     def _try(self, terms: list[Term]) -> None:
-        self._tries.update(terms)
         self.model = self.with_terms({term: self.score_tests[term].variance for term in terms})
         self.coefficients = self.model.centre
         self._settle()

@@ -49,11 +49,10 @@ class Layout:
         self.model = model
         varying = [term for term in model.in_use if not term.is_global]
         self.used = sorted({one for term in varying for one in term.directions})
+        self._varying = [number for number, term in enumerate(model.terms) if term in varying]
         self.shares = {}
         for column in model.attributes:
-            if shares := [
-                one for one in shares_of(model, column) if model.terms[one[0]] in varying
-            ]:
+            if shares := [one for one in shares_of(model, column) if one[0] in self._varying]:
                 self.shares[column] = shares
 
     @functools.cached_property
@@ -91,16 +90,14 @@ class Layout:
             size = (column.stop - column.start) * len(self.used)
             codes.append(ops.reshape(weights, (size, -1)))
         if self.used:
-            varying = (
-                n for n, t in enumerate(model.terms) if not t.is_global and model.pieces[n].any()
-            )
-            codes.append(sum(self._spread(n, rows.bias(n)) for n in varying))
+            codes.append(sum(self._spread(n, rows.bias(n)) for n in self._varying))
         return ops.transpose(ops.concatenate([*codes, rows.ones], axis=0))
 
     def _spread(self, number: int, values: Tensor) -> Tensor:
         """From a term's directions to all that are used, on the axis before the rows."""
-        chosen = np.equal.outer(self.used, self.model.terms[number].directions)
-        return product(chosen.astype(float), values)
+        if list(own := self.model.terms[number].directions) == self.used:
+            return values
+        return product(np.equal.outer(self.used, own).astype(float), values)
 
 
 class Rows:
@@ -112,6 +109,8 @@ class Rows:
 
     def _along(self, basis: Basis, share: float) -> Tensor:
         """A basis's values, this share of the way from the average row's to each row's."""
+        if not share:
+            return constant(basis.at_average[:, None], self.ones) * self.ones
         if basis not in self._changes:
             self._changes[basis] = basis.change(self.values)
         return constant(basis.at_average[:, None], self.ones) + float(share) * self._changes[basis]
@@ -119,6 +118,8 @@ class Rows:
     def _partners(self, term: Term, place: int) -> list[list[Tensor]]:
         """The term's other factors, in each of the states that its owner's share averages over."""
         claim, others = term.bases[place].column.claim, term.bases[:place] + term.bases[place + 1 :]
+        if not others:
+            return [[]]
         path = _PATH if any(one.column.claim == claim for one in others) else [0.0]
         claims = np.array([basis.column.claim for basis in others])
         shares = (np.where(claims == claim, point, claims < claim) for point in path)
@@ -133,7 +134,7 @@ class Rows:
         """(the column's encoded values, directions, rows)"""
         ops, term = ops_for(self.ones), self.model.terms[number]
         basis, states = term.bases[place], self._partners(term, place)
-        moved = np.moveaxis(self.model.pieces[number], place + 1, 0) / len(states)
+        moved = np.rollaxis(self.model.pieces[number], place + 1) / len(states)
         flat = moved.reshape(len(basis) * term.shape[0], -1)
         partial = sum(contract(flat, state, self.ones) for state in states)
         width = basis.linear.shape[1]

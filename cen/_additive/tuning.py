@@ -1,4 +1,4 @@
-"""Every choice in the additive fit that is no mathematics. docs/method.md has the equations."""
+"""Every choice in the estimators' fit that is no mathematics. docs/method.md has the equations."""
 
 import dataclasses
 
@@ -20,12 +20,9 @@ class Tuning:
     # Which terms are admitted. Evidence is a log Bayes factor.
     threshold: float = 2.0  # for a lone candidate: a Bayes factor of about 7
     single_threshold: float = 1.2  # one coefficient's evidence has a lighter tail
-    multiplicity: float = 0.8  # times the log of the candidates for each term that is in use
     negligible: float = 2e-5  # of all evidence so far, for each coefficient: this only saves time
     screening: float = 0.6  # of the threshold, which a term's score test must reach
-    tries: int = 2
     rounds: int = 8
-    last_round: float = 0.005  # a round that adds less of the log-likelihood ends the search
     round_coefficients: int = 300  # a round adds so many, or this share of those in use:
     round_growth: float = 0.6
     size_handicap: float = 50.0  # terms enter by their evidence over sqrt(this + coefficients)
@@ -43,7 +40,6 @@ class Tuning:
 
     # Intervals.
     doubtful_coefficients: int = 250  # of terms that were nearly kept
-    treatment_bonus: float = 3.0  # evidence, by which a treatment's terms come first among those
     uneven_noise: float = 3.5  # standard errors, at which the sandwich takes over
     overdispersion: float = 1.5  # likewise, for counts that vary more than Poisson's
     sandwich_floor: float = 0.25  # of the likelihood's variance
@@ -54,6 +50,17 @@ class Tuning:
     profiles: int = 8
     separation: float = 5.0  # one side of an interval is so much longer, if only the prior ends it
     contradiction: float = 3.0  # standard errors against a sign
+
+    # The network.
+    rows_to_add: int = 500  # below this, a network does not find what the curves missed
+    rows_to_train: int = 50  # below this, validation could not show that a context helps
+    material: float = 0.005  # of what the curves explain or leave: less is not worth a glass box
+    folds: int = 8  # each member holds out one, or of a long table
+    held_rows: int = 4000  # about so many rows
+    sparsity: float = 0.005  # the L1 penalty on the context's columns, times sqrt(rows)
+    epoch_steps: int = 40  # at the least
+    patience: int = 15  # epochs without a gain, before the learning rate is first cut
+    rate_cuts: int = 2
 
 
 TUNING = Tuning()

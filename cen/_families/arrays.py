@@ -17,7 +17,7 @@ class _NumPy:
     logsumexp = staticmethod(special.logsumexp)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(np, name)
+        return vars(self).setdefault(name, getattr(np, name))  # so that it is looked up once
 
     def softplus(self, values: Array) -> Array:
         return np.logaddexp(0, values)

@@ -11,6 +11,7 @@ from cen._additive import fitting
 from cen._additive.fitting import MAX_SHARED, Findings
 from cen._additive.likelihood import Sample
 from cen._additive.sharing import Layout
+from cen._additive.tuning import TUNING
 from cen._linear import global_fit
 from cen._table.columns import Encoded
 from cen._types import Array
@@ -18,10 +19,7 @@ from cen.estimators._fitting import probe, repeats
 from cen.estimators._fitting.fitted import EFFECTS, Fitted, Outcome
 from cen.estimators._fitting.trainer import Settings, Trainer
 
-_MIN_ROWS_TO_ADD = 500  # below this, a network does not find what the curves missed
 _FOLDS = 5
-# Of what the curves explain or leave, whichever is less: a smaller gain is not worth a glass box.
-_MATERIAL = 0.005
 _SHARES = np.linspace(0.1, 1, 10)  # that a network may have of the scores
 
 
@@ -41,7 +39,7 @@ def fit(encoded: Encoded, sample: Sample, outcome: Outcome, settings: Settings) 
     keep = settings.keep_network
     if settings.encoder is None and keep:
         raise ValueError('`keep_network=True` needs a context, and `encoder="auto"`.')
-    is_wanted = len(encoded.index) >= _MIN_ROWS_TO_ADD if keep is None else keep
+    is_wanted = len(encoded.index) >= TUNING.rows_to_add if keep is None else keep
     if settings.encoder is None or not is_wanted:
         return fitted
     return _with_network(fitted, encoded, sample, settings)
@@ -81,7 +79,7 @@ def _with_network(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Se
     assert fitted.additive is not None
     scores, optimism = fitted.scores(encoded), fitted.findings.optimism
     explained, remaining = _losses(sample, scores)
-    needed = _MATERIAL * min(explained, remaining)
+    needed = TUNING.material * min(explained, remaining)
     found = np.inf if settings.keep_network else probe.gain(encoded.everything, sample, scores)
     if found <= needed:
         return _noting(fitted, [("network: trees on the residuals", found, needed, False)])

@@ -11,16 +11,12 @@ import numpy as np
 from cen import _progress
 from cen._additive.candidates import Role
 from cen._additive.likelihood import Sample
+from cen._additive.tuning import TUNING
 from cen._table.columns import Encoded
 from cen._types import Array
 from cen.constraints import AtomConstraint
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.estimators._fitting.network import Network, Shrinkage, private_seed
-
-_MIN_ROWS = 50  # below this, validation could not show that a context helps
-_MIN_FOLDS, _MAX_VALIDATION_ROWS = 8, 4000
-_SPARSITY = 0.005
-_MIN_STEPS, _PATIENCE, _RATE_CUTS = 40, 6, 2
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -77,9 +73,11 @@ class Trainer:
         network, keep = self._build(), self.settings.keep_network
         start = network.snapshot()
         result = Trained(self._widened(start))
-        if len(self.context) < _MIN_ROWS and keep:
-            raise ValueError(f"`keep_network=True` needs at least {_MIN_ROWS} rows to train on.")
-        if len(self.context) < _MIN_ROWS or keep is False:
+        if len(self.context) < TUNING.rows_to_train and keep:
+            raise ValueError(
+                f"`keep_network=True` needs at least {TUNING.rows_to_train} rows to train on."
+            )
+        if len(self.context) < TUNING.rows_to_train or keep is False:
             return result
         self.held_out = self._split()
         best, epochs = self._train(network)
@@ -118,7 +116,7 @@ class Trainer:
             strata = self.targets @ np.arange(1, self.targets.shape[1] + 1)
             strata = np.bincount(self.groups, strata) / np.bincount(self.groups)
             order = order[np.argsort(strata[order], kind="stable")]
-        folds = min(count, max(_MIN_FOLDS, members, len(self.context) // _MAX_VALIDATION_ROWS))
+        folds = min(count, max(TUNING.folds, members, len(self.context) // TUNING.held_rows))
         fold = np.argsort(order)[self.groups] % folds
         return [np.flatnonzero(fold == member % folds) for member in range(members)]
 
@@ -137,7 +135,7 @@ class Trainer:
         if self.family.scores_accumulate:
             shrinkage *= self.start.shape[-1] ** 0.5
             ridge, smoothness = np.array([1e3, 1e4]) / len(self.context)
-        sparsity = _SPARSITY / len(self.context) ** 0.5
+        sparsity = TUNING.sparsity / len(self.context) ** 0.5
         penalty = Shrinkage(self.start[:-1], shrinkage, ridge, smoothness)
         options: dict[str, Any] = {"explanation_regularizer": penalty}
         if settings.signs is not None:
@@ -163,7 +161,7 @@ class Trainer:
         given = *inputs, self.targets, self._training_weights()
         arrays = [one.astype("float32") for one in given]
         size = min(settings.batch_size, len(self.context))
-        batches, steps = self._batches(size), max(_MIN_STEPS, len(self.context) // size)
+        batches, steps = self._batches(size), max(TUNING.epoch_steps, len(self.context) // size)
 
         best, epoch, stalled, cuts = network.snapshot(), 0, 0, 0
         lowest = self._mean(self._validate(best))
@@ -182,8 +180,8 @@ class Trainer:
             stalled = 0 if loss < lowest * (1 - 1e-3) else stalled + 1
             if loss < lowest:
                 best, lowest = current, loss
-            if stalled == (_PATIENCE if cuts == 0 else 2):
-                if cuts == _RATE_CUTS:
+            if stalled == (TUNING.patience if cuts == 0 else 2):
+                if cuts == TUNING.rate_cuts:
                     break
                 stalled, cuts = 0, cuts + 1
                 optimizer.learning_rate = settings.learning_rate * 0.25**cuts
