@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal -q
+# The smaller suites take one process each: a second would import and compile all over again.
+PYTEST := $(BIN)/python -m pytest -q
 VERSIONS := $(abspath $(VENV))/old-keras:$(abspath $(VENV))/new-pandas
 TENSOR := tensor and not once
 
@@ -11,7 +12,7 @@ demo: $(VENV)/.peers
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.dev
-	$(PYTEST)
+	$(PYTEST) -n 2 --dist worksteal
 
 test-backends: $(VENV)/.backends
 	EVERY_THIRD=1 KERAS_BACKEND=jax $(PYTEST) -m "$(TENSOR)"
@@ -25,7 +26,7 @@ test-versions: $(VENV)/.backends $(VENV)/.versions
 	PYTHONPATH=$(VERSIONS) $(PYTEST) tests/layers/test_contract.py -k "prediction or gradient"
 
 test-hub: $(VENV)/.backends $(VENV)/.hub
-	PYTHONPATH=$(abspath $(VENV))/hub KERAS_BACKEND=torch $(BIN)/python -m pytest -q tests/models -m hub
+	PYTHONPATH=$(abspath $(VENV))/hub KERAS_BACKEND=torch $(PYTEST) tests/models -m hub
 
 test-install: $(VENV)/.base
 	.ci/installs $(abspath $(BIN))/python
