@@ -310,9 +310,20 @@ def compile_inference(function: Callable[[Any], Any], model: Any, eagerly: bool 
     if keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 
-        return tf.function(
+        graph = tf.function(
             function, autograph=False, reduce_retracing=True, jit_compile=jit_compile
         )
+
+        def run(inputs: Any) -> Any:
+            try:
+                return graph(inputs)
+            except tf.errors.InvalidArgumentError as error:
+                if "cuDNN" not in error.message:
+                    raise
+            # cuDNN refuses a row that removal has emptied. Only uncompiled does Keras do without.
+            return function(inputs)
+
+        return run
     if keras.backend.backend() == "jax":
         import jax
 

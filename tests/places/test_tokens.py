@@ -152,3 +152,23 @@ def test_a_peer_gets_enough_samples():
     result = faithfulness(model, x, rows=1, against=("shap", "lime"), num_samples=200)
     assert result.summary()["correlation"].min() > 0.99
     assert "got up to 1,500" in repr(result)
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="only there is cuDNN's check part of a graph")
+@pytest.mark.filterwarnings("ignore:Layer .lstm.* was passed an input with a mask")  # it uses it
+def test_a_row_of_nothing_but_padding_passes_cudnn(monkeypatch):
+    from keras.src.backend.tensorflow import rnn
+
+    ids = keras.Input((None,), dtype="int32")
+    h = layers.LSTM(3, return_sequences=True)(layers.Embedding(15, 4, mask_zero=True)(ids))
+    model = scramble(keras.Model(ids, ContextualPooling(1, vocabulary_size=15)(ids, context=h)))
+    expected = faithfulness(model, sentences(3), against=()).curves
+
+    def on_a_gpu(*arguments):
+        """Keras's own check of the mask, and then its plain loop for the kernel."""
+        rnn._assert_valid_mask(arguments[6])
+        raise NotImplementedError
+
+    monkeypatch.setattr(rnn, "cudnn_ok", lambda *_, **__: True)
+    monkeypatch.setattr(rnn, "_cudnn_lstm", on_a_gpu)
+    assert_allclose(faithfulness(model, sentences(3), against=()).curves, expected, atol=1e-5)
