@@ -55,7 +55,7 @@ class Plain(cen.models.TextClassifier):
 
 def plain(preset, classes, rate):
     model = Plain.from_preset(preset, classes)
-    model._RATES = {True: rate}
+    model._rate = rate
     if model.network.is_bert:
         model.network.backbone.pooled_dense.trainable = True
     return model

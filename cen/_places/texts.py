@@ -13,7 +13,7 @@ import numpy as np
 from cen._types import Array
 
 # Over the letters of `_kind`. An apostrophe or a hyphen inside a word is part of it.
-_WORD = re.compile(r"w[wmz]*(?:jw[wmz]*)*|hm*|s(?:m|zs?)*|[pj]")
+_WORD = re.compile(r"w[wmz]*(?:jw[wmz]*)*|hm*|ff?|s(?:m|zs?)*|[pj]")
 _ENDING = re.compile(
     r"(?<!\b[A-Z])(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)"
     r"(?<![.!?])[.!?]+[\"'\u201d\u2019)\]]*(?=\s|<br)|[\u3002\uff01\uff1f\u0964]+|\n"
@@ -134,6 +134,8 @@ def _kind(character: str) -> str:
         return "z" if character == "\u200d" else "j"
     if category[0] == "L" and name.startswith(("CJK", "HIRAGANA", "KATAKANA")):
         return "h"
+    if name.startswith("REGIONAL INDICATOR"):  # two make a flag
+        return "f"
     if category[0] == "M" or category == "Cf" or name.startswith("EMOJI MODIFIER"):
         return "m"
     return {"L": "w", "N": "w", "S": "s"}.get(category[0], "p")

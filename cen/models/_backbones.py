@@ -68,6 +68,13 @@ def token_limit(backbone: Any) -> int:
     return int(getattr(backbone, "max_sequence_length", 512))
 
 
+def width(backbone: Any) -> int:
+    """A transformer's features for each token, or 1 for a backbone that does not say."""
+    if isinstance(backbone, keras.layers.TorchModuleWrapper):
+        return int(getattr(backbone.module.config, "hidden_size", 1))
+    return int(getattr(backbone, "hidden_dim", 1))
+
+
 def set_trainable(backbone: Any, is_trainable: bool) -> None:
     """The table of words stays, since most are in no training text. A pooler is never used."""
     backbone.trainable = is_trainable

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import keras
 import numpy as np
@@ -18,7 +18,7 @@ _DEFAULT_OPTIMIZER = "default_adamw"
 class Classifier(keras.Model):
     """Takes the user's own input, where Keras's methods would want arrays of one shape."""
 
-    _RATES: ClassVar[dict[bool, float]]  # learning rates, by whether the backbone trains
+    _rate: float  # the default optimiser's peak
     network: Any
     _batch_size: int  # in training, by default
 
@@ -57,7 +57,7 @@ class Classifier(keras.Model):
 
     def _compile_default(self, steps: int | None = None) -> None:
         """Over so many steps, the rate rises and then falls."""
-        rate: Any = self._RATES[self.train_backbone]
+        rate: Any = self._rate
         if steps is not None:
             rising = round(_WARM_UP * steps)
             rate = keras.optimizers.schedules.CosineDecay(
@@ -86,7 +86,7 @@ class Classifier(keras.Model):
         return (x, None, None) if _data.is_encoded(x) else self._read(x, y, weights)
 
     def _targets(self, y: Any, weights: Any, count: int) -> list[Array]:
-        labels = _data.check_labels(y, count, self.num_classes)
+        labels = _data.check_labels(_data.numbered(y, self.class_names), count, self.num_classes)
         return [labels] if weights is None else [labels, _data.check_weights(weights, count)]
 
     def _dataset(self, data: tuple[Any, ...], batch_size: Any, shuffle: bool) -> Any:
@@ -109,7 +109,7 @@ class Classifier(keras.Model):
     def fit(
         self, x: Any = None, y: Any = None, batch_size: Any = None, epochs: int = 1, **kwargs: Any
     ) -> Any:
-        """As Keras's. `y` holds class numbers, or another model's probabilities."""
+        """As Keras's. `y` holds class numbers, `class_names`, or another model's probabilities."""
         if _data.is_encoded(x):
             return super().fit(x, y, batch_size, epochs, **kwargs)
         data = self._labelled(x, y, kwargs.pop("sample_weight", None))
@@ -133,7 +133,11 @@ class Classifier(keras.Model):
         if _data.is_encoded(x):
             return super().evaluate(x, y, batch_size, **kwargs)
         data = self._labelled(x, y, kwargs.pop("sample_weight", None))
-        return super().evaluate(self._dataset(data, batch_size, shuffle=False), **kwargs)
+        is_idle = self._is_default and not self.optimizer.built
+        result = super().evaluate(self._dataset(data, batch_size, shuffle=False), **kwargs)
+        if is_idle and self.optimizer.built:  # Keras has built it, and it would be saved
+            self._compile_default()
+        return result
 
     def predict(self, x: Any, batch_size: Any = None, **kwargs: Any) -> Array:
         """Returns (rows, classes) logits."""

@@ -85,11 +85,18 @@ def check_weights(weights: Any, rows: int) -> Array:
     return values
 
 
+def numbered(y: Any, names: Any) -> Any:
+    """Labels that are all among the classes' names become their numbers."""
+    labels, numbers = objects(y), {name: i for i, name in enumerate(names or ())}
+    is_named = all(isinstance(one, str) and one in numbers for one in labels.flat)
+    return np.reshape([numbers[one] for one in labels.flat], labels.shape) if is_named else y
+
+
 def check_labels(y: Any, rows: int, classes: int) -> Array:
     """(rows,) class numbers, or (rows, classes) probabilities."""
     advice = (
         f"`y` needs, for each of the {rows} rows, a class from 0 to {classes - 1}, or {classes} "
-        "probabilities that add up to 1. Number named classes with `pd.factorize`, and put another "
+        "probabilities that add up to 1. Names must be among `class_names`. Put another "
         "model's logits through a softmax."
     )
     try:

@@ -77,7 +77,6 @@ class ImageClassifier(Classifier):
         ```
     """
 
-    _RATES = {True: 1e-4, False: 1e-2}  # noqa: RUF012
     _batch_size = 16
 
     def __init__(
@@ -100,6 +99,7 @@ class ImageClassifier(Classifier):
         self.network = self._network(_patches.PatchFeatures(backbone, self.tiles, self._scaling))
         self(np.zeros((1, self.image_size, self.image_size, 3), "float32"))
         _backbones.set_trainable(backbone, self.train_backbone)
+        self._rate = 1e-4 if self.train_backbone else 1e-2
         self._compile_default()
 
     def _network(self, features: _patches.PatchFeatures) -> Any:

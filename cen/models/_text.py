@@ -16,6 +16,7 @@ from cen.models._classifier import Classifier
 _WINDOWS = {"word": 256, "sentence": 48}  # tokens
 _BATCH_SIZES = {"word": 32, "sentence": 8}
 _PENALTY, _HIDDEN_UNITS = 20.0, 256
+_RATE, _FROZEN_RATE, _WIDTH = 1e-4, 1e-3, 384
 
 
 class Evidence(keras.Model):
@@ -71,8 +72,6 @@ class TextClassifier(Classifier):
         ```
     """
 
-    _RATES = {True: 1e-4, False: 1e-3}  # noqa: RUF012
-
     def __init__(
         self,
         backbone: Any,
@@ -96,6 +95,9 @@ class TextClassifier(Classifier):
         self.network = self._network(backbone)
         self(_tokens.pack([[]], self._window))
         _backbones.set_trainable(backbone, self.train_backbone)
+        # One step of Adam moves a wider layer's output further, and a tuned backbone would forget.
+        slower = max(1, _backbones.width(backbone) / _WIDTH) ** 0.5
+        self._rate = _RATE / slower if self.train_backbone else _FROZEN_RATE
         self._compile_default()
 
     def _network(self, backbone: Any) -> Any:

@@ -240,9 +240,7 @@ def test_photos_show_their_strongest_patches(show):
     page.click("#tab-row")
     assert page.inner_text("h2") == f"Row {row}"
     shown, step = reasons(page)
-    assert shown[f"patch in row {y + 1}, column {x + 1}"] == pytest.approx(
-        evidence[row, y, x], abs=step
-    )
+    assert shown[f"patch ({y}, {x})"] == pytest.approx(evidence[row, y, x], abs=step)
 
 
 def test_what_a_page_cannot_hold_is_refused(monkeypatch, tmp_path):

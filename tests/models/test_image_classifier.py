@@ -128,7 +128,7 @@ def test_it_learns_and_its_evidence_is_true(model):
 def test_the_analyses_need_no_further_arguments(model, tmp_path):
     photos, labels, _ = spots(60, seed=1)
     diagnosis = cen.analysis.diagnose(model, photos, labels)
-    assert "not examined" not in repr(diagnosis).lower()
+    assert diagnosis.verdict.endswith("explanations. Not examined: Are there subtler faults?")
     assert not diagnosis.is_spurious
     result = cen.analysis.compare_with_lime(model, photos, rows=1, num_samples=200, num_seeds=1)
     assert result.to_frame()["cosine"].min() > 0.9

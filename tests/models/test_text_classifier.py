@@ -207,7 +207,7 @@ def test_a_dataset_gives_the_same_as_lists(model):
         ([], [], "Pass a list of one or more texts"),
         (["a", None, np.nan], [0, 1, 0], "positions 1, 2 are missing"),
         (["a", "b"], [0, 2], "a class from 0 to 1.*positions 1"),
-        (["a", "b"], ["bad", "good"], "no numbers"),
+        (["a", "b"], ["poor", "good"], "no numbers"),
         (["a", "b"], [0.2, 0.9], "2 probabilities that add up to 1"),
         (["a", "b"], [[3, -1], [0.5, 0.5]], "through a softmax.*positions 0"),
         (["a", "b"], None, "`y` needs"),
@@ -248,6 +248,34 @@ def assert_trains_and_reloads(model, folder):
     model.save(folder / "model.keras")
     loaded = keras.saving.load_model(folder / "model.keras")
     assert_allclose(cen.explain(loaded, ODD).evidence, explanation.evidence, atol=1e-5)
+
+
+def test_labels_may_be_the_classes_names_and_evaluating_adds_nothing_to_save():
+    (texts, labels), model = reviews(8), untrained(class_names=["good", "bad"])
+    named = pd.Series(labels).map({0: "good", 1: "bad"})
+    assert model.evaluate(texts, named, verbose=0) == model.evaluate(texts, labels, verbose=0)
+    assert not model.optimizer.built
+    with pytest.raises(ValueError, match="among `class_names`"):
+        model.evaluate(texts, named.replace("bad", "dull"), verbose=0)
+
+
+def test_a_flag_is_one_word_and_a_highlight_says_what_it_shows(model):
+    explanation = cen.explain(model, ["🇫🇷🇩🇪 fine", ""])
+    assert explanation.spans[0].tolist() == [[0, 2], [2, 4], [5, 9]]
+    assert "from the mean over the classes" in cen.analysis.highlight(explanation[0])
+    assert "has no words" in cen.analysis.highlight(explanation[1])
+
+
+def test_a_diagnosis_says_that_its_rows_are_few(model):
+    assert "subtler faults" in cen.analysis.diagnose(model, *reviews(40, 1)).verdict
+
+
+@pytest.mark.parametrize(("width", "rate"), [(128, 1e-4), (384, 1e-4), (1536, 5e-5)])
+def test_a_wider_backbone_trains_more_slowly(width, rate):
+    wide = backbone()
+    wide.hidden_dim = width
+    found = TextClassifier(wide, tokenizer(), 2).optimizer.get_config()["learning_rate"]
+    assert found == pytest.approx(rate)
 
 
 @pytest.mark.hub

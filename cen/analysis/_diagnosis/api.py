@@ -17,7 +17,7 @@ from cen.analysis._diagnosis.removal import check_removal
 from cen.analysis._diagnosis.weights import check_weights
 from cen.explanations._pooled_parts import AveragedParts
 
-_MIN_ROWS, _MAX_OBSERVATIONS = 30, 10_000
+_MIN_ROWS, _FEW_ROWS, _MAX_OBSERVATIONS = 30, 100, 10_000
 
 
 def diagnose(
@@ -34,8 +34,8 @@ def diagnose(
 ) -> Diagnosis:
     """Checks a model's skill, its explanations by shuffling and by removal, its weights, and leaks.
 
-    Give it rows that the model was not trained on: a few hundred or more. Of very many, it uses a
-    random 10,000 rows or steps.
+    Give it rows that the model was not trained on: a few hundred or more, and at least 30. Of very
+    many, it uses a random 10,000 rows or steps.
 
     Args:
         model: A Keras model with any contextual layer, or a fitted estimator.
@@ -61,8 +61,8 @@ def diagnose_subject(
     rng = np.random.default_rng(_checks.integer("seed", seed, minimum=0))
     if len(data) < _MIN_ROWS or data.clusters().max() < 3:
         raise ValueError(
-            f"A diagnosis needs at least {_MIN_ROWS} rows, in 4 or more groups. "
-            f"Received {len(data.parts)}."
+            f"A diagnosis needs at least {_MIN_ROWS} rows, and any `groups` must be 4 or more. "
+            f"Received {len(data.parts)} rows."
         )
     if len(data) > _MAX_OBSERVATIONS:
         count = max(4, len(data.parts) * _MAX_OBSERVATIONS // len(data))
@@ -99,4 +99,8 @@ def diagnose_subject(
         findings.append(check_weights(subject, data, verbose))
     findings += [] if subject.has_shared_weights else check_dictionary(data, own)
     leaks, suspects = check_leaks(data)
-    return Diagnosis([*findings, leaks], is_spurious, suspects)
+    findings.append(leaks)
+    if len(data) < _FEW_ROWS:
+        answer = f"With {len(data)} rows, only gross faults show."
+        findings.append(Finding("Are there subtler faults?", UNEXAMINED, answer, "Pass more rows."))
+    return Diagnosis(findings, is_spurious, suspects)

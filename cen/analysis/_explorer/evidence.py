@@ -96,7 +96,7 @@ def _of_words(parts: LinearParts, views: Views) -> dict[str, Any]:
 def _of_patches(parts: LinearParts, views: Views, grid: tuple[int, ...]) -> dict[str, Any]:
     return {
         "kind": "photo",
-        "sources": [f"patch in row {y + 1}, column {x + 1}" for y, x in np.ndindex(grid)],
+        "sources": [f"patch ({y}, {x})" for y, x in np.ndindex(grid)],
         "patches": grid,
         "frame": list(map(float, parts.extras()["frame"]())),
         "evidence": parts.summands()[:, -grid[0] * grid[1] :] @ views.matrix,

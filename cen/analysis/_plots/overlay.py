@@ -53,8 +53,9 @@ def plot_overlay(
     colours = matplotlib.colormaps[drawing.DIVERGING](np.where(levels > 0.5, 0.92, 0.08))
     colours[:, 3] = 0.75 * np.abs(2 * levels - 1)
     ax, extent = drawing.axes(ax, 5.4, 4.4), (0, pixels.shape[1], pixels.shape[0], 0)
-    ax.imshow(0.15 + 0.85 * muted.clip(0, 1), extent=extent)
+    ax.imshow(0.3 + 0.7 * muted.clip(0, 1), extent=extent)
     legend = drawing.with_units(f"Evidence for {view.output}", view.units)
+    legend += ",\nfrom the classes' mean" * parts.family.is_relative
     top, bottom, left, right = parts.extras()["frame"]() * np.repeat(pixels.shape[:2], 2)
     shades = matplotlib.colors.ListedColormap(colours)
     drawing.heat_map(ax, evidence, legend, extent=(left, right, bottom, top), cmap=shades)

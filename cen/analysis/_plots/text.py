@@ -66,12 +66,15 @@ def highlight(
     ]
     text = "".join(escape(gap) + one for gap, one in zip(gaps, [*marked, ""], strict=True))
     key = f"{_span(f'for {view.output}', 1, '')} {_span('against', -1, '')}"
+    key += f". The strongest colour is {largest:.3g}"
+    key += ", measured from the mean over the classes." if parts.family.is_relative else "."
+    key = key if words else "The text has no words, so the prediction is the bias alone."
     notes = [view.headline, parts.caveat, None if parts.offset is None else describe_shares(parts)]
     return Html(
         '<div class="tex2jax_ignore mathjax_ignore" style="color:#111;background:#fff;padding:8px">'
         + "".join(f"<p>{escape(note)}</p>" for note in notes if note)
         + f'<p dir="auto" style="{_TEXT_STYLE}">{text}</p>'
-        + f'<p style="font-size:small">{key}. The strongest colour is {largest:.3g}.</p></div>'
+        + f'<p style="font-size:small">{key}</p></div>'
     )
 
 
