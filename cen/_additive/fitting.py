@@ -205,7 +205,11 @@ def _test_modifiers(search: Search, dof: float) -> list[Modifier]:
         else:
             # A term that was fitted has had its noise measured, so it overrules a score test.
             found = {t: search.evidence[t] for t in terms if t in search.evidence}
-            found = found or {t: search.score_tests[t].evidence for t in terms}
+            # A score test alone overstates what correlated columns add, so it can prove nothing.
+            found = found or {
+                t: min(search.score_tests[t].evidence, TUNING.screening * search.threshold(t))
+                for t in terms
+            }
             p_value = min(p_of_evidence(evidence, [t.size], dof) for t, evidence in found.items())
         tested = len(treated) if key in treated else len(pairs) - len(treated)
         p_value = min(1.0, p_value * tested * families * min(len(terms), 2))

@@ -277,7 +277,10 @@ def score_table(
         raise TypeError('`predictions` must be a dict, such as {"CEN": model.predict(inputs)}.')
     lines = {}
     for name, one in predictions.items():
-        curves, observed, codes = _prepare(one, time_grid, time, event)
+        try:
+            curves, observed, codes = _prepare(one, time_grid, time, event)
+        except ValueError as error:
+            raise ValueError(f"For the predictions {name!r}: {error}") from None
         grid, outcomes = curves.edges[1:], {"time": observed, "event": codes}
         span, outcomes = _span(times, observed, grid, entry), outcomes | {"entry": entry}
         if cause is None and entry is None:
@@ -337,6 +340,12 @@ def _prepare(
         raise ValueError(
             f"`event` holds the code {codes.max()}, and the predictions have {curves.num_causes} "
             "causes. Use the codes that the model was trained on."
+        )
+    if codes.max() == 1 < curves.num_causes:
+        _checks.warn(
+            f"The predictions have {curves.num_causes} causes, and `event` holds only the code 1, "
+            "which is read as the first cause. Pass the codes that the model was trained on, and "
+            "choose one with `cause=`."
         )
     if len(curves) != len(time):
         raise ValueError(

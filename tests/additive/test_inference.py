@@ -268,3 +268,12 @@ def test_a_kept_term_passed_the_threshold_shown_and_unsearched_pairs_are_named(m
     assert tried["is_kept"].equals(tried["evidence"] >= tried["needed"])
     with pytest.warns(UserWarning, match="not searched: interactions of the weakest 2 columns"):
         model.summary()
+
+
+def test_a_modifier_that_was_never_fitted_is_not_significant(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 4))
+    y = x[:, 0] * x[:, 1] + rng.normal(size=500)
+    assert CENRegressor(encoder="additive").fit(x, y).summary()["p_varies"].min() < 1e-6
+    monkeypatch.setattr("cen._additive.search.Search._choose", lambda *_: [])
+    assert CENRegressor(encoder="additive").fit(x, y).summary()["p_varies"].min() > 0.05

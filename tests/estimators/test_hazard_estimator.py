@@ -257,3 +257,22 @@ def test_every_analysis_takes_it(proportional, late, tmp_path):
     assert ("expected events, b" if late else "integrated Brier score, b") in page
     shuffled = y.sample(frac=1, random_state=0).to_numpy()
     assert "no skill" in cen.analysis.diagnose(model, table, shuffled).verdict
+
+
+def test_diagnose_gives_its_rivals_no_sight_of_the_held_out_baseline():
+    """A probe of constant weights knows only the baseline, so it cannot beat the base rate."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=420)})
+    y = pd.DataFrame({"time": rng.exponential(np.exp(-X["x"])), "event": 1})
+    model = CENHazard(context=[], proportional=True).fit(X[:300], y[:300])
+    figures = cen.analysis.diagnose(model, X[300:], y[300:]).to_frame()["value"]
+    probe, base = (figures.filter(like=one).item() for one in ("of a probe", "base rate"))
+    assert probe < base + 0.05
+
+
+def test_scores_of_several_causes_warn_of_a_recoded_event():
+    logs, seen = np.zeros((4, 2, 2)), {"time": [1, 2, 3, 4], "event": [1, 0, 1, 0]}
+    with pytest.warns(UserWarning, match="2 causes, and `event` holds only the code 1"):
+        cen.survival.integrated_brier_score(logs, [2, 4], **seen)
+    with pytest.raises(ValueError, match="For the predictions 'Cox'"):
+        cen.survival.score_table({"Cox": logs[:, :1]}, [2, 4], time=[1, 2, 3, 4], event=[1, 2] * 2)

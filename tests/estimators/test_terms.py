@@ -238,3 +238,11 @@ def test_the_plot_draws_the_tables_terms_in_order():
     titles = [ax.get_title().split("\n")[0] for ax in figure.axes if ax.get_title()]
     assert titles == [one.lstrip("'") for one in fitted("numbers").terms()["term"].unique()[:7]]
     assert any(ax.images for ax in figure.axes)
+
+
+def test_a_forest_plot_tells_close_figures_apart_and_marks_curves():
+    lines = {"ratio": [1.00002, 2], "ratio_lower": [1.00001, 1], "ratio_upper": [1.00003, 4]}
+    table = pd.DataFrame(lines | {"is_curved": [False, True]}, ["income", "age"])
+    ax = cen.analysis.plot_forest(table)
+    assert [one.get_text() for one in ax.get_yticklabels()] == ["income", "age (curved)"]
+    assert ax.child_axes[0].get_yticklabels()[0].get_text() == "1.00002 (1.00001 to 1.00003)"

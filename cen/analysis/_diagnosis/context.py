@@ -35,8 +35,8 @@ def check_context(
     else:
         status, lead = "caution", "Not clearly."
         advice = (
-            "Differences between rows' weights may be noise. Prefer the global model,"
-            " `DictionaryEncoder(1)`, or check them with `stability`."
+            "Differences between rows' weights may be noise. Prefer the global model, which is "
+            "`DictionaryEncoder(1)` or an estimator's `context=[]`, or check them with `stability`."
         )
     return Finding("Does the context matter?", status, f"{lead} {answer}", advice, figures)
 

@@ -1,7 +1,6 @@
 """Predictions that lack the attributes or the context, to set the model's own against."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import keras
 import numpy as np
@@ -84,22 +83,19 @@ def global_model(data: Observations, rng: np.random.Generator) -> Array:
 
 
 def _cross_fit(data: Observations, features: Array, rng: np.random.Generator) -> Array:
-    fold = data.folds(_FOLDS, rng)
-    family, offset = data.family.plainest(data.targets), data.log_exposure
-    is_stiff, outputs = family.scores_accumulate, family.count_outputs(data.targets)
-    if family.has_exposure:
-        offset = offset + family.start(data.targets, np.ones(len(data)), offset)
-    candidates = []
-    fitted: dict[int, Any] = dict.fromkeys(np.unique(fold))
-    for ridge in np.array((1e4, 1e2, 1) if is_stiff else (30, 1, 0.03)) / len(data):
-        scores = np.zeros((len(data), outputs))
-        for number, start in fitted.items():
-            held = fold == number
-            rows = data.targets[~held], features[~held]
-            fitted[number] = global_fit.fit(family, *rows, ridge, start=start, offset=offset[~held])
-            scores[held] = global_fit.apply(fitted[number], features[held])
-        candidates.append(family.predict(scores + offset))
-    return _best(data, candidates)
+    fold, offset = data.folds(_FOLDS, rng), data.log_exposure
+    if data.family.has_exposure:
+        offset = offset + data.family.start(data.targets, np.ones(len(data)), offset)
+    ridges = np.array((1e4, 1e2, 1) if data.family.scores_accumulate else (30, 1, 0.03)) / len(data)
+    candidates = np.zeros((len(ridges), *data.predict(data.parts).shape))
+    for held in fold == np.unique(fold)[:, None]:
+        targets, fitted = data.targets[~held], None
+        family = data.family.plainest(targets)  # a baseline hazard is fitted too
+        for found, ridge in zip(candidates, ridges, strict=True):
+            rows = targets, features[~held]
+            fitted = global_fit.fit(family, *rows, ridge, start=fitted, offset=offset[~held])
+            found[held] = family.predict(global_fit.apply(fitted, features[held]) + offset[held])
+    return _best(data, list(candidates))
 
 
 def _plain_crf(data: Observations, parts: ChainParts, rng: np.random.Generator) -> Array:

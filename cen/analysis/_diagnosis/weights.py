@@ -20,7 +20,7 @@ def check_weights(subject: Subject, data: Observations, verbose: bool) -> Findin
     known = table.dropna(subset="weight")
     if not len(known):
         answer = f"No weight could be checked: {table['note'].iloc[0]}."
-        advice = "See each attribute's note in `confirm_weights`."
+        advice = "A glass box has its own intervals, in `summary`. Otherwise see `confirm_weights`."
         return Finding(_QUESTION, UNEXAMINED, answer, advice)
     # An over- or underconfident classifier has all its weights off by one factor. That is no fault.
     ours, found = known["predicted"] * known["spread"], known["weight"] * known["spread"]

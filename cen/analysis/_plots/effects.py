@@ -149,7 +149,9 @@ def plot_forest(effects: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     middle, lower, upper = effects[names].to_numpy(float).T
     labels, y = [_name(effects.index, key) for key in effects.index], np.arange(len(effects))
     for i, size in enumerate(effects.get("per", ())):
-        labels[i] += "" if size == 1 or np.isnan(size) else f", per {size:,.5g}"
+        labels[i] += "" if size == 1 or np.isnan(size) else f", per {size:,.7g}"
+    for i, is_curved in enumerate(effects.get("is_curved", ())):
+        labels[i] += " (curved)" if is_curved else ""
     ax = drawing.axes(ax, 8.5, drawing.list_height(labels) - 0.4)
     # One interval that says nothing must not squeeze the others.
     ends = np.array([middle, lower, upper]).clip(*((1e-3, 1e3) if is_ratio else (None, np.inf)))
@@ -184,4 +186,7 @@ def _figures(middle: float, lower: float, upper: float) -> str:
         return "cannot be estimated"
     if np.isnan(lower):
         return "not estimated" if np.isnan(middle) else f"{middle:.3g} (no interval)"
-    return "reference" if lower == upper else f"{middle:.3g} ({lower:.3g} to {upper:.3g})"
+    if lower == upper:
+        return "reference"
+    digits = next((n for n in range(3, 12) if f"{lower:.{n}g}" != f"{upper:.{n}g}"), 12)
+    return "{:.{n}g} ({:.{n}g} to {:.{n}g})".format(middle, lower, upper, n=digits + (digits > 3))
