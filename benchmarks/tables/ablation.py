@@ -45,6 +45,7 @@ SEARCH = {
     "ranks of skewed columns": tuned(rank_correlation=0),
     "refinements of pairs": without("refinements"),
     "a lower threshold for one coefficient": tuned(single_threshold=TUNING.threshold),
+    "less than the whole multiplicity": tuned(multiplicity=1),
     "dropping negligible terms": tuned(negligible=0),
     "a round's allowance": tuned(round_coefficients=np.inf),
     "small terms first": tuned(size_handicap=1e9),

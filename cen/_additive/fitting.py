@@ -169,7 +169,7 @@ def _describe(search: Search) -> list[tuple[str, float, float, bool]]:
         names = [column.name for column in sorted(term.columns, key=lambda column: column.start)]
         name = " and ".join(names + [TIME] * search.candidates.tier(term).is_timed)
         # A step's evidence allows for the choice of its place.
-        cost = np.log(search.candidates.count_positions(term))
+        cost = TUNING.multiplicity * np.log(search.candidates.count_positions(term))
         line = (term in search.model.priors, evidence - cost, search.thresholds[term] - cost)
         best[name] = max(best.get(name, line), line)
     ranked = sorted(best.items(), key=lambda item: item[1], reverse=True)

@@ -142,7 +142,7 @@ class Search:
         tier = self.candidates.tier(term)
         tested = max(self._tested[tier] / (1 + self._found[tier]), 1)
         needed = TUNING.single_threshold if term.size == 1 else TUNING.threshold
-        needed += np.log(tested * self.candidates.count_positions(term))
+        needed += TUNING.multiplicity * np.log(tested * self.candidates.count_positions(term))
         return float(max(needed, self._negligible * term.size * (not tier.has_treatment)))
 
     def _strongest(self) -> list[Column]:

@@ -20,6 +20,7 @@ class Tuning:
     # Which terms are admitted. Evidence is a log Bayes factor.
     threshold: float = 2.0  # for a lone candidate: a Bayes factor of about 7
     single_threshold: float = 1.2  # one coefficient's evidence has a lighter tail
+    multiplicity: float = 0.8  # times the log of the candidates for each term that is in use
     negligible: float = 2e-5  # of all evidence so far, for each coefficient: this only saves time
     screening: float = 0.6  # of the threshold, which a term's score test must reach
     rounds: int = 8
