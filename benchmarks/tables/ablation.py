@@ -54,6 +54,7 @@ SEARCH = {
 INTERVALS = {
     "terms that were nearly kept": tuned(doubtful_coefficients=0),
     "double selection": mock.patch("cen._additive.fitting._confounders", return_value={}),
+    "a confounder's curve in each arm": without("in_each_arm"),
     "confounders' wider prior": tuned(confounding=1),
     "the test for uneven noise": tuned(uneven_noise=np.inf),
     "the test for overdispersion": tuned(overdispersion=np.inf),

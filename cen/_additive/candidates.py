@@ -163,6 +163,14 @@ class Candidates:
                 ]
         return _terms(found, self.directions.main)
 
+    def in_each_arm(self, treatment: Column, column: Column) -> list[tuple[Basis, ...]]:
+        """A number's own curve, and the curve of a treatment's weight over it."""
+        if column not in self.modifiers or not self.marginals[column].is_continuous:
+            return []
+        found: list[tuple[Basis, ...]] = [(self._line(treatment), self.basis(column, COARSE))]
+        found += [one for one in self._own_curves(CURVE) if one[0].column is column]
+        return [term.bases for term in _terms(found, [(0,)])]
+
     def _paired(self, strongest: Sequence[Column]) -> list[Column]:
         count = max(10, int(TUNING.paired_columns / self.directions.count_main() ** 0.5))
         ranked = list(dict.fromkeys([*strongest, *self.attributes, *self.context]))

@@ -108,9 +108,15 @@ def _confounders(search: Search) -> dict[tuple[Basis, ...], float]:
     own = Search(likelihood, candidates.of_covariates(likelihood.directions))
     own.run()
     priors = own.model.priors.items()
-    return {
-        t.bases: TUNING.confounding * prior.variance for t, prior in priors if prior.is_optional
-    }
+    found = {t.bases: TUNING.confounding * one.variance for t, one in priors if one.is_optional}
+    # The arms differ in such a column, so a straight line where its effect bends biases the mean.
+    predicting = (t for t, _ in priors if own.model.evidence([t]) > TUNING.threshold)
+    confounding = {column for term in predicting for column in term.columns}
+    for term in search.model.terms:
+        for pair in itertools.permutations((basis.column for basis in term.bases), 2):
+            if pair[0] in treatments and pair[1] in confounding:
+                found = dict.fromkeys(candidates.in_each_arm(*pair), TUNING.arm_variance) | found
+    return found
 
 
 def _doubtful(search: Search) -> dict[Term, float]:

@@ -16,6 +16,7 @@ class Tuning:
     step_rows: int = 20  # the fewest on each side of a step
     rank_correlation: float = 0.9  # of a column with its ranks, below which it counts as skewed
     confounding: float = 10.0  # times its variance in the model of a treatment, at the least
+    arm_variance: float = 0.1  # the least, for the curves of a confounder that is a modifier too
 
     # Which terms are admitted. Evidence is a log Bayes factor.
     threshold: float = 2.0  # for a lone candidate: a Bayes factor of about 7

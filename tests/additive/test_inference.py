@@ -277,3 +277,15 @@ def test_a_modifier_that_was_never_fitted_is_not_significant(monkeypatch):
     assert CENRegressor(encoder="additive").fit(x, y).summary()["p_varies"].min() < 1e-6
     monkeypatch.setattr("cen._additive.search.Search._choose", lambda *_: [])
     assert CENRegressor(encoder="additive").fit(x, y).summary()["p_varies"].min() > 0.05
+
+
+@pytest.mark.parametrize("is_confounded", [True, False])
+def test_a_confounder_that_changes_the_effect_gets_a_curve_in_each_arm(is_confounded):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=500)
+    w = 1 * (rng.logistic(size=500) < 1.5 * x * is_confounded)
+    table, y = pd.DataFrame({"w": w, "x": x}), 1.5 * w * x + rng.normal(size=500)
+    model = CENRegressor(encoder="additive", unpenalized=["w"]).fit(table, y)
+    weights = model.explain(pd.DataFrame({"w": 1, "x": [-1, 0, 1]})).weights[:, 0, 0]
+    assert_allclose(weights, [-1.5, 0, 1.5], atol=0.6)
+    assert (abs(np.diff(weights, 2)[0]) > 1e-6) == is_confounded
