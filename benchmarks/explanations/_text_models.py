@@ -10,12 +10,11 @@ import cen
 from benchmarks import _common as common
 from benchmarks import _experiment as experiment
 from benchmarks.paper import _imdb
-from benchmarks.paper._imdb import PAIRS, WORDS
+from benchmarks.paper._imdb import WORDS
 from cen.datasets import _texts
 from notebooks import readers
 
 CONSISTENT = "pooling, trained for removal"
-RATES = {"pooling": 0.009, CONSISTENT: 0.012}
 WEIGHTS = common.Results("benchmarks.explanations.weights")
 
 
@@ -39,27 +38,15 @@ def present(ids):
 
 
 def review_model(kind):
+    """The pooled ones have the layers' defaults, so nothing is chosen on any rows."""
     ids = keras.Input((None,), dtype="int32")
     if kind == "network":
         return keras.Model(ids, layers.Dense(2, "log_softmax")(_imdb.network(ids)))
-    if kind == "pooling, defaults":
-        h = layers.Conv1D(64, 3, padding="same", activation="relu")(
-            layers.Embedding(WORDS, 32)(ids)
-        )
-        head = cen.layers.ContextualPooling(2, "log_softmax", vocabulary_size=WORDS)
-        return keras.Model(ids, head(ids, context=h))
-    words = DropWords()(ids) if kind == "pooling" else ids
-    small = keras.initializers.RandomUniform(-0.01, 0.01)
-    pairs = (ops.pad(words, [(0, 0), (1, 0)])[:, :-1] * WORDS + words) % PAIRS  # that a word ends
-    h = layers.Embedding(WORDS, 16, small)(words) + layers.Embedding(PAIRS, 16, small)(pairs)
-    h = layers.SpatialDropout1D(0.3)(h * present(words))
-    h = layers.Concatenate()([layers.Conv1D(32, 5, padding="same", activation="relu")(h), h])
+    h = layers.Conv1D(64, 3, padding="same", activation="relu")(layers.Embedding(WORDS, 32)(ids))
     if kind == "the same with a Dense head":
         return keras.Model(ids, layers.Dense(2, "log_softmax")(layers.GlobalMaxPooling1D()(h)))
-    penalty = keras.regularizers.L2(4e-4 if kind == "pooling" else 0.002)
-    options = {"place_bias": True, "kernel_regularizer": penalty}
-    head = cen.layers.ContextualPooling(2, "log_softmax", vocabulary_size=WORDS, **options)
-    return keras.Model(ids, head(words, context=h))
+    head = cen.layers.ContextualPooling(2, "log_softmax", vocabulary_size=WORDS)
+    return keras.Model(ids, head(ids, context=h))
 
 
 def request_model(kind, size):
@@ -107,11 +94,11 @@ def requests():
 def trained_on_reviews(kind, seed):
     keras.utils.set_random_seed(seed)
     model, data = review_model(kind), reviews()[0]
-    learner, options = model, _imdb.OPTIONS | {"rate": RATES.get(kind, _imdb.OPTIONS["rate"])}
+    learner = model
     if kind == CONSISTENT:
-        stack = [keras.Input((None,), dtype="int32"), cen.layers.RemovalConsistency(model, 1)]
+        stack = [keras.Input((None,), dtype="int32"), cen.layers.RemovalConsistency(model)]
         learner = keras.Sequential(stack)
-    fit = functools.partial(experiment.train, learner, data.context, data.targets, **options)
+    fit = functools.partial(experiment.train, learner, data.context, data.targets, **_imdb.OPTIONS)
     return WEIGHTS.trained(f"imdb-{kind}-{seed}", model, fit)
 
 

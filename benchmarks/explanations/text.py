@@ -41,7 +41,7 @@ def imdb():
 
     runs = {
         kind: [RESULTS.get(f"imdb-{kind}-{s}", run, kind, s) for s in experiment.seeds(3)]
-        for kind in ("network", "pooling, defaults", "pooling", CONSISTENT)
+        for kind in ("network", "pooling", CONSISTENT)
     }
     means = experiment.print_runs("IMDB", runs)
     for kind in ("pooling", CONSISTENT):
@@ -85,7 +85,7 @@ def banking():
 
 
 def step_times():
-    """The head alone differs: neither model drops words or trains for removal here."""
+    """The head alone differs: neither model trains for removal here."""
     data = reviews()[0][:128]
     kinds = (CONSISTENT, "the same with a Dense head")
     return alternate(

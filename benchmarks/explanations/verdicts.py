@@ -56,7 +56,7 @@ def reviews(seed, is_pooled):
     data = text.reviews(150)[0][rng.permutation(len(text.reviews(150)[0]))[:9000]]
     if is_pooled:
         keras.utils.set_random_seed(seed)
-        model = text.review_model("pooling, defaults")
+        model = text.review_model("pooling")
         experiment.train(model, data.context[:8000], data.targets[:8000], 2, 0.004)
         return diagnose(model, data.context[8000:], data.targets[8000:], verbose=False)
     # With the 40 commonest words as its only attributes, a model can use them only as a bias.
