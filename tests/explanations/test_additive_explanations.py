@@ -228,7 +228,10 @@ def test_the_forest_plot_draws_the_tables_figures(trial):
     assert_allclose(
         np.array(ax.collections[0].get_segments())[..., 0], summary[["ratio_lower", "ratio_upper"]]
     )
-    assert [one.get_text() for one in ax.get_yticklabels()] == list(summary.index)
+    assert [one.get_text() for one in ax.get_yticklabels()] == [
+        *summary.index[:-1],
+        "$age$ (curved)",
+    ]
     with pytest.raises(ValueError, match="`effect`, `summary`"):
         cen.analysis.plot_forest(trial[1])
 
