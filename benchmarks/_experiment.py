@@ -48,7 +48,10 @@ def synthetic(context_shape, width, classes, tokens=None):
 
 
 def fit(network, head, data, seed, *, epochs, rate, batch=128, atoms=16, **options):
-    """`network` maps the context to features. `head` is "Dense" or a key of ENCODERS."""
+    """`network` maps the context to features. `head` is "Dense" or a key of ENCODERS.
+
+    A contextual head has the paper's form.
+    """
     keras.utils.set_random_seed(seed)
     context = keras.Input(data.context.shape[1:], dtype=str(data.context.dtype))
     attributes = keras.Input(data.attributes.shape[1:])
@@ -57,7 +60,9 @@ def fit(network, head, data, seed, *, epochs, rate, batch=128, atoms=16, **optio
         output = keras.layers.Dense(classes, "log_softmax")(h)
     else:
         encoder = ENCODERS[head](atoms)
-        layer = cen.layers.ContextualDense(classes, "log_softmax", encoder=encoder, **options)
+        layer = cen.layers.ContextualDense(
+            classes, "log_softmax", encoder=encoder, attributes_first=False, **options
+        )
         output = layer(attributes, context=h)
     model = keras.Model([context, attributes], output)
     return train(model, data.inputs, data.targets, epochs, rate, batch)

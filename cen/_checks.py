@@ -30,6 +30,12 @@ def optional_integer(name: str, value: Any, minimum: int = 1) -> int | None:
     return None if value is None else integer(name, value, minimum)
 
 
+def boolean(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"`{name}` must be True or False. Received: {name}={value!r}")
+    return bool(value)
+
+
 def non_negative(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
         raise ValueError(

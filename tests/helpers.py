@@ -13,6 +13,8 @@ import numpy as np
 from scipy import special
 
 import cen
+from cen._explain.readout import find_layers
+from cen.layers._base import ContextualLayer
 
 ROOT = Path(__file__).parent.parent
 BACKEND = keras.backend.backend()
@@ -49,7 +51,25 @@ def scramble(model, seed=0, scale=0.5):
     rng = np.random.default_rng(seed)
     for weight in model.trainable_weights:
         weight.assign(rng.normal(0, scale, weight.shape))
+    for layer in find_layers(model, ContextualLayer):
+        if layer._split is not None:
+            _as_if_trained(layer, rng)
     return model
+
+
+def _as_if_trained(layer, rng):
+    """Takes the gains out of the weights, and sets running means that are past the warm-up."""
+    split = layer._split
+    for name, weight in split._weights_with(layer.kernel, layer.bias).items():
+        gain = split._gains[name] * (5 if name == "log_scale" else 1)
+        weight.assign(numpy(keras.ops.convert_to_tensor(weight)) / gain)
+        split.averages[name].assign(weight)
+    for name in ("mean", "mean_context"):
+        split.running[name].assign(rng.normal(0, 0.3, split.running[name].shape))
+    split.running["variance"].assign(rng.uniform(0.8, 1.3, split.running["variance"].shape))
+    split.running["change_sizes"].assign(np.ones(split.running["change_sizes"].shape))
+    split.running["total_size"].assign(1.0)
+    split.running["steps"].assign(5000.0)
 
 
 def wrap(layer, context_shape=(4,), attributes_shape=(3,)):

@@ -80,6 +80,7 @@ def ours(kind, train, test, c2, seed):
     head = cen.layers.ContextualCRF(
         26,
         encoder=encoder,
+        attributes_first=False,
         kernel_regularizer=penalty,
         transition_regularizer=penalty,
     )

@@ -79,6 +79,7 @@ def run(kind, seed, train, test, vocabulary):
     head = cen.layers.ContextualCRF(
         17,
         encoder=cen.layers.DictionaryEncoder(32 if is_contextual else 1),
+        attributes_first=False,
         # Atoms that start with different favourite tags let the context choose from the first step.
         bias_initializer=keras.initializers.RandomNormal(stddev=3.0 * is_contextual),
         kernel_regularizer=keras.regularizers.L2(1e-5) if is_contextual else None,

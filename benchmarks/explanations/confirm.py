@@ -32,7 +32,9 @@ def measure(is_binary, training_rows):
     rng = np.random.default_rng(training_rows)
     keras.utils.set_random_seed(0)
     inputs = [keras.Input((3,)), keras.Input((4,))]
-    head = cen.layers.ContextualDense(1, "sigmoid" if is_binary else None, encoder="deterministic")
+    head = cen.layers.ContextualDense(
+        1, "sigmoid" if is_binary else None, encoder="deterministic", attributes_first=False
+    )
     model = keras.Model(inputs, head(inputs[1], context=keras.layers.Dense(16, "relu")(inputs[0])))
     experiment.train(
         model,

@@ -32,6 +32,7 @@ def train(data, classes, atoms, estimator, seed):
     layer = cen.layers.ContextualDense(
         *((1, "sigmoid") if classes == 2 else (classes, "softmax")),
         encoder=cen.layers.DictionaryEncoder(atoms),
+        attributes_first=False,
         entropy_regularizer=estimator and cen.regularizers.ConditionalEntropy(estimator=estimator),
     )
     h = keras.layers.Dense(32, "relu")(context)

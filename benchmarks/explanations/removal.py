@@ -50,7 +50,7 @@ def whole_review():
     keras.utils.set_random_seed(0)
     ids, words = keras.Input((400,), dtype="int32"), keras.Input((2000,))
     head = cen.layers.ContextualDense(
-        2, "log_softmax", kernel_regularizer=keras.regularizers.L2(1e-3)
+        2, "log_softmax", kernel_regularizer=keras.regularizers.L2(1e-3), attributes_first=False
     )
     model = keras.Model([ids, words], head(words, context=_imdb.network(ids)))
     inputs = [train.context, text.presence(train.context)]

@@ -25,7 +25,10 @@ def suspects(features):
     train, test = cen.datasets.load_support2(features)
     grid = cen.survival.make_time_grid(*train.targets.T, 12)
     model = keras.Sequential(
-        [keras.Input(train.attributes.shape[1:]), cen.layers.ContextualSurvival(grid)]
+        [
+            keras.Input(train.attributes.shape[1:]),
+            cen.layers.ContextualSurvival(grid, attributes_first=False),
+        ]
     )
     model.compile("adam", cen.losses.SurvivalLoss(grid))
     model.fit(train.attributes, train.targets, 128, 5, verbose=0)

@@ -22,7 +22,7 @@ def run(head, seed, train, test):
     if head == "Dense":
         model = keras.Model(image, keras.layers.Dense(10, "softmax")(h))
     else:
-        layer = cen.layers.ContextualDense(10, "softmax", encoder=head)
+        layer = cen.layers.ContextualDense(10, "softmax", encoder=head, attributes_first=False)
         model = keras.Model([image, pixels], layer(pixels, context=h))
 
     def inputs(data):

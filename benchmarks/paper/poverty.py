@@ -56,17 +56,21 @@ def load():
     return satellite, table[SURVEY].to_numpy(), poor, table.groupby(key[:2]).ngroup().to_numpy()
 
 
-def make_fold(satellite, survey, poor, train, test):
+def scaled(satellite, survey, poor, train):
     reduce = make_pipeline(PCA(min(32, satellite.shape[1] - 2), random_state=0), StandardScaler())
     bands = reduce.fit(satellite[train, :-2]).transform(satellite[:, :-2])
     rest = np.hstack([satellite[:, -2:], survey])
     rest = StandardScaler().fit(rest[train]).transform(rest).astype("float32")
-    data = cen.datasets.Dataset(
+    return cen.datasets.Dataset(
         context=np.hstack([bands, rest[:, :2]]).astype("float32"),
         attributes=rest[:, 2:],
         targets=poor,
         attribute_names=SURVEY,
     )
+
+
+def make_fold(satellite, survey, poor, train, test):
+    data = scaled(satellite, survey, poor, train)
     return experiment.split(data[np.random.default_rng(0).permutation(train)], data[test])
 
 

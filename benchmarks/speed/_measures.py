@@ -53,23 +53,35 @@ def trainer(model, inputs, targets):
 
 
 def cnn_model(head):
-    """The paper's MNIST network."""
+    """The paper's MNIST network, under a Dense head or a contextual one with these options."""
     image, pixels = keras.Input((28, 28, 1)), keras.Input((400,))
     h = layers.Conv2D(32, 3, activation="relu")(layers.Conv2D(32, 3, activation="relu")(image))
     h = layers.Flatten()(layers.Dropout(0.25)(layers.MaxPooling2D()(h)))
     h = layers.Dropout(0.5)(layers.Dense(128, "relu")(h))
     if head is None:
         return keras.Model(image, layers.Dense(10, "softmax")(h))
-    layer = cen.layers.ContextualDense(
-        10, "softmax", encoder=cen.layers.DictionaryEncoder(64), **head
-    )
+    layer = cen.layers.ContextualDense(10, "softmax", **head)
     return keras.Model([image, pixels], layer(pixels, context=h))
+
+
+def cnn_step():
+    """At the layer's defaults."""
+    images, pixels, labels = normal(128, 28, 28, 1), normal(128, 400), RNG.integers(10, size=128)
+    sides = (
+        trainer(cnn_model({}), [images, pixels], labels),
+        trainer(cnn_model(None), images, labels),
+    )
+    return with_interval(take_turns(sides, rounds=200 if BACKEND == "tensorflow" else 60))
+
+
+def paper_head(**options):
+    return {"encoder": cen.layers.DictionaryEncoder(64), "attributes_first": False} | options
 
 
 def cnn():
     images, pixels, labels = normal(2048, 28, 28, 1), normal(2048, 400), RNG.integers(10, size=128)
-    plain, model = cnn_model(None), cnn_model({})
-    penalised = cnn_model({"entropy_regularizer": cen.regularizers.ConditionalEntropy()})
+    plain, model = cnn_model(None), cnn_model(paper_head())
+    penalised = cnn_model(paper_head(entropy_regularizer=cen.regularizers.ConditionalEntropy()))
     batch, row = [images[:128], pixels[:128]], [images[:1], pixels[:1]]
     sides = (model, batch), (penalised, batch), (plain, batch[0])
     steps = take_turns(
@@ -140,9 +152,8 @@ def bilstm():
         h = layers.Dropout(0.25)(layers.GlobalMaxPooling1D()(h))
         if not is_contextual:
             return keras.Model(words, layers.Dense(2, "softmax")(h))
-        return keras.Model(
-            [words, counts], cen.layers.ContextualDense(2, "softmax")(counts, context=h)
-        )
+        head = cen.layers.ContextualDense(2, "softmax", attributes_first=False)
+        return keras.Model([words, counts], head(counts, context=h))
 
     words, labels = RNG.integers(20_000, size=(32, 200)), RNG.integers(2, size=32)
     counts = sparse.random_array((32, 2000), density=0.05, dtype="float32", rng=0)
@@ -185,7 +196,7 @@ def heads():
 
     def scorer(method):
         """The head's own work: from 156 given attentions to the scores."""
-        layer = cen.layers.ContextualSurvival(np.arange(1, 157))
+        layer = cen.layers.ContextualSurvival(np.arange(1, 157), attributes_first=False)
         layer.build((None, 50), (None, 156, 16))
 
         def scores(inputs):
@@ -202,8 +213,10 @@ def heads():
     inputs, labels = [normal(128, 128), normal(128, 400)], RNG.integers(10, size=128)
     penalty = cen.regularizers.ConditionalEntropy(estimator="perturb", num_samples=256)
     perturbed = (
-        NoiseForEachRow(10, "softmax"),
-        cen.layers.ContextualDense(10, "softmax", entropy_regularizer=penalty),
+        NoiseForEachRow(10, "softmax", attributes_first=False),
+        cen.layers.ContextualDense(
+            10, "softmax", entropy_regularizer=penalty, attributes_first=False
+        ),
     )
     return {
         "survival: weights first / layer": alternate(

@@ -30,7 +30,9 @@ def print_growth(name, small, large):
 
 def explain_costs():
     """The seconds for 100,000 rows and for a million, and the extra GB at the peak."""
-    model = keras.Sequential([keras.Input((100,)), cen.layers.ContextualDense(10, "softmax")])
+    model = keras.Sequential(
+        [keras.Input((100,)), cen.layers.ContextualDense(10, "softmax", attributes_first=False)]
+    )
     rows = np.random.default_rng(0).standard_normal((10**6, 100), "float32")
 
     def summarise(count):

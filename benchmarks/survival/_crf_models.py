@@ -46,6 +46,7 @@ def neural(kind, dataset, train, held, penalty):
     head = cen.layers.ContextualSurvival(
         grid,
         encoder="dictionary" if "CEN" in kind else cen.layers.DictionaryEncoder(1),
+        attributes_first=False,
         smoothness=10 * penalty,
         explanation_regularizer=keras.regularizers.L2(penalty),
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 
+from cen._explain import scaling
 from cen._explain.reader import Reader
 from cen.explanations._explanation import Explanation, from_parts
 
@@ -17,6 +18,7 @@ def explain(
     layer: str | keras.layers.Layer | None = None,
     attribute_names: Sequence[Any] | None = None,
     output_names: Sequence[Any] | None = None,
+    scaler: Any = None,
     batch_size: int = 256,
     verbose: bool = True,
 ) -> Explanation:
@@ -36,6 +38,9 @@ def explain(
             on. For token ids, give the vocabulary.
         output_names: One for each output. A lone sigmoid unit also takes both classes' names,
             the negative first.
+        scaler: How the attributes were standardised: a fitted `StandardScaler`, or a pair (means,
+            scales). Displays then use the attributes' own units, as they do unasked for a
+            `Normalization` layer in the model. The arrays stay as the layer saw them.
         batch_size: Rows in one forward pass. A dataset keeps its own batches.
         verbose: Whether a run of more than two seconds shows a progress bar.
 
@@ -49,7 +54,7 @@ def explain(
         ```
     """
     reader = reader_for(model, layer, (attribute_names, output_names))
-    return from_parts(reader.read(inputs, verbose, batch_size)[0])
+    return from_parts(scaling.apply(reader.read(inputs, verbose, batch_size)[0], scaler))
 
 
 def explain_batches(
@@ -59,6 +64,7 @@ def explain_batches(
     layer: str | keras.layers.Layer | None = None,
     attribute_names: Sequence[Any] | None = None,
     output_names: Sequence[Any] | None = None,
+    scaler: Any = None,
     batch_size: int = 4096,
     verbose: bool = True,
 ) -> Iterator[Explanation]:
@@ -68,7 +74,8 @@ def explain_batches(
     run on from batch to batch.
     """
     reader = reader_for(model, layer, (attribute_names, output_names))
-    yield from map(from_parts, reader.read_batches(inputs, verbose, batch_size))
+    for parts in reader.read_batches(inputs, verbose, batch_size):
+        yield from_parts(scaling.apply(parts, scaler))
 
 
 @functools.singledispatch

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from cen import _backend, _checks, _memory, _progress
-from cen._explain import batches, names
+from cen._explain import batches, names, scaling
 from cen._explain.readout import Readout, Selection, find_layers
 from cen._places.texts import as_strings
 from cen._types import Array, Tensor
@@ -78,6 +78,7 @@ class Reader:
                 if self._attribute_names is None:
                     self._attribute_names = names.find(self.readout, inputs, batch.inputs)
                 self._texts = names.find_texts(self.readout, batch.inputs, self._parts(fields))
+                self._scaling = scaling.find(self.readout, batch.inputs, fields["attributes"])
             if self._texts is not None:
                 strings = keras.tree.flatten(batch.inputs)[self._texts[0]]
                 fields["strings"] = as_strings(strings[: batch.rows])
@@ -112,6 +113,8 @@ class Reader:
         rows = start + np.arange(len(fields["finite"]))
         labels = Labels((rows,)) if self._labels is None else self._labels.take(rows)
         parts = self._parts(fields).replace(labels=labels)
+        if not parts.place_shape:
+            parts = parts.replace(scaling=self._scaling)
         if self._texts is not None:
             parts = parts.replace(
                 texts=dataclasses.replace(self._texts[1], strings=fields["strings"])

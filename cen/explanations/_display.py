@@ -84,7 +84,10 @@ def _table(view: RowView) -> list[tuple[str, ...]]:
     columns = {view.noun: [view.names[i] for i in shown]}
     if view.values is not None:
         columns["value" if is_attribute else "place"] = [show_value(view.values[i]) for i in shown]
-    if view.weights is not None:
+    if view.changes is not None:
+        columns["global weight"] = [f"{view.global_weights[i]:+.4g}" for i in shown]
+        columns["change"] = [f"{view.changes[i]:+.3g}" if view.changes[i] else "0" for i in shown]
+    elif view.weights is not None:
         columns["weight"] = [f"{view.weights[i]:+.4g}" for i in shown]
     totals = [f"{view.contributions[i]:+.4g}" for i in shown]
     columns["contribution" if is_attribute else "evidence"] = totals

@@ -65,6 +65,19 @@ class Explanation:
         """(rows, outputs): the part of the score that no attribute contributes."""
         return self._rows(self._parts.bias())
 
+    @cached_property
+    def own(self) -> Array | None:
+        """(rows, outputs): what the context adds by itself. The rest of `bias` is the intercept.
+
+        None for a layer in the paper's form, and for an estimator, like `global_weights`.
+        """
+        return self._extra("own")
+
+    @cached_property
+    def global_weights(self) -> Array | None:
+        """(attributes, outputs): those that all rows start from. `weights` adds each row's change."""
+        return self._extra("global_weights", has_rows=False)
+
     @property
     def attributes(self) -> Array:
         """(rows, attributes): the values that the layer received, or an estimator's raw ones."""

@@ -11,11 +11,12 @@ import pandas as pd
 
 from cen import _checks
 from cen._families.arrays import NUMPY
-from cen._linear.traits import ATTENTION, FREE, MIXTURE, NETWORK, Traits
+from cen._linear.traits import ATTENTION, FREE, MIXTURE, NETWORK, SHARED, Traits
 from cen._types import Array
 from cen.explanations._parts import Names, Parts, Terms, fields_for
 
 _SPREAD_DRAWS = 512
+_OWN_UNITS = "Weights are for each attribute's own unit. Contributions are measured from its mean."
 _ENCODINGS = {"free": FREE, "attention": ATTENTION, "mixture": MIXTURE}  # in pickles
 
 
@@ -26,6 +27,13 @@ class Regressors(NamedTuple):
     positions: Array  # among the layer's attributes
     values: Array  # (predictions, attributes)
     weights: Array  # (predictions, attributes, outputs)
+
+
+class Scaling(NamedTuple):
+    """The layer's attributes are the user's values, less `mean`, over `scale`."""
+
+    mean: Array
+    scale: Array
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,6 +49,8 @@ class LinearParts(Parts):
     interval_bias: Array | None = None  # (intervals,), where intervals share the atoms
     members: int = 1  # an ensemble's members own equal, consecutive blocks of the codes
     sources: tuple[str, ...] | None = None  # what each code depends on, if not on a network
+    mean_codes: Array | None = None  # (atoms,): those that give the global weights, if any
+    scaling: Scaling | None = None  # for displays
     codes: Array  # (rows, [steps or intervals], atoms)
     log_codes: Array | None = None
     spread: Array | None = None  # of the variational logits
@@ -89,6 +99,27 @@ class LinearParts(Parts):
         bias = self._arrange(bias if self.row_bias is None else bias + self.row_bias)
         bias = bias if self.offset is None else bias + self.offset
         return np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
+
+    def at_global(self) -> Self | None:
+        """The global model, for every row; or None if the layer has the paper's form."""
+        if self.mean_codes is None:
+            return None
+        return self.replace(codes=np.broadcast_to(self.mean_codes, self.codes.shape), row_bias=None)
+
+    def global_weights(self) -> Array | None:
+        """(d, outputs)"""
+        if self.mean_codes is None:
+            return None
+        weights = np.tensordot(self.mean_codes, self.atoms, axes=1)
+        return self.family.view(np.broadcast_to(weights, (len(weights), self.num_outputs)))
+
+    def own(self) -> Array | None:
+        free = self.unconstrained()
+        return None if (plain := free.at_global()) is None else free.bias() - plain.bias()
+
+    def in_own_units(self, weights: Array) -> Array:
+        """(..., d, outputs) weights, for each unit of the attributes as the user knows them."""
+        return weights if self.scaling is None else weights / self.scaling.scale[:, None]
 
     def contributions(self) -> Array:
         self.require_room()
@@ -139,6 +170,7 @@ class LinearParts(Parts):
 
     def extras(self) -> dict[str, Callable[[], Any]]:
         found = super().extras() | {"mask": lambda: self.mask, "weights_std": self.weights_std}
+        found |= {"own": self.own, "global_weights": self.global_weights}
         if self.traits.is_convex:
             found |= {"attention": lambda: self.codes, "atoms": self.named_atoms}
         if self.is_mixture:
@@ -162,7 +194,8 @@ class LinearParts(Parts):
         return "Mean of a mixture's experts: not exact" if self.is_mixture else self.note
 
     def remarks(self) -> list[str]:
-        return [f"{self.caveat}. See `.components`."] if self.is_mixture else super().remarks()
+        remarks = [f"{self.caveat}. See `.components`."] if self.is_mixture else super().remarks()
+        return remarks if self.scaling is None else [*remarks, _OWN_UNITS]
 
     def experts(self) -> Iterator[Self]:
         """Each as a model of its own."""
@@ -206,7 +239,7 @@ class LinearParts(Parts):
         """One global model: every row gets the rows' mean weights and bias."""
         mean = self.flat(self.aligned_codes()).mean(axis=0, dtype=float).astype(self.codes.dtype)
         codes, bias = np.broadcast_to(mean, self.codes.shape), self.row_bias
-        bias = None if bias is None else np.broadcast_to(bias.mean(axis=0), bias.shape)
+        bias = None if bias is None else np.broadcast_to(self.flat(bias).mean(axis=0), bias.shape)
         return self.replace(codes=codes, log_codes=np.log(codes.clip(1e-30)), row_bias=bias)
 
     # What the analyses ask.
@@ -254,8 +287,14 @@ class LinearParts(Parts):
     def weight_sources(self, position: int) -> dict[str, Array]:
         """An attribute's weights, (rows, [steps], outputs), split by what they depend on."""
         sources, found = np.array(self.sources or [NETWORK] * len(self.atoms)), {}
-        for name in dict.fromkeys([sources[-1], *sources]):
-            own = self.replace(codes=self.codes * (sources == name))
+        codes = self.codes if self.mean_codes is None else self.codes - self.mean_codes
+        pieces = {
+            name: codes * (sources == name) for name in dict.fromkeys([sources[-1], *sources])
+        }
+        if self.mean_codes is not None:
+            pieces = {SHARED: 0} | pieces | {SHARED: np.broadcast_to(self.mean_codes, codes.shape)}
+        for name, piece in pieces.items():
+            own = self.replace(codes=piece)
             size = self.atoms.shape[1] * self.num_outputs
             found[str(name)] = own._in_chunks(lambda c: c.weights()[..., position, :].copy(), size)
         return found
@@ -298,7 +337,15 @@ class LinearParts(Parts):
     # The table, the display and the pickle.
 
     def terms(self, at: tuple[int, ...]) -> Terms:
-        return super().terms(at)._replace(weights=self.weights()[at])
+        terms, shared = super().terms(at), self.global_weights()
+        if self.scaling is not None:
+            values = terms.values * self.scaling.scale + self.scaling.mean
+            is_rounding = np.abs(values) < 1e-6 * np.abs(self.scaling.mean)
+            terms = terms._replace(values=np.where(is_rounding, 0, values))
+        return terms._replace(
+            weights=self.in_own_units(self.weights()[at]),
+            global_weights=None if shared is None else self.in_own_units(shared),
+        )
 
     def to_frame(self, **weights: Array) -> pd.DataFrame:
         self.require_room(20)
@@ -307,12 +354,14 @@ class LinearParts(Parts):
 
     def to_stored(self) -> dict[str, Any]:
         fields = super().to_stored()
-        traits = fields.pop("traits")
+        traits, fields["scaling"] = fields.pop("traits"), self.scaling and tuple(self.scaling)
         return fields | {"encoding": next(k for k, one in _ENCODINGS.items() if one == traits)}
 
     @classmethod
     def from_stored(cls, fields: dict[str, Any]) -> Self:
-        return super().from_stored(fields | {"traits": _ENCODINGS[fields["encoding"]]})
+        scaling = fields.get("scaling") and Scaling(*fields["scaling"])
+        traits = _ENCODINGS[fields["encoding"]]
+        return super().from_stored(fields | {"traits": traits, "scaling": scaling})
 
 
 @functools.lru_cache(maxsize=8)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cen.explanations._linear_parts import LinearParts
 
 KINDS: "dict[str, type[Parts]]" = {}
+OWN, INTERCEPT = "context's own part", "intercept"
 _CHUNK_SIZE = 2**22  # elements in a temporary array
 
 
@@ -35,6 +36,7 @@ class Terms(NamedTuple):
     values: Array | None  # (terms,); a word's is its position
     weights: Array | None  # (terms, outputs)
     contributions: Array
+    global_weights: Array | None = None  # like the weights, if the layer has them
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -77,6 +79,17 @@ class Parts:
     def bias(self) -> Array:
         """(rows, [steps], outputs)"""
         return np.asarray(self.row_bias)
+
+    def own(self) -> Array | None:
+        """The context's own part of the bias, if the model keeps that apart."""
+        return None
+
+    def bias_lines(self) -> dict[str, Array]:
+        """The bias, as the named pieces in which displays show it. The constant one is last."""
+        lines = {"offset": self.full_offset, OWN: self.own()}
+        found = {name: one for name, one in lines.items() if one is not None}
+        name = INTERCEPT if OWN in found else self.bias_name
+        return found | {name: self.bias() - sum(found.values())}
 
     @property
     def full_offset(self) -> Array | None:

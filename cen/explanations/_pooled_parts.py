@@ -280,12 +280,14 @@ def pool_steps(parts: LinearParts, power: float, averages_predictions: bool) -> 
     """A dense layer's explanation of each step, as that of their pooled output."""
     assert parts.mask is not None
     codes = np.broadcast_to(parts.aligned_codes(), (*parts.mask.shape, len(parts.atoms)))
+    extra = [one for one in (parts.full_offset, parts.row_bias) if one is not None]
     return parts.as_kind(
         AveragedParts if averages_predictions else PooledParts,
         codes=codes,
         power=power,
         is_place=parts.mask,
-        place_bias=parts.full_offset,
+        place_bias=np.broadcast_to(sum(extra), parts.bias().shape) if extra else None,
+        mean_codes=None,
         row_bias=np.zeros((len(parts), parts.num_outputs)),
         mask=None,
         offset=None,

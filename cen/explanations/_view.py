@@ -37,10 +37,20 @@ class RowView:
         self.weights: Any = None if terms.weights is None else terms.weights @ self.signs
         self.contributions = terms.contributions @ self.signs
         self.bias = float(np.where(self.signs, parts.bias()[at], 0) @ self.signs)
-        self._closing = [(parts.bias_name, self.bias)]
-        if parts.full_offset is not None:
-            offset = float(parts.full_offset[at] @ self.signs)
-            self._closing = [("offset", offset), (parts.bias_name, self.bias - offset)]
+        self._closing = [
+            (name, float(np.where(self.signs, line[at], 0) @ self.signs))
+            for name, line in parts.bias_lines().items()
+        ]
+        self.global_weights: Any = None  # like the changes, unless the layer has them
+        self.changes: Any = None
+        self.change_contributions: Any = None
+        if terms.global_weights is not None:
+            self.global_weights = terms.global_weights @ self.signs
+            changes = self.weights - self.global_weights
+            rounding = 1e-5 * np.abs(terms.global_weights) @ np.abs(self.signs)
+            self.changes = np.where(np.abs(changes) <= rounding, 0, changes)
+            scales = 1 / parts.linear().in_own_units(np.ones((len(changes), 1)))[:, 0]
+            self.change_contributions = self.changes * scales * parts.attributes[at]
         score = parts.score_text.format(self.contributions.sum(dtype=float) + self.bias)
         self.headline = f"{self.subject}, {self.output}: {score}{chance}"
 

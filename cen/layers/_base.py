@@ -3,19 +3,20 @@
 import dataclasses
 import functools
 import math
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-from cen import _backend
+from cen import _backend, _checks
 from cen._config import OwnConfig
 from cen._families import Family
 from cen._types import Array, Shape, Tensor
 from cen.constraints import AtomConstraint
 from cen.explanations._linear_parts import LinearParts
 from cen.layers import _validation
+from cen.layers._attributes_first.head import AttributesFirst, Shared
 from cen.layers._encoders import Encoder, get_encoder
 from cen.layers._forward import Forward, record
 from cen.layers._penalties import Penalty, WeightPenalty
@@ -25,7 +26,8 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
     """Computes linear scores from `codes @ atoms`. The family says what they predict.
 
     The kernel is (attributes, atoms * outputs): the atoms side by side, each laid out as a Dense
-    kernel, so Keras's constraints and regularisers mean what they mean there.
+    kernel, so Keras's constraints and regularisers mean what they mean there. With
+    `attributes_first`, a sublayer makes the atoms from the kernel and from weights of its own.
     """
 
     _num_outputs: int
@@ -35,6 +37,7 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         family: Family,
         *,
         encoder: str | Encoder = "dictionary",
+        attributes_first: bool = True,
         use_bias: bool = True,
         kernel_initializer: Any = None,
         bias_initializer: Any = "zeros",
@@ -50,6 +53,7 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         self.dtype_policy = "float64" if self.variable_dtype == "float64" else "float32"
         self.supports_masking = True
         self._family, self.encoder = family, get_encoder(encoder)
+        self.attributes_first = _checks.boolean("attributes_first", attributes_first)
         self.use_bias = use_bias
         if kernel_initializer is None:
             # Small, because whatever training leaves of the initial values reads as an effect.
@@ -67,6 +71,11 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
             penalty._check(family, self.encoder._traits)
         _validation.check_constraint(self.kernel_constraint, family, self.encoder._traits)
 
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        """A stored layer that does not name its form has the paper's."""
+        return cls(**{"attributes_first": False} | config)
+
     # What a subclass defines.
 
     def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
@@ -75,11 +84,19 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
     def _outputs_per_atom(self, context_shape: Shape) -> int:
         return self._num_outputs
 
-    def _forward(self, **fields: Any) -> Forward:
-        """Adds the subclass's own fields."""
+    def _basis(self, outputs: int) -> Array | None:
+        """(outputs, outputs): directions in which to learn, if the outputs are poor ones."""
+        return None
+
+    def _table_shape(self) -> tuple[int, ...] | None:
+        """Of further global scores, which must be learnt as quickly as the global weights."""
+        return None
+
+    def _forward(self, table: Tensor, **fields: Any) -> Forward:
+        """Adds the subclass's own fields. `table` holds those scores, or is None."""
         raise NotImplementedError
 
-    def _parts(self, **fields: Any) -> LinearParts:
+    def _parts(self, table: Array | None, **fields: Any) -> LinearParts:
         """The layer's kind of explanation, with copies of any further weights."""
         return LinearParts(**fields)
 
@@ -128,11 +145,14 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         outputs = self._outputs_per_atom(context_shape)
         columns = self.encoder._num_codes * outputs
         _validation.check_signs(self.kernel_constraint, width, outputs)
+        # A mixture has no one linear model to split, and a lone atom is a global model already.
+        is_split = self.attributes_first and not self.encoder._traits.mixes_predictions
+        is_split = is_split and self.encoder._num_codes > 1
         self.kernel = self.add_weight(
             (width, columns),
-            lambda shape, dtype: self._initial_kernel(width, outputs, dtype),
-            regularizer=self.kernel_regularizer,
-            constraint=self.kernel_constraint,
+            lambda shape, dtype: self._initial_kernel(width, outputs, dtype, is_split),
+            regularizer=None if is_split else self.kernel_regularizer,
+            constraint=None if is_split else self.kernel_constraint,
             name="kernel",
         )
         self.bias = None
@@ -142,14 +162,24 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
                 lambda shape, dtype: self._per_atom(
                     self._first_bias(outputs), (outputs,), dtype, 0.0
                 ),
-                regularizer=self.bias_regularizer,
+                regularizer=None if is_split else self.bias_regularizer,
                 name="bias",
             )
+        self._split = None
+        if is_split:
+            start, basis = self._first_bias(outputs), self._basis(outputs)
+            self._split = AttributesFirst(self, start, basis, self._table_shape())
+
+    @property
+    def _is_split(self) -> bool:
+        return self._split is not None and self._split.is_on
 
     def _first_bias(self, outputs: int) -> Any:
         return self.bias_initializer
 
-    def _initial_kernel(self, width: int, outputs: int, dtype: str) -> Tensor:
+    def _initial_kernel(self, width: int, outputs: int, dtype: str, is_split: bool) -> Tensor:
+        if is_split:  # no atom departs from the global weights
+            return ops.zeros((width, self.encoder._num_codes * outputs), dtype)
         scale = 1 / math.sqrt(self.encoder._context_width)
         kernel = self._per_atom(self.kernel_initializer, (width, outputs), dtype, scale)
         # Keras applies a constraint only after an update; ours must hold from the start.
@@ -188,11 +218,11 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         offset: Tensor | None = None,
     ) -> Tensor:
         # Keras fills `mask` when there is one tensor argument, and the other two otherwise.
-        context = attributes if context is None else context
-        self._check_shapes(tuple(attributes.shape), tuple(context.shape))
+        context_shape = tuple((attributes if context is None else context).shape)
+        self._check_shapes(tuple(attributes.shape), context_shape)
         attributes = self._as_vectors(attributes)
         rank = len(attributes.shape)
-        masks = [mask, attributes_mask, context_mask if len(context.shape) == rank else None]
+        masks = [mask, attributes_mask, context_mask if len(context_shape) == rank else None]
         masks = [ops.cast(m, "bool") for m in masks if m is not None and len(m.shape) == rank - 1]
         mask = functools.reduce(ops.logical_and, masks) if masks else None
         with _backend.full_precision():
@@ -224,6 +254,14 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         if len(attributes.shape) == 3:  # sparse products exist for matrices only
             attributes = _backend.densify(attributes)
         attributes = ops.cast(_backend.ready_for_products(attributes), self.dtype)
+        # A frozen layer keeps its running means, as batch normalisation does.
+        learns, running = training and self.trainable, None
+        if self._is_split:
+            running = self._split.observe(attributes, mask) if learns else self._split.read()
+        if context is None:
+            context = _backend.densify(attributes)
+            if running is not None and self.encoder._sources() is None:  # curves have their knots
+                context = (context - running.mean) * running.inverse_scale()
         context = ops.cast(_backend.densify(context), self.dtype)
         features, code_mask = context, mask
         if len(context.shape) < len(attributes.shape):
@@ -234,23 +272,52 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         encoding = self.encoder._encode(features, code_mask, training)
         if encoding.penalty is not None:
             self._penalise(encoding.penalty)
-        count = self.encoder._num_codes
-        # With constant zeros here, a chain's training gave NaN at random on JAX 0.10's CPU.
-        bias = 0 * ops.stop_gradient(self.kernel[0]) if self.bias is None else self.bias
+        codes, own, scales = encoding.codes, None, None
+        if running is None:
+            shared = self._plain_atoms()
+        else:
+            arguments = self.kernel, self.bias, running, features, codes
+            if learns:
+                shared, own, codes = self._split.train(*arguments, code_mask)
+            else:
+                shared, own = self._split.predict(*arguments)
+            scales = ops.divide_no_nan(ops.ones_like(running.mean), running.inverse_scale())
+        if self._split is not None:
+            self._regularise(shared)
         return self._forward(
+            table=shared.table,
             family=self._family,
             traits=self.encoder._traits,
             attributes=attributes,
             context=context,
-            atoms=ops.reshape(self.kernel, (self.kernel.shape[0], count, -1)),
-            atom_bias=ops.reshape(bias, (count, -1)),
-            codes=encoding.codes,
+            atoms=shared.atoms,
+            atom_bias=shared.atom_bias,
+            row_bias=own,
+            attribute_scales=scales,
+            codes=codes,
             log_codes=encoding.log_codes,
             spread=encoding.spread,
             mask=mask,
             code_mask=code_mask,
             seed=getattr(self, "seed_generator", None),
         )
+
+    def _plain_atoms(self) -> Shared:
+        kernel, count = self.kernel, self.encoder._num_codes
+        if self._split is not None and self.kernel_constraint is not None:  # the weight has none
+            kernel = self.kernel_constraint(kernel)
+        # With constant zeros here, a chain's training gave NaN at random on JAX 0.10's CPU.
+        bias = 0 * ops.stop_gradient(self.kernel[0]) if self.bias is None else self.bias
+        return Shared(
+            ops.reshape(kernel, (self.kernel.shape[0], count, -1)), ops.reshape(bias, (count, -1))
+        )
+
+    def _regularise(self, shared: Shared) -> None:
+        """Applies the user's regularisers to the atoms, where those are no weights themselves."""
+        if self.kernel_regularizer is not None:
+            self._penalise(self.kernel_regularizer(ops.reshape(shared.atoms, self.kernel.shape)))
+        if self.bias_regularizer is not None and self.bias is not None:
+            self._penalise(self.bias_regularizer(ops.reshape(shared.atom_bias, self.bias.shape)))
 
     def _penalise(self, penalty: Tensor) -> None:
         self.add_loss(ops.cast(penalty, keras.config.floatx()))
@@ -260,10 +327,19 @@ def snapshot(
     layer: ContextualLayer, fields: dict[str, Any], earlier: LinearParts | None
 ) -> LinearParts:
     """Joins the fields that have rows with copies of the weights, or with `earlier`'s if equal."""
-    kernel, count = layer._kernel_for(fields), layer.encoder._num_codes
-    atoms = kernel.reshape(len(kernel), count, kernel.shape[1] // count).swapaxes(0, 1)
-    bias = np.zeros_like(kernel[0]) if layer.bias is None else _backend.copy(layer.bias)
+    count, table = layer.encoder._num_codes, None
+    if layer._is_split:
+        running = layer._split.read()
+        with _backend.full_precision():
+            shared = layer._split.shared(layer.kernel, layer.bias, running)
+        kernel, bias, table = (one if one is None else _backend.to_host(one) for one in shared)
+        fields = fields | {"mean_codes": np.array(_backend.to_host(running.mean_codes))}
+    else:
+        kernel = layer._kernel_for(fields)
+        bias = np.zeros_like(kernel[0]) if layer.bias is None else _backend.copy(layer.bias)
+    atoms = kernel.reshape(len(kernel), count, bias.size // count).swapaxes(0, 1)
     return layer._parts(
+        table=table,
         family=layer._family,
         traits=layer.encoder._traits,
         atoms=earlier.atoms if earlier and np.array_equal(earlier.atoms, atoms) else atoms.copy(),

@@ -11,6 +11,7 @@ from cen import _backend, _checks
 from cen._chain import inference
 from cen._chain.packed import Chains, check_shape
 from cen._config import OwnConfig
+from cen._families.arrays import ops_for
 from cen._families.categorical import Chain
 from cen._types import Array, Shape, Tensor
 from cen.explanations._chain_parts import ChainParts
@@ -100,9 +101,9 @@ class ContextualCRF(ContextualLayer):
             matrix one larger on each side also says, in its last row, which tags may start a
             sequence, and in its last column, which may end one.
         transition_regularizer: A Keras regulariser for the transitions.
-        **kwargs: `use_bias`, the initialisers, the regularisers and `kernel_constraint`, as in
-            `ContextualDense`. They act on the attributes' weights and the bias. `use_bias` also
-            gives each tag a score for starting and for ending a sequence.
+        **kwargs: `attributes_first`, `use_bias`, the initialisers, the regularisers and
+            `kernel_constraint`, as in `ContextualDense`. They act on the attributes' weights and
+            the bias. `use_bias` also gives each tag a score for starting and for ending a sequence.
 
     Shapes:
         attributes: (rows, steps, d), which may be masked.
@@ -157,12 +158,28 @@ class ContextualCRF(ContextualLayer):
         self.transitions = self.add_weight(
             (count, self.num_tags, self.num_tags),
             "zeros",
-            regularizer=self.transition_regularizer,
+            regularizer=self.transition_regularizer if self._split is None else None,
             name="transitions",
         )
         self.boundaries = None  # the scores for starting and for ending
         if self.use_bias:
             self.boundaries = self.add_weight((count, 2, self.num_tags), "zeros", name="boundaries")
+
+    def _table_shape(self) -> tuple[int, ...]:
+        """The global transitions, then the scores for starting and for ending."""
+        return self.num_tags + 2 * self.use_bias, self.num_tags
+
+    def _with_table(
+        self, table: Tensor, transitions: Tensor, boundaries: Tensor
+    ) -> tuple[Any, Any]:
+        """Adds the global scores to the atoms' own, for tensors and for arrays."""
+        if table is None:
+            return transitions, boundaries
+        shares = self.encoder._traits.constant(transitions.shape[0])[:, None, None]
+        table = ops_for(table).convert_to_tensor(shares, dtype=table.dtype) * table
+        if boundaries is not None:
+            boundaries = boundaries + table[:, self.num_tags :]
+        return transitions + table[:, : self.num_tags], boundaries
 
     def compute_output_shape(
         self, attributes_shape: Shape, context_shape: Shape | None = None
@@ -179,18 +196,24 @@ class ContextualCRF(ContextualLayer):
         if mask is None:
             mask = ops.ones_like(attributes[..., 0], dtype="bool")
         # Padding may hold anything, even NaN.
-        context = zero_padding(context, mask) if len(context.shape) == 3 else context
+        if context is not None and len(context.shape) == 3:
+            context = zero_padding(context, mask)
         return super()._encode(zero_padding(attributes, mask), context, mask, training)
 
-    def _forward(self, **fields: Any) -> Forward:
-        tables = {"transitions": self.transitions, "boundaries": self.boundaries}
+    def _forward(self, table: Tensor, **fields: Any) -> Forward:
+        transitions, boundaries = self._with_table(table, self.transitions, self.boundaries)
+        if self._split is not None and self.transition_regularizer is not None:
+            self._penalise(self.transition_regularizer(transitions))
+        tables = {"transitions": transitions, "boundaries": boundaries}
         return ChainForward(allowed=self.allowed_transitions, **tables, **fields)
 
-    def _parts(self, **fields: Any) -> LinearParts:
+    def _parts(self, table: Array | None, **fields: Any) -> LinearParts:
         allowed = self.allowed_transitions
+        ends = None if self.boundaries is None else _backend.copy(self.boundaries)
+        transitions, ends = self._with_table(table, _backend.copy(self.transitions), ends)
         return ChainParts(
-            transition_atoms=_backend.copy(self.transitions),
-            boundary_atoms=None if self.boundaries is None else _backend.copy(self.boundaries),
+            transition_atoms=transitions,
+            boundary_atoms=ends,
             allowed=None if allowed is None else np.array(allowed),
             **fields,
         )

@@ -19,6 +19,11 @@ from cen.layers._validation import check_outputs, shape_offset
 class ContextualDense(ContextualLayer):
     """A Dense layer whose weights are produced, row by row, from a context.
 
+        score = intercept + (global weights + change(context)) . attributes + own(context)
+
+    The attributes get credit first. A weight changes with the context only where the data show it,
+    and what the context adds by itself is a line of the explanation.
+
     Call it as `layer(attributes, context=h)`. Without `context` the attributes are their own
     context. `cen.explain` returns the weights that each row was given. The layer computes and
     returns float32 under mixed precision, which keeps those explanations exact.
@@ -29,10 +34,14 @@ class ContextualDense(ContextualLayer):
             targets, `"softmax"` or `"log_softmax"` for classes.
         encoder: `"dictionary"`, `"deterministic"`, `"additive"`, `"mixture"`, `"variational"`, or
             an encoder.
-        use_bias: Whether each atom has a bias, which then varies with the context too.
-        kernel_initializer: For each atom, as for a Dense kernel. By default, normal with a
-            standard deviation of 0.01.
-        bias_initializer: For each atom's bias.
+        attributes_first: False gives the paper's form, in which every weight follows the context
+            freely, and the context has no part of its own. A mixture and a lone atom always have
+            that form.
+        use_bias: Whether there is an intercept, and the context's own part.
+        kernel_initializer: As for a Dense kernel: for the global weights of the standardised
+            attributes, or in the paper's form for each atom. By default, normal with a standard
+            deviation of 0.01.
+        bias_initializer: For the intercept, and for each atom's bias.
         kernel_regularizer: A Keras regulariser for the atoms.
         bias_regularizer: A Keras regulariser for the atoms' biases.
         kernel_constraint: A Keras constraint or a `cen.constraints.AtomConstraint` for the atoms.
@@ -62,6 +71,7 @@ class ContextualDense(ContextualLayer):
         activation: Any = None,
         *,
         encoder: str | Encoder = "dictionary",
+        attributes_first: bool = True,
         use_bias: bool = True,
         kernel_initializer: Any = None,
         bias_initializer: Any = "zeros",
@@ -76,6 +86,7 @@ class ContextualDense(ContextualLayer):
         super().__init__(
             family_of(activation),
             encoder=encoder,
+            attributes_first=attributes_first,
             use_bias=use_bias,
             kernel_initializer=kernel_initializer,
             bias_initializer=bias_initializer,
@@ -108,7 +119,7 @@ class ContextualDense(ContextualLayer):
     ) -> Shape:
         return (*attributes_shape[:-1], self.units)
 
-    def _forward(self, **fields: Any) -> Forward:
+    def _forward(self, table: Tensor, **fields: Any) -> Forward:
         return Forward(activation=self.activation, **fields)
 
     def _shape_offset(self, offset: Tensor, forward: Forward) -> Tensor:

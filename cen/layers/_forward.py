@@ -33,6 +33,10 @@ class Forward:
     mask: Tensor  # which attribute vectors are not padding
     code_mask: Tensor
     seed: Any  # the layer's generator, if a penalty asked for one
+    row_bias: Tensor = (
+        None  # any that does not come from the atoms, shaped like `codes @ atom_bias`
+    )
+    attribute_scales: Tensor = None  # (attributes,), if the layer standardises them
     offset: Tensor = None  # with as many axes as the scores of one expert
 
     @cached_property
@@ -47,6 +51,7 @@ class Forward:
         if self.traits.mixes_predictions:
             return self.atom_bias + (0.0 if self.offset is None else self.offset[..., None, :])
         bias = ops.matmul(self.codes, self.atom_bias)
+        bias = bias if self.row_bias is None else bias + self.row_bias
         return bias if self.offset is None else bias + self.offset
 
     def output(self) -> Tensor:
@@ -67,6 +72,8 @@ class Forward:
         if len(self.codes.shape) > len(self.context.shape):  # the steps axis of length one
             fields = {name: value[:, 0] for name, value in fields.items()}
         fields["attributes"] = _backend.densify(self.attributes)
+        if self.row_bias is not None:
+            fields["row_bias"] = self.row_bias
         if self.offset is not None:
             fields["offset"] = self.offset
         if len(self.attributes.shape) > 2:
@@ -86,6 +93,11 @@ class Forward:
 
     def squared_norms(self, codes: Tensor) -> Tensor:
         return products.squared_norms(codes, self.atoms)
+
+    def standard_atoms(self) -> Tensor:
+        """The atoms for standardised attributes, if the layer knows their scales."""
+        scales = self.attribute_scales
+        return self.atoms if scales is None else self.atoms * scales[:, None, None]
 
     def linear_model(self) -> tuple[Tensor, Tensor]:
         """Each row's weights and bias."""

@@ -12,7 +12,7 @@ from cen import _backend, _checks
 from cen._families.arrays import ops_for
 from cen._families.hazard import Hazard
 from cen._linear import products
-from cen._types import Shape, Tensor
+from cen._types import Array, Shape, Tensor
 from cen.explanations._linear_parts import LinearParts
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
@@ -40,11 +40,12 @@ class ContextualHazard(ContextualLayer):
         encoder: As in `ContextualDense`. A mixture averages its experts' hazards.
         time_knots: Unless it is proportional, an effect is set at so many evenly spaced intervals,
             and is a straight line between them.
-        smoothness: The penalty on each row's squared steps from knot to knot.
+        smoothness: The penalty on each row's squared steps from knot to knot, of the weights of
+            standardised attributes. In the paper's form, the attributes count as they are.
         cause_names: A name for each cause, for the explanations' labels.
         time_unit: A word such as "days", likewise.
-        **kwargs: `use_bias`, the initialisers, the regularisers and `kernel_constraint`, as in
-            `ContextualDense`.
+        **kwargs: `attributes_first`, `use_bias`, the initialisers, the regularisers and
+            `kernel_constraint`, as in `ContextualDense`.
 
     Shapes:
         attributes: (rows, d).
@@ -130,12 +131,15 @@ class ContextualHazard(ContextualLayer):
             "atom_bias": own.matmul(bias, matrix) + shares * own.reshape(baseline, (1, -1)),
         }
 
-    def _forward(self, **fields: Any) -> Forward:
+    def _forward(self, table: Tensor, **fields: Any) -> Forward:
         weights = map(ops.convert_to_tensor, (self.baseline_level, self.baseline_shape))
         fields = self._complete(fields, *weights)
+        if fields["row_bias"] is not None and not self.proportional:
+            matrix = self._to_intervals.astype(self.dtype)
+            fields["row_bias"] = ops.matmul(fields["row_bias"], matrix)
         return Forward(activation=fields["family"].logs, **fields)
 
-    def _parts(self, **fields: Any) -> LinearParts:
+    def _parts(self, table: Array | None, **fields: Any) -> LinearParts:
         weights = _backend.copy(self.baseline_level), _backend.copy(self.baseline_shape)
         return LinearParts(**self._complete(fields, *weights))
 
@@ -162,7 +166,7 @@ class _Drift(Penalty):
 
     def _compute(self, forward: Forward) -> Tensor:
         assert isinstance(forward.family, Hazard)
-        steps = ops.diff(forward.family.by_cause(forward.atoms), axis=-1)
+        steps = ops.diff(forward.family.by_cause(forward.standard_atoms()), axis=-1)
         steps = ops.reshape(steps, (*forward.atoms.shape[:2], -1))
         return self.factor * ops.mean(products.squared_norms(forward.codes, steps))
 

@@ -22,7 +22,6 @@ _BAD_IDS = (
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class PooledForward(Forward):
     power: float  # of the number of places, which divides their sum
-    row_bias: Tensor
     place_kernel: Tensor
 
     @cached_property

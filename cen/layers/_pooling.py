@@ -74,7 +74,11 @@ class ContextualPooling(ContextualLayer):
         activation = keras.activations.get(activation)
         if encoder is None:
             encoder = DictionaryEncoder(4, balance=0)
-        super().__init__(family_of(activation), encoder=encoder, **kwargs)
+        if kwargs.pop("attributes_first", False):
+            raise ValueError(
+                "ContextualPooling has no global weights to put first. Leave out `attributes_first`."
+            )
+        super().__init__(family_of(activation), encoder=encoder, attributes_first=False, **kwargs)
         self.units = self._num_outputs = _checks.integer("units", units)
         self.activation = activation
         self.pooling = _checks.choice("pooling", pooling, _POWERS)
@@ -138,14 +142,14 @@ class ContextualPooling(ContextualLayer):
         if self.vocabulary_size is not None:
             is_word = ops.not_equal(attributes[..., 0], 0)
             mask = is_word if mask is None else ops.logical_and(mask, is_word)
-        elif mask is not None:  # padding may hold anything, even NaN
+        elif mask is not None and context is not None:  # padding may hold anything, even NaN
             context = zero_padding(context, mask)
         return super()._encode(zero_padding(attributes, mask), context, mask, training)
 
     def _shape_offset(self, offset: Tensor, forward: Forward) -> Tensor:
         return _validation.shape_offset(offset, (forward.codes.shape[0], self.units), self.dtype)
 
-    def _forward(self, **fields: Any) -> Forward:
+    def _forward(self, table: Tensor, **fields: Any) -> Forward:
         bias = ops.zeros(self.units, self.dtype) if self.row_bias is None else self.row_bias
         fields |= {"activation": self.activation, "power": _POWERS[self.pooling]}
         fields |= {"row_bias": bias, "place_kernel": self.place_kernel}
@@ -181,7 +185,7 @@ class ContextualPooling(ContextualLayer):
         fields["known_ids"] = np.unique(fields["attributes"])
         return kernel[fields["known_ids"]] * self._gains().repeat(self.units)
 
-    def _parts(self, **fields: Any) -> LinearParts:
+    def _parts(self, table: Array | None, **fields: Any) -> LinearParts:
         if self.vocabulary_size is None:
             frame = geometry.frame_of(self) if fields["is_place"].ndim == 3 else geometry.WHOLE
             return PooledParts(power=_POWERS[self.pooling], frame=frame, **fields)

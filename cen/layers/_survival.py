@@ -10,9 +10,10 @@ import numpy as np
 from keras import ops
 
 from cen import _backend, _checks, _fit_call
+from cen._families.arrays import ops_for
 from cen._families.mtlr import Mtlr
 from cen._linear import products
-from cen._types import Shape, Tensor
+from cen._types import Array, Shape, Tensor
 from cen.explanations._linear_parts import LinearParts
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
@@ -32,7 +33,8 @@ class IntervalForward(Forward):
     def scores(self) -> Tensor:
         # The codes are the largest tensor here, so they are read once, for weights and bias alike.
         atom_scores = products.project(self.attributes, self.atoms) + self.atom_bias
-        return ops.matmul(self.codes, atom_scores) + self.interval_bias
+        scores = ops.matmul(self.codes, atom_scores) + self.interval_bias
+        return scores if self.row_bias is None else scores + self.row_bias
 
     def bias(self) -> Tensor:
         return super().bias() + self.interval_bias
@@ -62,10 +64,11 @@ class ContextualSurvival(ContextualLayer):
         encoder: As in `ContextualDense`. A mixture needs one context for each row.
         smoothness: The penalty on squared differences between neighbouring intervals' weights,
             averaged over rows: C2 of Eq. 7.21, divided by the number of training rows. For C1, pass
-            `explanation_regularizer=L2(C1 / rows)`.
+            `explanation_regularizer=L2(C1 / rows)`. By default it is 1 in the paper's form.
+            Otherwise none is needed, as the weights are learnt as smooth curves over time.
         time_unit: A word such as "days", for the explanations' labels.
-        **kwargs: `use_bias`, the initialisers, the regularisers and `kernel_constraint`, as in
-            `ContextualDense`.
+        **kwargs: `attributes_first`, `use_bias`, the initialisers, the regularisers and
+            `kernel_constraint`, as in `ContextualDense`.
 
     Shapes:
         attributes: (rows, d).
@@ -90,14 +93,15 @@ class ContextualSurvival(ContextualLayer):
         time_grid: Any,
         *,
         encoder: str | Encoder = "dictionary",
-        smoothness: float = 1.0,
+        smoothness: float | None = None,
         time_unit: str | None = None,
         **kwargs: Any,
     ) -> None:
         grid, unit = _data.check_grid(time_grid), None if time_unit is None else str(time_unit)
         super().__init__(Mtlr(grid, unit), encoder=encoder, **kwargs)
         self.time_grid, self.time_unit = grid.copy(), unit
-        self.smoothness = _checks.non_negative("smoothness", smoothness)
+        is_given = smoothness is not None
+        self.smoothness = _checks.non_negative("smoothness", smoothness) if is_given else None
         is_zero = isinstance(self.bias_initializer, keras.initializers.Zeros)
         self._is_cold = self.use_bias and is_zero
         # Half of the rows outlast the grid, and the others spread evenly over its intervals.
@@ -131,6 +135,33 @@ class ContextualSurvival(ContextualLayer):
             return keras.initializers.Constant(self._first_guess)
         return self.bias_initializer
 
+    def _basis(self, outputs: int) -> Array:
+        """Waves of the log hazard over time, of which the slow ones are learnt first."""
+        intervals = len(self.time_grid)
+        if outputs < intervals:  # the intervals share their atoms, and an outcome sums over them
+            return np.array([[2 / intervals]])
+        start = np.append(np.zeros(intervals - 1), -np.log(intervals))
+        return self._family.directions(start).matrix.T / np.arange(1, intervals + 1)[:, None] ** 0.5
+
+    def _table_shape(self) -> tuple[int, ...] | None:
+        """Each interval's log-odds against surviving the grid."""
+        return (len(self.time_grid),) if self.use_bias else None
+
+    def _with_table(self, table: Tensor, fields: dict[str, Any]) -> dict[str, Any]:
+        """Adds the global curve to the bias, for tensors and for arrays."""
+        if table is None:
+            return fields
+        own = ops_for(table)
+        scores = table - own.pad(table[1:], [(0, 1)])
+        if self._per_interval:
+            interval_bias = fields["interval_bias"]
+            return fields | {
+                "interval_bias": interval_bias + own.reshape(scores, interval_bias.shape)
+            }
+        shares = fields["traits"].constant(fields["atom_bias"].shape[0])[:, None]
+        shares = own.convert_to_tensor(shares, dtype=table.dtype)
+        return fields | {"atom_bias": fields["atom_bias"] + shares * scores}
+
     def build(self, attributes_shape: Shape, context_shape: Shape | None = None) -> None:
         super().build(attributes_shape, context_shape)
         self._per_interval = self._context_rank == 3
@@ -143,8 +174,9 @@ class ContextualSurvival(ContextualLayer):
     def start_from_baseline(self, *, time: Any, event: Any) -> None:
         """Sets the bias so that the untrained layer predicts the population's survival curve.
 
-        Call it on the built layer, with the training rows' outcomes, before `fit`. Otherwise the
-        first epochs go into learning that curve, and on small data the weights overfit meanwhile.
+        Call it on the built layer, with the training rows' outcomes, before `fit`. In the paper's
+        form, the first epochs otherwise go into learning that curve, and on small data the weights
+        overfit meanwhile. The default form learns it quickly.
         """
         if not self.built or self.bias is None:
             raise ValueError(
@@ -157,14 +189,18 @@ class ContextualSurvival(ContextualLayer):
         if self.interval_bias is not None:
             self.interval_bias.assign(scores[:, None])
             scores = np.zeros(1)
-        self.bias.assign(np.kron(self.encoder._traits.constant(self.encoder._num_codes), scores))
+        if self._is_split:
+            self._split.start.assign(scores)
+        else:
+            shares = self.encoder._traits.constant(self.encoder._num_codes)
+            self.bias.assign(np.kron(shares, scores))
 
     def load_own_variables(self, store: Any) -> None:
         super().load_own_variables(store)
         self._is_cold = False
 
     def _encode(self, attributes: Tensor, context: Tensor, mask: Tensor, training: bool) -> Forward:
-        if training and self._is_cold:
+        if training and self._is_cold and not self._is_split:
             self._is_cold = False
             if self.trainable and self._is_far_from(_fit_call.arguments()):
                 _checks.warn(
@@ -194,20 +230,23 @@ class ContextualSurvival(ContextualLayer):
     ) -> Shape:
         return (attributes_shape[0], len(self.time_grid) + 1)
 
-    def _forward(self, **fields: Any) -> Forward:
+    def _forward(self, table: Tensor, **fields: Any) -> Forward:
         fields["activation"] = self._family.log_probabilities
         if not self._per_interval:
-            return Forward(**fields)
+            return Forward(**self._with_table(table, fields))
         bias = 0.0 if self.interval_bias is None else self.interval_bias
-        return IntervalForward(interval_bias=bias, **fields)
+        return IntervalForward(**self._with_table(table, fields | {"interval_bias": bias}))
 
     def _penalties(self) -> list[Penalty]:
-        is_smoothed = self.smoothness and len(self.time_grid) > 1
-        return super()._penalties() + ([_Roughness(self.smoothness)] if is_smoothed else [])
+        factor = self.smoothness
+        if factor is None:
+            factor = 0.0 if self._is_split else 1.0
+        is_smoothed = factor and len(self.time_grid) > 1
+        return super()._penalties() + ([_Roughness(factor)] if is_smoothed else [])
 
-    def _parts(self, **fields: Any) -> LinearParts:
+    def _parts(self, table: Array | None, **fields: Any) -> LinearParts:
         bias = None if self.interval_bias is None else _backend.copy(self.interval_bias)[:, 0]
-        return LinearParts(interval_bias=bias, **fields)
+        return LinearParts(**self._with_table(table, fields | {"interval_bias": bias}))
 
 
 class _Roughness(Penalty):

@@ -135,7 +135,10 @@ def test_constrained_layers_equal_enumeration_of_their_explanations(encoder, axe
 def test_entropy_uses_the_marginals_of_real_steps():
     regularizer = cen.regularizers.ConditionalEntropy(1, estimator="atoms")
     layer = ContextualCRF(
-        3, encoder=DictionaryEncoder(3, balance=0), entropy_regularizer=regularizer
+        3,
+        encoder=DictionaryEncoder(3, balance=0),
+        entropy_regularizer=regularizer,
+        attributes_first=False,
     )
     scramble(wrap(layer, (4, 2), (4, 3)), scale=1)
     x, context, real = normal(5, 4, 3), normal(5, 4, 2), normal(5, 4) > -0.5

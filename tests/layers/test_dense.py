@@ -47,7 +47,9 @@ def test_one_atom_trains_exactly_like_dense(shape):
 
 
 def test_each_atom_is_initialised_as_a_dense_kernel():
-    layer = ContextualDense(10, kernel_initializer=keras.initializers.GlorotUniform(seed=1))
+    layer = ContextualDense(
+        10, kernel_initializer=keras.initializers.GlorotUniform(seed=1), attributes_first=False
+    )
     atoms = cen.explain(wrap(layer, (4,), (50,)), [normal(1, 4), normal(1, 50)]).atoms
     assert_allclose(np.abs(atoms).max(axis=(1, 2)), np.sqrt(6 / 60), rtol=0.03)
     assert len(np.unique(atoms[:, 0, 0])) == 16
@@ -92,7 +94,9 @@ def test_sparsemax_gives_exact_zeros_and_survives_huge_logits():
 
 
 def test_variational_spread_matches_the_samples_of_training():
-    layer = ContextualDense(1, encoder=VariationalEncoder(4), use_bias=False)
+    layer = ContextualDense(
+        1, encoder=VariationalEncoder(4), use_bias=False, attributes_first=False
+    )
     model = scramble(wrap(layer))
     context, attributes = np.repeat(normal(1, 4), 20_000, axis=0), np.eye(3)[[1] * 20_000]
     sampled = numpy(model([context, attributes], training=True))
@@ -184,9 +188,12 @@ def test_signs_hold_for_every_row_even_against_the_data():
     assert weights[:, 6].mean() < -0.3
 
 
-def test_signs_for_each_class_hold_before_any_training():
+@pytest.mark.parametrize("attributes_first", [True, False])
+def test_signs_for_each_class_hold_for_any_weights(attributes_first):
     constraint = AtomConstraint.from_config(AtomConstraint(signs={1: [-1, 1, 0]}).get_config())
-    model = wrap(ContextualDense(3, "softmax", kernel_constraint=constraint))
+    options = {"kernel_constraint": constraint, "attributes_first": attributes_first}
+    model = wrap(ContextualDense(3, "softmax", **options))
+    model = scramble(model) if attributes_first else model  # its atoms start out equal
     atoms = cen.explain(model, [normal(1, 4), normal(1, 3)]).atoms[:, 1]
     assert atoms[:, 0].max() <= 0 <= atoms[:, 1].min()
     assert atoms[:, 2].min() < 0 < atoms[:, 2].max()

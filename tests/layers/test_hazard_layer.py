@@ -134,7 +134,9 @@ def test_the_papers_layer_warns_if_it_starts_far_from_the_curve():
     y = cen.survival.make_targets(time=time, event=event)
 
     def fit(is_started):
-        model = keras.Sequential([keras.Input((2,)), layer := ContextualSurvival(grid)])
+        model = keras.Sequential(
+            [keras.Input((2,)), layer := ContextualSurvival(grid, attributes_first=False)]
+        )
         if is_started:
             layer.start_from_baseline(time=time, event=event)
         model.compile("sgd", cen.losses.SurvivalLoss(grid))

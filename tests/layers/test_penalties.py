@@ -21,7 +21,9 @@ def measure(layer, scale=1.0):
 
 
 def head(units=3, activation="softmax", **options):
-    return ContextualDense(units, activation, encoder=DictionaryEncoder(5, balance=0), **options)
+    """In the paper's form, where no dropout sets training apart from the explanation."""
+    encoder = DictionaryEncoder(5, balance=0)
+    return ContextualDense(units, activation, encoder=encoder, attributes_first=False, **options)
 
 
 def test_atoms_estimate():
@@ -122,6 +124,7 @@ def test_padding_changes_no_penalty(context_axes):
         3,
         "softmax",
         encoder=DictionaryEncoder(5, balance_half_life=None),
+        attributes_first=False,  # whose training is not random
         explanation_regularizer="l2",
         entropy_regularizer=[ConditionalEntropy(), AttentionEntropy(1)],
     )

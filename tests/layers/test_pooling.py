@@ -54,7 +54,7 @@ def test_worked_example(pooling, divisor):
 def test_evidence_equals_a_dense_layer_at_each_place():
     pooled, dense = (
         ContextualPooling(2, pooling="sum"),
-        ContextualDense(2, encoder=DictionaryEncoder(4)),
+        ContextualDense(2, encoder=DictionaryEncoder(4), attributes_first=False),
     )
     models = [scramble(wrap(layer, (5, 4), (5, 3))) for layer in (pooled, dense)]
     dense.set_weights([w.numpy() for w in (pooled.kernel, pooled.bias, *pooled.encoder.weights)])

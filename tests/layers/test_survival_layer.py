@@ -88,7 +88,9 @@ def test_gradients_stay_finite(size):
 @pytest.mark.parametrize("l2", [keras.regularizers.L2(0.2), keras.regularizers.L1L2(l2=0.2)])
 def test_the_penalties_of_equation_7_21(axes, l2):
     encoder = DictionaryEncoder(3, balance=0)
-    layer = ContextualSurvival(FINE, encoder=encoder, smoothness=0.7, explanation_regularizer=l2)
+    layer = ContextualSurvival(
+        FINE, encoder=encoder, smoothness=0.7, explanation_regularizer=l2, attributes_first=False
+    )
     model, context, attributes = (
         scramble(wrap(layer, (*axes, 2))),
         normal(5, *axes, 2),
@@ -104,6 +106,7 @@ def test_entropy_with_attention_for_each_interval():
         FINE,
         encoder=DictionaryEncoder(3, balance=0),
         smoothness=0,
+        attributes_first=False,
         entropy_regularizer=cen.regularizers.ConditionalEntropy(2),
     )
     model, context, attributes = (

@@ -17,6 +17,7 @@ class Finding:
     answer: str
     advice: str
     figures: dict[str, float] = dataclasses.field(default_factory=dict)
+    verdict: str = ""  # what a problem means for the whole model
 
 
 class Diagnosis:
@@ -49,7 +50,10 @@ class Diagnosis:
         if self._leaks:
             return "Check the data first: an attribute may give the outcome away."
         if "problem" in statuses:
-            return "Do not rely on these explanations yet: the model shows no skill on these rows."
+            no_skill = (
+                "Do not rely on these explanations yet: the model shows no skill on these rows."
+            )
+            return self._findings[statuses.index("problem")].verdict or no_skill
         if "caution" in statuses:
             return "These explanations can be used with care: read the cautions."
         return "These checks found no reason to distrust the explanations."

@@ -10,10 +10,11 @@ from cen import _checks
 from cen._explain.subject import Subject, read
 from cen.analysis._diagnosis import UNEXAMINED, Diagnosis, Finding, alignment
 from cen.analysis._diagnosis.attributes import check_attributes, check_offset, check_skill
-from cen.analysis._diagnosis.context import check_context, check_dictionary
+from cen.analysis._diagnosis.context import NEGLIGIBLE, check_context, check_dictionary
 from cen.analysis._diagnosis.leaks import check_leaks
 from cen.analysis._diagnosis.observations import Observations
 from cen.analysis._diagnosis.removal import check_removal
+from cen.analysis._diagnosis.shares import Split, check_shares
 from cen.analysis._diagnosis.weights import check_weights
 from cen.explanations._pooled_parts import AveragedParts
 
@@ -89,15 +90,21 @@ def diagnose_subject(
         findings += check_removal(subject, attributes_from, rng)
     is_spurious = any(one.status == "problem" for one in findings[1:])
     is_global = subject.has_shared_weights or (len(data.parts.atoms) == 1 and not is_pooled)
+    # An estimator's weights hold each column's own curve, which is no change by the context.
+    has_split = subject.takes_penalties and data.parts.is_exact and not (is_pooled or is_global)
+    split = Split.of(data) if has_split and subject.has_weights else None
     if subject.has_weights:
-        findings.append(check_context(data, own, is_global, rng))
+        findings.append(check_context(data, own, nothing, is_global, split, rng))
+    if split is not None:
+        findings.append(check_shares(split, own))
     if not has_skill:
         question = "Do removal and these rows' outcomes bear the weights out?"
         answer = "Without skill there is nothing to bear out."
         findings.append(Finding(question, UNEXAMINED, answer, "Get a better model first."))
     elif subject.has_weights and not isinstance(data.parts, AveragedParts):
         findings.append(check_weights(subject, data, verbose))
-    findings += [] if subject.has_shared_weights else check_dictionary(data, own)
+    if not subject.has_shared_weights and (split is None or split.shares()[1] > NEGLIGIBLE):
+        findings += check_dictionary(data, own)
     leaks, suspects = check_leaks(data)
     findings.append(leaks)
     if len(data) < _FEW_ROWS:

@@ -73,9 +73,8 @@ def check_attributes(
     cure = "Remove from the context whatever reveals the outcome"
     if takes_penalties:
         cure += ". For words or pixels, use `ContextualPooling` with a narrow context"
-        if data.family.has_distribution:
-            cure += ". Otherwise train with `entropy_regularizer=ConditionalEntropy()`"
-        cure += ". If the attributes are weak, fit them first and add the rest as an `offset`"
+        if data.parts.mean_codes is None:
+            cure += ". The default form, `attributes_first=True`, shows the context's part apart"
     if retained >= _RETAINED and added < _ADDED:
         status, lead, advice = "problem", "No: the context alone does as well.", f"{cure}."
     elif retained >= _RETAINED:

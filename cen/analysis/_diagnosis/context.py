@@ -6,12 +6,23 @@ from scipy import special
 from cen._types import Array
 from cen.analysis._diagnosis import Finding, references
 from cen.analysis._diagnosis.observations import Observations
+from cen.analysis._diagnosis.shares import Split
+
+NEGLIGIBLE = 0.02  # a share of the score's variation
+_LOST_SKILL = 0.05  # the share of one linear model's skill that a model may not clearly lose
 
 
 def check_context(
-    data: Observations, own: Array, has_shared_weights: bool, rng: np.random.Generator
+    data: Observations,
+    own: Array,
+    nothing: Array,
+    has_shared_weights: bool,
+    split: Split | None,
+    rng: np.random.Generator,
 ) -> Finding:
-    plain, name = references.global_model(data, rng), data.family.wording.score
+    """`nothing` is each observation's error with no information."""
+    at_mean = data.parts.with_mean_codes() if split is None else split.with_global_weights(False)
+    plain, name = references.global_model(data, at_mean, rng), data.family.wording.score
     ours, theirs = data.score(own), data.score(plain)
     figures = {f"{name} of one global model": theirs, "gain over one global model": ours - theirs}
     answer = (
@@ -20,6 +31,7 @@ def check_context(
         f"{data.compare(own, plain)}"
     )
     own_errors, errors = data.error(own), data.error(plain)
+    lost, verdict = own_errors - errors, ""
     if has_shared_weights:
         status, lead = "ok", f"{data.parts.note or 'No: all rows share one model'}."
         advice = "Row-specific weights would need more data or a richer context."
@@ -27,18 +39,28 @@ def check_context(
             status = "caution"
             lead = "No, but the shared weights do worse than ones fitted afresh to these rows."
             advice = "Fit again on more rows, or check that these rows are like the training rows."
-    elif data.is_clear(errors - own_errors):
+    elif data.is_clear(lost) and lost.mean() > _LOST_SKILL * (nothing - errors).mean() > 0:
+        status, lead = "problem", "No: the model clearly loses to one linear model."
+        advice = (
+            "Stop training earlier, on validation rows, or give the network less capacity. Or use "
+            "the global model, which is `DictionaryEncoder(1)` or an estimator's `context=[]`."
+        )
+        verdict = "Do not use this model: one linear model for all rows predicts clearly better."
+    elif split is not None and split.shares()[1:].sum() < NEGLIGIBLE:
+        status, lead = "ok", "No: the model hardly uses it."
+        advice = "Read the global weights, which hold for every row. The network can go."
+    elif data.is_clear(-lost):
         status, lead = "ok", "Yes."
         advice = "See how weights change with `plot_weight_against` or `plot_weight_distribution`."
         if data.parts.place_shape:
             advice = "Read the evidence with `highlight`, `plot_neighbourhoods` or `plot_overlay`."
     else:
-        status, lead = "caution", "Not clearly."
+        status, lead = "caution", "No: it does not clearly improve the predictions."
         advice = (
             "Differences between rows' weights may be noise. Prefer the global model, which is "
             "`DictionaryEncoder(1)` or an estimator's `context=[]`, or check them with `stability`."
         )
-    return Finding("Does the context matter?", status, f"{lead} {answer}", advice, figures)
+    return Finding("Does the context matter?", status, f"{lead} {answer}", advice, figures, verdict)
 
 
 def check_dictionary(data: Observations, own: Array) -> list[Finding]:

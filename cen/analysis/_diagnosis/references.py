@@ -9,6 +9,7 @@ from cen._linear import global_fit
 from cen._types import Array
 from cen.analysis._diagnosis.observations import Observations
 from cen.explanations._chain_parts import ChainParts
+from cen.explanations._linear_parts import LinearParts
 from cen.layers import ContextualCRF, CRFDecoder, DictionaryEncoder
 from cen.losses import CRFLoss
 
@@ -60,14 +61,17 @@ def probe(data: Observations, rng: np.random.Generator) -> Array:
     atoms = parts.family.centre(atoms).reshape(len(atoms), -1).astype(float)
     left, sizes, _ = np.linalg.svd(atoms, full_matrices=False)
     effects = (codes @ (left * sizes)).reshape(len(data), -1)
+    if (own := parts.own()) is not None:
+        own = parts.family.centre(parts.flat(own).astype(float))
+        effects = np.hstack([effects, own - own.mean(axis=0)])
     features, sizes, _ = np.linalg.svd(effects, full_matrices=False)
     kept = sizes > max(1e-3 * sizes[0], 1e-5 * np.abs(atoms).max() * len(data) ** 0.5)
     features = (features * np.sqrt(sizes))[:, kept][:, :_MAX_PROBE_FEATURES]
     return _cross_fit(data, features / (features[:, :1].std() if kept.any() else 1), rng)
 
 
-def global_model(data: Observations, rng: np.random.Generator) -> Array:
-    """The better of the model's own mean weights and a linear model fitted afresh.
+def global_model(data: Observations, at_mean: LinearParts, rng: np.random.Generator) -> Array:
+    """The better of the model's own mean weights, `at_mean`, and a linear model fitted afresh.
 
     The first has seen the training rows, and the second is not bound to the model's choices.
     """
@@ -79,7 +83,7 @@ def global_model(data: Observations, rng: np.random.Generator) -> Array:
         spread = attributes.std(axis=0)
         spread = np.maximum(spread, 0.1 * np.median(spread)) + (spread == 0)
         fresh = _cross_fit(data, (attributes - attributes.mean(axis=0)) / spread, rng)
-    return _best(data, [data.predict(parts.with_mean_codes()), fresh])
+    return _best(data, [data.predict(at_mean), fresh])
 
 
 def _cross_fit(data: Observations, features: Array, rng: np.random.Generator) -> Array:

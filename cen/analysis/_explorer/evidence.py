@@ -15,6 +15,7 @@ from cen._types import Array
 from cen.analysis._explorer.outcome import Views
 from cen.analysis._plots import panels, text
 from cen.explanations._linear_parts import LinearParts
+from cen.explanations._parts import OWN
 
 _MAX_COLUMNS, _MAX_PANELS, _THUMBNAIL = 300, 60, 160
 
@@ -34,10 +35,9 @@ def gather(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]
         raise ValueError("The explorer shows a grid of places over a photo, and no input is one.")
     else:
         found = _of_columns(subject, parts, views)
-    found["bias"] = (parts.bias() @ views.matrix).astype("float32")
-    if parts.full_offset is not None:
-        found["offset"] = (parts.full_offset @ views.matrix).astype("float32")
-        found["bias"] -= found["offset"]
+    keys = {"offset": "offset", OWN: "own"}
+    for name, line in parts.bias_lines().items():
+        found[keys.get(name, "bias")] = (line @ views.matrix).astype("float32")
     found["evidence"] = found["evidence"].astype("float32")
     return found | {"photos": None if photos is None else _thumbnails(photos)}
 

@@ -51,8 +51,9 @@ def plot_tags(
 
     # Each term is (real steps, tags).
     nothing = np.zeros((1, len(transitions)))
+    labels_of = {"bias": "bias (from the context)"}
     terms = {
-        "bias (from the context)": parts.bias()[0, real],
+        **{labels_of.get(name, name): line[0, real] for name, line in parts.bias_lines().items()},
         "previous tag": np.vstack([nothing, transitions[tags[:-1]]]),
         "next tag": np.vstack([transitions[:, tags[1:]].T, nothing]),
     }

@@ -11,6 +11,7 @@ from cen._types import Array
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._linear_parts import LinearParts
+from cen.explanations._parts import INTERCEPT
 from cen.explanations._view import choose_attribute, choose_output, required_output, show_value
 
 _MAX_POINTS, _MAX_LINES = 3000, 12
@@ -36,9 +37,8 @@ def plot_importance(
     shares = even if output is None else np.abs(choose_output(parts, output).signs)
     count = _checks.integer("max_attributes", max_attributes)
     sizes = (explanation.importance() @ shares).nlargest(count)
-    rest = {"bias (from its mean)": parts.unconstrained().bias()}
-    if (offset := parts.full_offset) is not None:
-        rest = {"offset (from its mean)": offset, "bias (from its mean)": parts.bias() - offset}
+    lines = parts.unconstrained().bias_lines()
+    rest = {f"{name} (from its mean)": one for name, one in lines.items() if name != INTERCEPT}
     centred = [parts.family.centre(parts.flat(one)) for one in rest.values()]
     spreads = [np.abs(one - one.mean(axis=0)).mean(axis=0) @ shares for one in centred]
     names = [*sizes.index, *rest]
@@ -87,7 +87,10 @@ def plot_weight_distribution(
             100 * counts / max(counts.sum(), 1), edges, linewidth=2, fill=not is_split, **style
         )
     ax.axvline(0, color="black", linewidth=0.8)
-    if is_split:
+    marks = marks if is_split else {}
+    if (shared := _global_weight(parts, attribute, output)) is not None:
+        marks["global weight"] = ax.axvline(shared, color="black", linestyle="--")
+    if marks:
         drawing.legend(ax, marks)
     return drawing.label(
         ax, f"The weight of {name} across {len(parts):,} rows", x, "Share of rows (%)", parts
@@ -145,6 +148,8 @@ def plot_weight_against(
     else:
         for (level, rows), style in zip(members.items(), drawing.LINE_STYLES, strict=False):
             marks[level] = _trend(ax, points[rows], is_number, style["color"], **style)[1]
+    if (shared := _global_weight(parts, attribute, output)) is not None:
+        marks["global weight"] = ax.axhline(shared, color="black", linestyle="--", linewidth=1)
     ax.axhline(0, color=drawing.NEUTRAL, linewidth=0.8)
     drawing.legend(ax, marks)
     left_out = np.isnan(x).sum()
@@ -183,13 +188,24 @@ def _members(parts: LinearParts, name: str, groups: Any) -> dict[str, Array]:
     }
 
 
+def _global_weight(
+    parts: LinearParts, attribute: str | int, output: str | int | None
+) -> float | None:
+    if (weights := parts.global_weights()) is None:
+        return None
+    own = parts.in_own_units(weights)[choose_attribute(parts, attribute)]
+    return float(parts.family.centre(own) @ required_output(parts, output).signs)
+
+
 def _weights(
     parts: LinearParts, attribute: str | int, output: str | int | None
 ) -> tuple[Array, str, str]:
     """One weight for each row or real step, the attribute's name, and an axis label."""
     drawing.require_finite(parts)
     position, chosen = choose_attribute(parts, attribute), required_output(parts, output)
-    pieces = [one.flat(one.weights()[..., position, :]).copy() for one in parts.chunks()]
+    pieces = [
+        one.flat(one.in_own_units(one.weights())[..., position, :]).copy() for one in parts.chunks()
+    ]
     label = drawing.with_units(f"Weight toward {chosen.name}", parts.family.wording.units)
     weights = parts.family.centre(np.concatenate(pieces)) @ chosen.signs
     return weights, parts.names.attributes[position], label

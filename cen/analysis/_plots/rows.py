@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from cen import _checks
+from cen._types import Array
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation
 from cen.explanations._view import RowView
@@ -23,7 +26,8 @@ def plot_contributions(
 ) -> Axes:
     """Draws one row's contributions as bars that, with the bias, add up to its score.
 
-    An additive estimator's bars get their 95% intervals.
+    A layer's bar is what the global weight gives, and an arrow leads from there to what this row's
+    weight gives. An additive estimator's bars get their 95% intervals.
 
     Args:
         explanation: One row, such as `explanation[0]`.
@@ -40,12 +44,17 @@ def plot_contributions(
         raise ValueError("`allowed_transitions` forbids that tag at this step. Choose another.")
     shown, rest = view.largest(_checks.integer("max_attributes", max_attributes))
     names, sizes = zip(*[(view.label(i), view.contributions[i]) for i in shown], *rest, strict=True)
-    colours = [drawing.RAISES if size > 0 else drawing.LOWERS for size in sizes[: len(shown)]]
+    bars = np.array(sizes)
+    if view.changes is not None:
+        bars[: len(shown)] -= view.change_contributions[shown]
+    colours = [drawing.RAISES if size > 0 else drawing.LOWERS for size in bars[: len(shown)]]
     colours += [drawing.NEUTRAL] * len(rest)
 
     ax = drawing.axes(ax, 7.5, drawing.list_height(names))
-    ax.barh(range(len(sizes)), sizes, color=colours)
-    ends = np.array([sizes, sizes], float)
+    ax.barh(range(len(sizes)), bars, color=colours)
+    ends = np.array([np.minimum(bars, sizes), np.maximum(bars, sizes)], float)
+    if (bars != sizes).any():
+        _draw_changes(ax, bars, np.array(sizes))
     if (margins := parts.margins(0.95, True, view.signs[:, None])) is not None:
         ends[:, : len(shown)] += (margins[0, shown, 0] * [-1, 1]).T
         # One interval that says nothing must not squeeze the bars.
@@ -54,7 +63,7 @@ def plot_contributions(
     for y, size in enumerate(sizes):
         side = int(size >= 0)
         style: Any = {"ha": ("right", "left")[side], "va": "center", "fontsize": "small"}
-        offset = (6 * side - 3, 0)
+        offset = (10 * side - 5, 0)
         ax.annotate(f"{size:+.3g}", (ends[side, y], y), offset, textcoords="offset points", **style)
     ax.axvline(0, color="black", linewidth=0.8)
     ax.use_sticky_edges = False
@@ -66,6 +75,19 @@ def plot_contributions(
     x = drawing.with_units(f"Contribution to the {whole}{view.output}", view.units)
     x += "" if margins is None else ", with 95% intervals"
     return drawing.label(ax, view.headline, x, noun, parts)
+
+
+def _draw_changes(ax: Axes, starts: Array, ends: Array) -> None:
+    """An arrow from each bar's end to the row's own contribution, where the two differ."""
+    for marker, is_drawn in ((">", ends > starts), ("<", ends < starts)):
+        lines = np.flatnonzero(is_drawn)
+        ax.hlines(lines, starts[lines], ends[lines], color="black", linewidth=1.5)
+        ax.plot(ends[lines], lines, marker, color="black", markersize=4)
+    marks = {
+        "with the global weight": Patch(facecolor=drawing.RAISES),
+        "change by this row's context": Line2D([], [], color="black", marker=">", markersize=4),
+    }
+    drawing.legend(ax, marks, below=True)
 
 
 def plot_weight_image(

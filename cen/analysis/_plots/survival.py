@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from cen import _checks
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation
+from cen.explanations._parts import INTERCEPT
 from cen.explanations._view import required_output, show_value
 from cen.survival import _causes, _curves, _data, calibration
 
@@ -45,9 +46,11 @@ def plot_time_heatmap(
         columns, subject = np.flatnonzero(chosen.signs), f", for {chosen.name}"
     if len(columns) != len(parts.family.time_grid):
         raise ValueError("These effects are the same at all times. Use `plot_contributions`.")
-    values, names = getattr(parts, show)()[0][:, columns], list(parts.names.attributes)
+    terms = parts.terms((0,))
+    values, names = getattr(terms, show)[:, columns], list(terms.names)
     if show == "contributions":
-        names = [f"{n} = {show_value(v, 3)}" for n, v in zip(names, parts.values()[0], strict=True)]
+        pairs = zip(names, np.asarray(terms.values), strict=True)
+        names = [f"{name} = {show_value(value, 3)}" for name, value in pairs]
     order = np.argsort(-np.abs(values).mean(axis=1), kind="stable")
     order = order[values[order].any(axis=1)] if values.any() else order
     shown, others = np.split(order, [_checks.integer("max_attributes", max_attributes)])
@@ -56,8 +59,10 @@ def plot_time_heatmap(
         if len(others):
             table.append(values[others].sum(axis=0))
             names.append(f"{len(others)} other attributes")
-        table.append(parts.bias()[0][columns])
-        names.append("bias (baseline and context)")
+        labels = {"bias": "bias (baseline and context)", INTERCEPT: "baseline"}
+        for name, line in parts.bias_lines().items():
+            table.append(line[0][columns])
+            names.append(labels.get(name, name))
 
     ax = drawing.axes(ax, 9, drawing.list_height(names) + 0.5)
     legend = drawing.with_units(show[:-1].capitalize(), parts.family.wording.units)

@@ -215,6 +215,7 @@ class _Harness:
             atoms=atoms[:, :-1],
             atom_bias=atoms[:, -1],
             members=1,
+            mean_codes=None,
             names=parts.names._replace(outputs=tuple(parts.names.outputs[i] for i in self.outputs)),
             note=note,
             is_approximate=is_rough,

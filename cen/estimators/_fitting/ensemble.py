@@ -12,7 +12,8 @@ from cen._types import Array, Tensor
 from cen.layers._encoders.base import Exported
 
 _CHUNK = 4096
-HEAD_OPTIONS: dict[str, Any] = {"kernel_initializer": "zeros", "dtype": "float32"}
+_OPTIONS: dict[str, Any] = {"kernel_initializer": "zeros", "dtype": "float32"}
+HEAD_OPTIONS = _OPTIONS | {"attributes_first": False}  # the estimators set the atoms themselves
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,7 +119,7 @@ class Ensemble:
 
 def member_dense(members: int, width: int, activation: str, depth: int) -> layers.Layer:
     """A Dense layer for each member, in one product."""
-    options = HEAD_OPTIONS | {"name": f"map_{depth}"}
+    options = _OPTIONS | {"name": f"map_{depth}"}
     return layers.EinsumDense("bmi,mio->bmo", (members, width), activation, "mo", **options)
 
 

@@ -50,15 +50,17 @@ function stored(row) {
   const contributions = [];
   eachPart(row, (_, entry) => contributions.push(evidence(entry)));
   const at = row * views + state.view;
-  return { scores: scoresOf(row), bias: data.bias[at], offset: data.offset?.[at], contributions };
+  const [bias, offset, own] = [data.bias[at], data.offset?.[at], data.own?.[at]];
+  return { scores: scoresOf(row), bias, offset, own, contributions };
 }
 
-function waterfall(names, { scores, bias, offset, contributions }) {
+function waterfall(names, { scores, bias, offset, own, contributions }) {
   const total = inView(scores, state.view);
   const order = range(names.length).sort(
     (a, b) => Math.abs(contributions[b]) - Math.abs(contributions[a]),
   );
   const steps = order.slice(0, SHOWN_PARTS).map((i) => [names[i], contributions[i]]);
+  if (own !== undefined) steps.push(["The context's own part", own]);
   if (offset !== undefined) steps.unshift(["Exposure or offset", offset]);
   const rest = total - bias - sum(steps.map(([, size]) => size));
   if (order.length > SHOWN_PARTS || Math.abs(rest) > 1e-4 * (1 + Math.abs(total)))

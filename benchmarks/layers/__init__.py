@@ -1,0 +1,1 @@
+"""The contextual layers at their defaults, as the head of a network."""
