@@ -40,11 +40,13 @@ nav:
       - docs/encoders.md
       - docs/sequences.md
   - Method:
+      - docs/method-layers.md
       - docs/method.md
       - docs/method-checks.md
       - docs/survival-crf.md
   - Benchmarks:
       - docs/benchmarks.md
+      - docs/benchmarks-layers.md
       - docs/benchmarks-tables.md
       - docs/benchmarks-explanations.md
       - docs/benchmarks-paper.md
@@ -53,3 +55,4 @@ nav:
       - docs/reference.md
       - API: reference/cen.html
   - docs/contributing.md
+  - CHANGELOG.md

@@ -24,7 +24,7 @@ def copy_pages():
     shutil.copytree(ROOT / "docs" / "images", SOURCE / "docs" / "images")
     for name in ("LICENSE", "CITATION.cff"):
         shutil.copy(ROOT / name, SOURCE)
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")):
         text = page.read_text(encoding="utf-8").replace(".ipynb)", ".md)")
         (SOURCE / page.relative_to(ROOT)).write_text(text, encoding="utf-8")
 

@@ -37,12 +37,9 @@ patient = keras.Input((attributes.shape[1],))
 h = keras.layers.Dropout(0.5)(keras.layers.Dense(16, "relu")(patient))
 head = cen.layers.ContextualSurvival(
     grid,
-    encoder=cen.layers.DictionaryEncoder(4),
-    explanation_regularizer=keras.regularizers.L2(0.1),
     time_unit="days",
 )
 model = keras.Model(patient, head(patient, context=h))
-head.start_from_baseline(**seen)
 model.compile(keras.optimizers.Adam(0.01), cen.losses.SurvivalLoss(grid))
 stop = keras.callbacks.EarlyStopping(patience=10, restore_best_weights=True)
 model.fit(

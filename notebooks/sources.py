@@ -1,10 +1,11 @@
 """The notebooks' data.
 
-IMDB, MNIST and SUPPORT2 are downloaded. For the rest, put the files that
+IMDB, MNIST, PhysioNet and SUPPORT2 are downloaded. For the rest, put the files that
 docs/benchmarks.md lists under `CEN_DATA`. With `CEN_OFFLINE=1`, small random stand-ins show only
 that the code runs.
 """
 
+import dataclasses
 import os
 
 import keras
@@ -72,6 +73,17 @@ def reviews(length):
         vocabulary=vocabulary,
     )
     return data, data
+
+
+def intensive_care():
+    """PhysioNet's training and test `Dataset`, with hourly series, and death as the target."""
+    if OFFLINE:
+        data = cen.datasets.make_label_leak(300, leak=False)
+        return [dataclasses.replace(data, context=data.context[:, None])] * 2
+    return [
+        dataclasses.replace(one, context=one.context[:, 1::2], targets=one.targets[:, 1])
+        for one in cen.datasets.load_physionet2012()
+    ]
 
 
 def digits():

@@ -11,6 +11,7 @@ import pytest
 from helpers import BACKEND, ROOT
 from packaging.version import Version
 from sklearn.base import clone
+from subclassed import Tagger
 
 import cen
 
@@ -36,6 +37,8 @@ def check(explanation, expected):
         "transitions",
         "evidence",
         "offset",
+        "own",
+        "global_weights",
     ):
         assert (getattr(explanation, name) is not None) == (name in expected)
         if name in expected:
@@ -59,6 +62,23 @@ def test_a_serving_model():
     outputs = load_model(path, compile=False).predict_on_batch(inputs_of(expected))
     for name in ("prediction", "ids", "contributions"):
         np.testing.assert_allclose(outputs[name], expected[name], atol=2e-5)
+
+
+@pytest.mark.tensor
+@pytest.mark.filterwarnings("ignore:Skipping variable loading for optimizer")
+def test_a_subclassed_model_keeps_the_form_that_it_was_saved_in(tmp_path):
+    path = SAVED / "format-4" / "subclassed" / "tagger.keras"
+    expected = dict(np.load(path.with_suffix(".npz")))
+    model, inputs = load_model(path, compile=BACKEND == "tensorflow"), inputs_of(expected)
+    model.save(tmp_path / "again.keras")
+    for one in (model, keras.saving.load_model(tmp_path / "again.keras", compile=False)):
+        assert isinstance(one, Tagger)
+        np.testing.assert_allclose(one.predict_on_batch(inputs), expected["output"], atol=2e-5)
+        np.testing.assert_allclose(cen.explain(one, inputs).weights, expected["weights"], atol=2e-5)
+    model.compile(keras.optimizers.SGD(1.0), cen.losses.CRFLoss())
+    loss = model.train_on_batch(inputs, expected["targets"])
+    assert loss == pytest.approx(expected["loss"], abs=0.1)  # training adds the encoder's balance
+    assert cen.explain(model, inputs).weights[..., 0, 0].min() >= 0
 
 
 @pytest.mark.parametrize("kind", ["texts", "photos"])

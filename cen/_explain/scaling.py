@@ -56,7 +56,8 @@ def _of_normalization(layer: keras.layers.Normalization, width: int) -> Scaling:
         np.broadcast_to(_backend.to_host(one).ravel().astype(float), width)
         for one in (layer.mean, layer.variance)
     )
-    return Scaling(mean.copy(), np.sqrt(variance).clip(keras.config.epsilon()))
+    scale = np.sqrt(variance)  # a constant keeps its unit
+    return Scaling(mean.copy(), np.where(scale > keras.config.epsilon(), scale, 1.0))
 
 
 def _feeds(layer: keras.layers.Normalization, readout: Readout) -> bool:

@@ -53,7 +53,7 @@ class Subject:
 
     def columns(self) -> dict[str, Array]:
         """By name, all that the model reads of a table; by default, the attributes."""
-        return dict(zip(self.parts.names.attributes, self.parts.values().T, strict=True))
+        return dict(zip(self.parts.names.attributes, self.parts.shown_values().T, strict=True))
 
     def glass_box(self) -> GlassBox | None:
         return None

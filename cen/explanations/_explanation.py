@@ -69,13 +69,16 @@ class Explanation:
     def own(self) -> Array | None:
         """(rows, outputs): what the context adds by itself. The rest of `bias` is the intercept.
 
+        A weight changes around its attribute's mean, so the intercept, which is the score at zero,
+        is the same for all rows only if the attributes are centred.
+
         None for a layer in the paper's form, and for an estimator, like `global_weights`.
         """
         return self._extra("own")
 
     @cached_property
     def global_weights(self) -> Array | None:
-        """(attributes, outputs): those that all rows start from. `weights` adds each row's change."""
+        """(attributes, outputs): what all rows start from. `weights` adds each row's change."""
         return self._extra("global_weights", has_rows=False)
 
     @property

@@ -100,12 +100,6 @@ class LinearParts(Parts):
         bias = bias if self.offset is None else bias + self.offset
         return np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
 
-    def at_global(self) -> Self | None:
-        """The global model, for every row; or None if the layer has the paper's form."""
-        if self.mean_codes is None:
-            return None
-        return self.replace(codes=np.broadcast_to(self.mean_codes, self.codes.shape), row_bias=None)
-
     def global_weights(self) -> Array | None:
         """(d, outputs)"""
         if self.mean_codes is None:
@@ -114,8 +108,25 @@ class LinearParts(Parts):
         return self.family.view(np.broadcast_to(weights, (len(weights), self.num_outputs)))
 
     def own(self) -> Array | None:
-        free = self.unconstrained()
-        return None if (plain := free.at_global()) is None else free.bias() - plain.bias()
+        if self.mean_codes is None or self.row_bias is None:
+            return None
+        own = self._arrange(self.row_bias)
+        own = np.broadcast_to(own, (*self.attributes.shape[:-1], own.shape[-1]))
+        return own if self.mask is None else np.where(self.mask[..., None], own, 0)
+
+    def shown_values(self) -> Array:
+        if self.scaling is None:
+            return self.values()
+        values = self.values() * self.scaling.scale + self.scaling.mean
+        return np.where(np.abs(values) < 1e-6 * np.abs(self.scaling.mean), 0, values)  # rounding
+
+    def describe_origin(self) -> str:
+        return super().describe_origin() if self.scaling is None else "average attributes"
+
+    def at_mean_attributes(self) -> Self:
+        """Each row's own model, applied to the rows' mean attributes."""
+        mean = self.flat(self.attributes).mean(axis=0, dtype=float).astype(self.attributes.dtype)
+        return self.replace(attributes=np.broadcast_to(mean, self.attributes.shape))
 
     def in_own_units(self, weights: Array) -> Array:
         """(..., d, outputs) weights, for each unit of the attributes as the user knows them."""
@@ -338,10 +349,6 @@ class LinearParts(Parts):
 
     def terms(self, at: tuple[int, ...]) -> Terms:
         terms, shared = super().terms(at), self.global_weights()
-        if self.scaling is not None:
-            values = terms.values * self.scaling.scale + self.scaling.mean
-            is_rounding = np.abs(values) < 1e-6 * np.abs(self.scaling.mean)
-            terms = terms._replace(values=np.where(is_rounding, 0, values))
         return terms._replace(
             weights=self.in_own_units(self.weights()[at]),
             global_weights=None if shared is None else self.in_own_units(shared),

@@ -46,10 +46,9 @@ class Parts:
     ROW_FIELDS: ClassVar[tuple[str, ...]] = ("attributes", "mask", "row_bias", "offset", "texts")
     stored_key: ClassVar[str]  # a field that marks this kind in a pickle
     stored_format: ClassVar[int] = 1  # the oldest that holds it
-    title: ClassVar[str] = "This view"  # for messages and displays, like the next three
+    title: ClassVar[str] = "This view"  # for messages and displays, like the next two
     bias_name: ClassVar[str] = "bias"
     score_text: ClassVar[str] = "score {:.4g}"
-    origin: ClassVar[str] = "every attribute at zero"
 
     family: Family
     attributes: Array  # (rows, [steps], d)
@@ -85,7 +84,7 @@ class Parts:
         return None
 
     def bias_lines(self) -> dict[str, Array]:
-        """The bias, as the named pieces in which displays show it. The constant one is last."""
+        """The bias, as the named pieces in which displays show it."""
         lines = {"offset": self.full_offset, OWN: self.own()}
         found = {name: one for name, one in lines.items() if one is not None}
         name = INTERCEPT if OWN in found else self.bias_name
@@ -102,6 +101,14 @@ class Parts:
     def values(self) -> Array:
         """(rows, [steps], d): the attributes as the user knows them."""
         return self.attributes
+
+    def shown_values(self) -> Array:
+        """The values for displays, with any known standardising undone."""
+        return self.values()
+
+    def describe_origin(self) -> str:
+        """What contributions are measured from."""
+        return "every attribute at zero"
 
     def predict(self) -> Array:
         """(rows, [steps], ...): values or probabilities."""
@@ -225,7 +232,7 @@ class Parts:
         return [f"{self.caveat}."] if self.caveat else []
 
     def terms(self, at: tuple[int, ...]) -> Terms:
-        values, contributions = self.values()[at], self.contributions()[at]
+        values, contributions = self.shown_values()[at], self.contributions()[at]
         return Terms("attribute", self.names.attributes, values, None, contributions)
 
     def to_frame(self, **weights: Array) -> pd.DataFrame:

@@ -52,13 +52,15 @@ def view(parts: Parts, at: Any, reference: Parts | None) -> RiskParts:
             "`reference` must be one row's explanation from the same model, such as "
             "`explanation[0]`, with the same names."
         )
-    names, values = parts.names.attributes, parts.values()
+    names, values = parts.names.attributes, parts.shown_values()
     if reference is not None:
         names, values = (*names, CONTEXT), np.insert(values.astype(object), len(names), "", axis=1)
     risk = functools.partial(parts.family.risk, at=at)
     found = [_share_out(chunk, reference, risk) for chunk in parts.chunks()]
     points, base = (100 * np.concatenate(one) for one in zip(*found, strict=True))
-    whom = f"the same row with {parts.origin}" if reference is None else "the reference row"
+    whom = (
+        f"the same row with {parts.describe_origin()}" if reference is None else "the reference row"
+    )
     return RiskParts(
         family=Points(cause_names=tuple(parts.family.pools())),
         attributes=np.ones(points.shape[:2], "float32"),

@@ -16,7 +16,7 @@ def to_shap(parts: Parts, single: bool, common_base: bool) -> Any:
             "prediction. Convert one of `.components` for exact values."
         )
     real = slice(None) if parts.mask is None else parts.mask
-    values, data = parts.contributions()[real], np.array(parts.values()[real])
+    values, data = parts.contributions()[real], np.array(parts.shown_values()[real])
     bias, names = np.array(parts.bias()[real]), list(parts.names.attributes)
     if common_base:
         if len(values) < 2:

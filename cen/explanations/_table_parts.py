@@ -18,7 +18,7 @@ class TableParts(LinearParts):
     """
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*LinearParts.ROW_FIELDS, "raw_values")
-    stored_key, origin = "column_of", "average attributes"
+    stored_key = "column_of"
 
     raw_values: Array  # (rows, columns), of objects unless all columns are numbers
     column_of: Array  # (d,), never decreasing
@@ -30,6 +30,9 @@ class TableParts(LinearParts):
 
     def remarks(self) -> list[str]:
         return [*super().remarks(), "Contributions are measured from the average training row."]
+
+    def describe_origin(self) -> str:
+        return "average attributes"
 
     def sum_by_name(self, values: Array) -> Array:
         return np.bincount(self.column_of, values)

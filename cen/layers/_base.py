@@ -74,7 +74,8 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         """A stored layer that does not name its form has the paper's."""
-        return cls(**{"attributes_first": False} | config)
+        config = {"attributes_first": False} | config
+        return cls(**config)
 
     # What a subclass defines.
 
@@ -102,6 +103,8 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
 
     def _kernel_for(self, fields: dict[str, Any]) -> Array:
         """The part of the kernel that an explanation with these fields needs."""
+        if self._split is not None:  # then the constraint is not the weight's own
+            return _backend.to_host(self._plain_atoms().atoms)
         return _backend.view(self.kernel)
 
     def _penalties(self) -> list[Penalty]:
@@ -165,14 +168,14 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
                 regularizer=None if is_split else self.bias_regularizer,
                 name="bias",
             )
-        self._split = None
+        self._split: AttributesFirst | None = None
         if is_split:
             start, basis = self._first_bias(outputs), self._basis(outputs)
             self._split = AttributesFirst(self, start, basis, self._table_shape())
 
-    @property
-    def _is_split(self) -> bool:
-        return self._split is not None and self._split.is_on
+    def _split_in_use(self) -> AttributesFirst | None:
+        """None for the paper's form. Not a property, which Keras would take for a sublayer."""
+        return self._split if self._split is not None and self._split.is_on else None
 
     def _first_bias(self, outputs: int) -> Any:
         return self.bias_initializer
@@ -251,49 +254,40 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         return super().symbolic_call(*args, **kwargs)
 
     def _encode(self, attributes: Tensor, context: Tensor, mask: Tensor, training: bool) -> Forward:
+        """`context` is None if the attributes are their own."""
         if len(attributes.shape) == 3:  # sparse products exist for matrices only
             attributes = _backend.densify(attributes)
         attributes = ops.cast(_backend.ready_for_products(attributes), self.dtype)
         # A frozen layer keeps its running means, as batch normalisation does.
-        learns, running = training and self.trainable, None
-        if self._is_split:
-            running = self._split.observe(attributes, mask) if learns else self._split.read()
+        split, learns = self._split_in_use(), training and self.trainable
+        if split is not None:
+            running = split.observe(attributes, mask) if learns else split.read()
         if context is None:
             context = _backend.densify(attributes)
-            if running is not None and self.encoder._sources() is None:  # curves have their knots
+            if split is not None and self.encoder._sources() is None:  # curves have their knots
                 context = (context - running.mean) * running.inverse_scale()
         context = ops.cast(_backend.densify(context), self.dtype)
-        features, code_mask = context, mask
-        if len(context.shape) < len(attributes.shape):
-            features = ops.expand_dims(context, 1)
-            code_mask = None if mask is None else ops.any(mask, axis=1, keepdims=True)
-        elif len(context.shape) > len(attributes.shape) and mask is not None:
-            code_mask = ops.repeat(mask[:, None], context.shape[1], axis=1)
+        features, code_mask = _aligned(context, attributes, mask)
         encoding = self.encoder._encode(features, code_mask, training)
         if encoding.penalty is not None:
             self._penalise(encoding.penalty)
-        codes, own, scales = encoding.codes, None, None
-        if running is None:
+        codes, own = encoding.codes, None
+        if split is None:
             shared = self._plain_atoms()
+        elif learns:
+            rows = features, codes, code_mask
+            shared, own, codes = split.learn(self.kernel, self.bias, running, *rows)
         else:
-            arguments = self.kernel, self.bias, running, features, codes
-            if learns:
-                shared, own, codes = self._split.train(*arguments, code_mask)
-            else:
-                shared, own = self._split.predict(*arguments)
-            scales = ops.divide_no_nan(ops.ones_like(running.mean), running.inverse_scale())
+            shared, own = split.predict(self.kernel, self.bias, running, features, codes)
         if self._split is not None:
             self._regularise(shared)
         return self._forward(
-            table=shared.table,
             family=self._family,
             traits=self.encoder._traits,
             attributes=attributes,
             context=context,
-            atoms=shared.atoms,
-            atom_bias=shared.atom_bias,
+            **shared._asdict(),
             row_bias=own,
-            attribute_scales=scales,
             codes=codes,
             log_codes=encoding.log_codes,
             spread=encoding.spread,
@@ -323,20 +317,30 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         self.add_loss(ops.cast(penalty, keras.config.floatx()))
 
 
+def _aligned(context: Tensor, attributes: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The context, with a steps axis if the attributes have one, and the mask of its vectors."""
+    if len(context.shape) < len(attributes.shape):
+        code_mask = None if mask is None else ops.any(mask, axis=1, keepdims=True)
+        return ops.expand_dims(context, 1), code_mask
+    if len(context.shape) > len(attributes.shape) and mask is not None:
+        return context, ops.repeat(mask[:, None], context.shape[1], axis=1)
+    return context, mask
+
+
 def snapshot(
     layer: ContextualLayer, fields: dict[str, Any], earlier: LinearParts | None
 ) -> LinearParts:
     """Joins the fields that have rows with copies of the weights, or with `earlier`'s if equal."""
     count, table = layer.encoder._num_codes, None
-    if layer._is_split:
-        running = layer._split.read()
-        with _backend.full_precision():
-            shared = layer._split.shared(layer.kernel, layer.bias, running)
-        kernel, bias, table = (one if one is None else _backend.to_host(one) for one in shared)
-        fields = fields | {"mean_codes": np.array(_backend.to_host(running.mean_codes))}
-    else:
+    if (split := layer._split_in_use()) is None:
         kernel = layer._kernel_for(fields)
-        bias = np.zeros_like(kernel[0]) if layer.bias is None else _backend.copy(layer.bias)
+        bias = np.zeros_like(kernel[0]).ravel() if layer.bias is None else _backend.copy(layer.bias)
+    else:
+        with _backend.full_precision():
+            shared = split.shared(layer.kernel, layer.bias, split.read())
+        kernel, bias = _backend.to_host(shared.atoms), _backend.to_host(shared.atom_bias)
+        table = None if shared.table is None else _backend.to_host(shared.table)
+        fields = fields | {"mean_codes": _backend.copy(split.running["mean_codes"])}
     atoms = kernel.reshape(len(kernel), count, bias.size // count).swapaxes(0, 1)
     return layer._parts(
         table=table,

@@ -76,7 +76,7 @@ class ContextualPooling(ContextualLayer):
             encoder = DictionaryEncoder(4, balance=0)
         if kwargs.pop("attributes_first", False):
             raise ValueError(
-                "ContextualPooling has no global weights to put first. Leave out `attributes_first`."
+                "ContextualPooling has no global weights. Leave out `attributes_first`."
             )
         super().__init__(family_of(activation), encoder=encoder, attributes_first=False, **kwargs)
         self.units = self._num_outputs = _checks.integer("units", units)

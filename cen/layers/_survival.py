@@ -189,8 +189,8 @@ class ContextualSurvival(ContextualLayer):
         if self.interval_bias is not None:
             self.interval_bias.assign(scores[:, None])
             scores = np.zeros(1)
-        if self._is_split:
-            self._split.start.assign(scores)
+        if (split := self._split_in_use()) is not None:
+            split.start.assign(scores)
         else:
             shares = self.encoder._traits.constant(self.encoder._num_codes)
             self.bias.assign(np.kron(shares, scores))
@@ -200,7 +200,7 @@ class ContextualSurvival(ContextualLayer):
         self._is_cold = False
 
     def _encode(self, attributes: Tensor, context: Tensor, mask: Tensor, training: bool) -> Forward:
-        if training and self._is_cold and not self._is_split:
+        if training and self._is_cold and self._split_in_use() is None:
             self._is_cold = False
             if self.trainable and self._is_far_from(_fit_call.arguments()):
                 _checks.warn(
@@ -240,7 +240,7 @@ class ContextualSurvival(ContextualLayer):
     def _penalties(self) -> list[Penalty]:
         factor = self.smoothness
         if factor is None:
-            factor = 0.0 if self._is_split else 1.0
+            factor = 1.0 if self._split_in_use() is None else 0.0
         is_smoothed = factor and len(self.time_grid) > 1
         return super()._penalties() + ([_Roughness(factor)] if is_smoothed else [])
 

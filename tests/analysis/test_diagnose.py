@@ -15,7 +15,7 @@ def two_atoms(weights, bias, layer=None, context=(2,), steps=()):
     """Attention follows the larger of two context features. `weights` is (atoms, d, outputs)."""
     weights = np.array(weights, "float32")
     layer = layer or cen.layers.ContextualDense(
-        1, "sigmoid", encoder=cen.layers.DictionaryEncoder(2)
+        1, "sigmoid", encoder=cen.layers.DictionaryEncoder(2), attributes_first=False
     )
     model = wrap(layer, context, (*steps, weights.shape[1]))
     layer.kernel.assign(weights.swapaxes(0, 1).reshape(weights.shape[1], -1))
@@ -42,7 +42,7 @@ def test_the_true_model_of_two_regimes_is_honest():
     assert values["bound of Proposition 7.2"] == pytest.approx(values["H(y | weights), bits"] - 1)
     assert values["error reduction (Eq. 7.19)"] == 1
     assert values["gain over one global model"] > 0.3
-    assert values["bias's share of the score"] == 0
+    assert values["bias's share of the score"] < 0.005  # the rows' mean attributes are not zero
     assert (values["atoms in use"], values["duplicate atoms"]) == (2, 0)
 
 
@@ -57,7 +57,9 @@ def test_a_model_that_reads_the_label_from_the_context_is_spurious():
 
 def test_a_context_that_rightly_shifts_the_mean_is_not_spurious():
     group, x = np.arange(800) % 2, normal(800, 2)
-    layer = cen.layers.ContextualDense(1, encoder=cen.layers.DictionaryEncoder(2))
+    layer = cen.layers.ContextualDense(
+        1, encoder=cen.layers.DictionaryEncoder(2), attributes_first=False
+    )
     model = two_atoms([[[1], [0]], [[1], [0]]], [-2, 2], layer)
     diagnosis = diagnose(model, [np.eye(2)[group], x], 4 * group - 2 + x[:, 0] + 0.3 * x[:, 1])
     assert not diagnosis.is_spurious
@@ -68,7 +70,7 @@ def test_a_useless_context_and_duplicate_atoms_are_reported():
     x = normal(600, 3)
     y = np.random.default_rng(0).random(600) < special.expit(x @ [2, -1, 0])
     diagnosis = diagnose(two_atoms([[[2], [-1], [0]]] * 2, [0, 0]), [normal(600, 2), x], y)
-    assert diagnosis.to_frame().loc["gain over one global model", "status"] == "caution"
+    assert "Does the context matter?\n  No: the model hardly uses it" in repr(diagnosis)
     assert figures(diagnosis)["duplicate atoms"] == 1
     assert not diagnosis.is_spurious
 

@@ -18,7 +18,8 @@ def widths(ax):
 
 @pytest.fixture(scope="module")
 def pixels():
-    model = scramble(wrap(cen.layers.ContextualDense(3, "softmax"), (4,), (30,)))
+    layer = cen.layers.ContextualDense(3, "softmax", attributes_first=False)
+    model = scramble(wrap(layer, (4,), (30,)))
     return cen.explain(model, [normal(5, 4), normal(5, 30)], output_names=["x", "y", "z"])
 
 
@@ -124,7 +125,8 @@ def test_tag_columns_add_up_to_the_margin_over_the_best_rival():
     rivals = [truth.totals[changed[:, t] & (changed.sum(axis=1) == 1)].max() for t in (0, 2, 3, 4)]
     assert_allclose(ax.images[0].get_array().sum(axis=0), truth.totals.max() - rivals, atol=1e-5)
     assert ax.get_xticklabels()[1].get_text().startswith(f"b: {row.output_names[row.tags[2]]}, not")
-    assert sum(widths(plot_contributions(row, step=0))) == pytest.approx(
+    changes = (row.weights[0] - row.global_weights)[:, row.tags[0]] @ row.attributes[0]
+    assert sum(widths(plot_contributions(row, step=0))) + changes == pytest.approx(
         row.scores[0, row.tags[0]], abs=1e-5
     )
     with pytest.raises(ValueError, match="real steps: 0, 2, 3, 4"):

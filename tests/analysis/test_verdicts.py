@@ -93,7 +93,7 @@ def test_a_stamp_outside_the_attributes_crop_gets_a_caution(share):
     images[:, 0, 0, 0] = 3 * (2 * y - 1) * (rng.random(2500) < share)
     image, pixels = keras.Input((8, 8, 1)), keras.Input((16,))
     head = cen.layers.ContextualDense(
-        1, "sigmoid", encoder="deterministic", kernel_regularizer="l2"
+        1, "sigmoid", encoder="deterministic", kernel_regularizer="l2", attributes_first=False
     )
     h = keras.layers.Dense(2, kernel_regularizer="l1")(keras.layers.Flatten()(image))
     model = keras.Model([image, pixels], head(pixels, context=h))

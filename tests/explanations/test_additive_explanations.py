@@ -278,7 +278,7 @@ def test_the_encoder_learns_curves_and_names_their_columns(tmp_path):
         inputs,
         (curve + 2 * context["flag"]).to_numpy() * x[:, 0],
         epochs=12,
-        batch_size=128,
+        batch_size=32,
         verbose=0,
     )
     model.save(tmp_path / "model.keras")
@@ -289,7 +289,7 @@ def test_the_encoder_learns_curves_and_names_their_columns(tmp_path):
     assert not sources["same"].any()
 
 
-@pytest.mark.parametrize(("encoder", "names"), [("additive", 5), ("dictionary", 1)])
+@pytest.mark.parametrize(("encoder", "names"), [("additive", 5), ("dictionary", 2)])
 def test_sources_of_a_layer_with_steps(encoder, names):
     model = scramble(wrap(cen.layers.ContextualDense(2, encoder=encoder), (4,), (5, 3)))
     explanation = cen.explain(model, [normal(6, 4), normal(6, 5, 3)])

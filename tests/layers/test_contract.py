@@ -13,6 +13,7 @@ from helpers import BACKEND, FREE, gradients, run_python, share
 from numpy.testing import assert_allclose
 
 import cen
+from cen.explanations._explanation import parts_of
 
 pytestmark = pytest.mark.tensor
 
@@ -58,11 +59,21 @@ def assert_explains(form, model):
 @pytest.mark.parametrize(("name", "encoder"), share(CASES))
 def test_the_explanation_is_the_prediction(name, encoder):
     form = FORMS[name]
-    explanation = assert_explains(form, form.model(encoder))
+    explanation = assert_explains(form, model := form.model(encoder))
     assert explanation.is_exact == (encoder != "mixture")
     assert (explanation.weights_std is not None) == (encoder == "variational")
     assert (explanation.atoms is None) == (encoder in FREE or form.has_ids)
     assert np.ptp(explanation.weights, axis=0).max() > 1e-3
+    if explanation.evidence is None and explanation.is_exact:
+        # At the mean attributes, the own part is all that the context adds.
+        parts, mean = parts_of(explanation), model.get_layer("head")._split.running["mean"].numpy()
+        at_mean = parts.replace(attributes=np.broadcast_to(mean, parts.attributes.shape)).scores()
+        real = slice(None) if explanation.mask is None else explanation.mask
+        intercept = (at_mean - explanation.own)[[0, 4, 5]]
+        if name != "chain":  # whose atoms have their own scores for starting and ending
+            assert_allclose(intercept - intercept[0], 0, atol=1e-5)
+        assert np.ptp(explanation.own[real], axis=0).max() > 1e-3
+        assert explanation.global_weights.shape == explanation.weights.shape[-2:]
     if explanation.attention is not None:
         assert_allclose(explanation.attention.sum(axis=-1), 1, atol=1e-5)
 
@@ -73,6 +84,13 @@ def test_the_explanation_is_the_prediction(name, encoder):
     total = copy.to_frame()["contribution"].sum()
     expected = copy.contributions if copy.evidence is None else copy.evidence
     assert total == pytest.approx(expected.sum(), abs=1e-4)
+
+
+@pytest.mark.parametrize(("name", "encoder"), share(in_turn(4)))
+def test_the_papers_form_is_exact_too(name, encoder):
+    form = FORMS[name]
+    explanation = assert_explains(form, form.model(encoder, attributes_first=False))
+    assert explanation.own is explanation.global_weights is None
 
 
 @pytest.mark.parametrize(("name", "encoder"), affordable(0))

@@ -31,8 +31,8 @@ def train(form, scope, is_paper=not is_jax):
         # Penalties that are nonlinear in the batch are per replica on TensorFlow.
         encoder = cen.layers.DictionaryEncoder(3, balance=0.1 * is_jax)
         entropy = cen.regularizers.ConditionalEntropy(num_samples=3) if is_jax else None
-        form_of = {"attributes_first": not is_paper}
-        layer = form.layer(encoder, explanation_regularizer="l2", entropy_regularizer=entropy, **form_of)
+        options = {"explanation_regularizer": "l2", "entropy_regularizer": entropy}
+        layer = form.layer(encoder, attributes_first=not is_paper, **options)
         inputs = [keras.Input(one.shape[1:]) for one in form.inputs]
         model = scramble(keras.Model(inputs, layer(inputs[1], context=inputs[0])))
         model.compile(keras.optimizers.SGD(0.1), form.loss())
@@ -51,7 +51,8 @@ for name in ("multiclass", "survival", "chain"):
     one, two = train(FORMS[name], contextlib.nullcontext()), train(FORMS[name], scope)
     gaps.append(float(np.abs(one - two).max() / np.abs(one).max()))
 if not is_jax:  # the default form's sizes are per replica too, so it only comes near
-    one, two = (train(FORMS["multiclass"], s, False) for s in (contextlib.nullcontext(), strategy.scope()))
+    scopes = contextlib.nullcontext(), strategy.scope()
+    one, two = (train(FORMS["multiclass"], scope, False) for scope in scopes)
     assert np.corrcoef(one, two)[0, 1] > 0.95
 print(json.dumps(gaps))
 """

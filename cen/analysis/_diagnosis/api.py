@@ -103,7 +103,9 @@ def diagnose_subject(
         findings.append(Finding(question, UNEXAMINED, answer, "Get a better model first."))
     elif subject.has_weights and not isinstance(data.parts, AveragedParts):
         findings.append(check_weights(subject, data, verbose))
-    if not subject.has_shared_weights and (split is None or split.shares()[1] > NEGLIGIBLE):
+    # The default form sets unearned changes to zero, and its atoms then have nothing to say.
+    is_idle = split and data.parts.mean_codes is not None and split.shares()[1] < NEGLIGIBLE
+    if not (subject.has_shared_weights or is_idle):
         findings += check_dictionary(data, own)
     leaks, suspects = check_leaks(data)
     findings.append(leaks)

@@ -73,6 +73,8 @@ def check_attributes(
     cure = "Remove from the context whatever reveals the outcome"
     if takes_penalties:
         cure += ". For words or pixels, use `ContextualPooling` with a narrow context"
+        if data.family.has_distribution:
+            cure += ". `entropy_regularizer=ConditionalEntropy()` keeps it from the outcome too"
         if data.parts.mean_codes is None:
             cure += ". The default form, `attributes_first=True`, shows the context's part apart"
     if retained >= _RETAINED and added < _ADDED:
@@ -94,7 +96,7 @@ def check_attributes(
 
 def _bias_share(data: Observations) -> float:
     parts = data.parts.unconstrained().replace(family=data.family.cumulative())
-    bias = parts.family.centre(data.parts.flat(parts.bias()).astype(float))
+    bias = parts.family.centre(data.parts.flat(parts.at_mean_attributes().scores()).astype(float))
     rest = parts.family.centre(data.parts.flat(parts.scores())) - bias
     bias = bias - data.log_exposure
     total = bias.var(axis=0).sum() + rest.var(axis=0).sum()

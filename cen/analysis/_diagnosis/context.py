@@ -9,7 +9,7 @@ from cen.analysis._diagnosis.observations import Observations
 from cen.analysis._diagnosis.shares import Split
 
 NEGLIGIBLE = 0.02  # a share of the score's variation
-_LOST_SKILL = 0.05  # the share of one linear model's skill that a model may not clearly lose
+_MATERIAL = 0.05  # a share of one linear model's skill or error
 
 
 def check_context(
@@ -32,6 +32,7 @@ def check_context(
     )
     own_errors, errors = data.error(own), data.error(plain)
     lost, verdict = own_errors - errors, ""
+    is_unused = split is not None and split.shares()[1:].sum() < NEGLIGIBLE
     if has_shared_weights:
         status, lead = "ok", f"{data.parts.note or 'No: all rows share one model'}."
         advice = "Row-specific weights would need more data or a richer context."
@@ -39,14 +40,14 @@ def check_context(
             status = "caution"
             lead = "No, but the shared weights do worse than ones fitted afresh to these rows."
             advice = "Fit again on more rows, or check that these rows are like the training rows."
-    elif data.is_clear(lost) and lost.mean() > _LOST_SKILL * (nothing - errors).mean() > 0:
+    elif data.is_clear(lost) and lost.mean() > _MATERIAL * (nothing - errors).mean() > 0:
         status, lead = "problem", "No: the model clearly loses to one linear model."
         advice = (
             "Stop training earlier, on validation rows, or give the network less capacity. Or use "
             "the global model, which is `DictionaryEncoder(1)` or an estimator's `context=[]`."
         )
         verdict = "Do not use this model: one linear model for all rows predicts clearly better."
-    elif split is not None and split.shares()[1:].sum() < NEGLIGIBLE:
+    elif is_unused and own_errors.mean() > (1 - _MATERIAL) * errors.mean():
         status, lead = "ok", "No: the model hardly uses it."
         advice = "Read the global weights, which hold for every row. The network can go."
     elif data.is_clear(-lost):

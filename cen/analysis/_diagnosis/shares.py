@@ -26,8 +26,7 @@ class Split:
     @classmethod
     def of(cls, data: Observations) -> Self:
         parts = data.parts.unconstrained()
-        mean = parts.flat(parts.attributes).mean(axis=0, dtype=float).astype(parts.attributes.dtype)
-        at_mean = parts.replace(attributes=np.broadcast_to(mean, parts.attributes.shape))
+        at_mean = parts.at_mean_attributes()
         whole, plain = parts.scores(), parts.with_mean_codes().scores()
         own = at_mean.scores() - (start := at_mean.with_mean_codes().scores())
         return cls(data, plain - start, whole - plain - own, own)
@@ -66,15 +65,16 @@ def check_shares(split: Split, own: Array) -> Finding:
     question = "What carries the score?"
     gains = data.error(data.predict(split.with_global_weights(keeps_own=True))) - data.error(own)
     if built < _BUILT_BIAS or data.is_clear(gains):
-        advice = "Read each row's own part beside its contributions: no attribute explains it."
+        advice = "A printed row shows all three. No attribute explains the context's own part."
         return Finding(question, "ok", answer, advice, figures)
     answer += (
         " The weights move with or against their own attributes' values, which shifts the mean "
         f"score by {built:.2f} of its standard deviation. A constant in their place does as well."
     )
-    advice = (
-        "Train a layer of the default form, `attributes_first=True`, which learns its intercept "
-        "first. Until then, do not read these weights."
-    )
+    advice = "Stop training earlier, on validation rows, or keep the attributes out of the context."
+    if data.parts.mean_codes is None:
+        advice = (
+            "Train the default form, `attributes_first=True`, which learns its intercept first."
+        )
     verdict = "Do not use these explanations: the changing weights only build a bias."
     return Finding(question, "problem", answer, advice, figures, verdict)

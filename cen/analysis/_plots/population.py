@@ -87,11 +87,11 @@ def plot_weight_distribution(
             100 * counts / max(counts.sum(), 1), edges, linewidth=2, fill=not is_split, **style
         )
     ax.axvline(0, color="black", linewidth=0.8)
-    marks = marks if is_split else {}
+    named: dict[str, Any] = marks if is_split else {}
     if (shared := _global_weight(parts, attribute, output)) is not None:
-        marks["global weight"] = ax.axvline(shared, color="black", linestyle="--")
-    if marks:
-        drawing.legend(ax, marks)
+        named["global weight"] = ax.axvline(shared, color="black", linestyle="--")
+    if named:
+        drawing.legend(ax, named)
     return drawing.label(
         ax, f"The weight of {name} across {len(parts):,} rows", x, "Share of rows (%)", parts
     )

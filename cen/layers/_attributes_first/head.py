@@ -22,6 +22,7 @@ class Shared(NamedTuple):
     atoms: Tensor  # (attributes, atoms, outputs)
     atom_bias: Tensor  # (atoms, outputs)
     table: Tensor = None  # the layer's further global scores, such as a chain's transitions
+    attribute_scales: Tensor = None  # (attributes,)
 
 
 class AttributesFirst(keras.layers.Layer):
@@ -111,7 +112,7 @@ class AttributesFirst(keras.layers.Layer):
         return Running(**{name: ops.convert_to_tensor(one) for name, one in self.running.items()})
 
     def observe(self, attributes: Tensor, mask: Tensor | None) -> Running:
-        """The running means after this batch of attributes. `train` stores them."""
+        """The running means after this batch of attributes. `learn` stores them."""
         batch = Batch.of(_backend.densify(attributes), mask)
         return self.read().with_attributes(batch, self._has_bias)
 
@@ -122,12 +123,13 @@ class AttributesFirst(keras.layers.Layer):
     def predict(
         self, kernel: Tensor, bias: Tensor, running: Running, context: Tensor, codes: Tensor
     ) -> tuple[Shared, Tensor]:
-        """Also returns the rows' own part, (..., outputs)."""
-        parts = self._for_prediction(kernel, bias, running)
-        own = self._own(parts, running, context, codes)
-        return self._shared(parts, running)[0], self._to_outputs(own)
+        """Also returns the rows' own part, (..., outputs), or None without a bias."""
+        parts, own = self._for_prediction(kernel, bias, running), None
+        if self._has_bias:
+            own = self._to_outputs(self._own(parts, running, context, codes))
+        return self._shared(parts, running)[0], own
 
-    def train(
+    def learn(
         self,
         kernel: Tensor,
         bias: Tensor,
@@ -202,10 +204,12 @@ class AttributesFirst(keras.layers.Layer):
             allowed = ops.stop_gradient(ops.reshape(allowed, atoms.shape))
             excess = ops.sum(ops.square(ops.divide_no_nan(atoms - allowed, inverse))) / self._count
             atoms = gradients.straight_through(atoms, allowed)
-        bias = -ops.sum(running.mean[:, None, None] * atoms, axis=0)
+        bias = 0 * ops.stop_gradient(atoms[0])  # not constant zeros: see `_plain_atoms`
         if self._has_bias:
-            bias = bias + constant * (self.start + self._to_outputs(parts["intercept"][None]))
-        return Shared(atoms, bias, parts.get("table")), excess
+            intercept = constant * (self.start + self._to_outputs(parts["intercept"][None]))
+            bias = intercept - ops.sum(running.mean[:, None, None] * atoms, axis=0)
+        scales = ops.divide_no_nan(ops.ones_like(inverse), inverse)[:, 0, 0]
+        return Shared(atoms, bias, parts.get("table"), scales), excess
 
     def _own(self, parts: Weights, running: Running, context: Tensor, codes: Tensor) -> Tensor:
         """Zeros for a layer without bias. They still carry the penalty."""

@@ -51,8 +51,10 @@ class Running(NamedTuple):
         return ops.maximum(8 / (self.steps + 8), _LEAST_AVERAGING_RATE)
 
     def with_attributes(self, batch: "Batch", is_centred: bool) -> Self:
-        rate = ops.sum(batch.shares) / (self.steps + 1)
-        mean = toward(self.mean, batch.mean(batch.values), rate) if is_centred else self.mean
+        rate, mean = batch.is_real() / (self.steps + 1), self.mean
+        if is_centred:  # in this form, a constant's mean is exact and stays so
+            rough = batch.mean(batch.values)
+            mean = mean + rate * (rough + batch.mean(batch.values - rough) - mean)
         distances = ops.abs(batch.values - mean)
         return self._replace(
             mean=mean,
@@ -61,7 +63,7 @@ class Running(NamedTuple):
         )
 
     def with_context(self, context: "Batch", codes: "Batch") -> Self:
-        rate = ops.sum(codes.shares) * self.averaging_rate()
+        rate = codes.is_real() * self.averaging_rate()
         return self._replace(
             mean_context=toward(self.mean_context, context.mean(context.values), rate),
             mean_codes=toward(self.mean_codes, codes.mean(codes.values), rate),
@@ -88,6 +90,10 @@ class Batch(NamedTuple):
         values, weights = ops.stop_gradient(values), flat_weights(values, mask)
         flat = ops.reshape(zero_padding(values, mask), (-1, values.shape[-1]))
         return cls(flat, weights / ops.maximum(ops.sum(weights), 1.0))
+
+    def is_real(self) -> Tensor:
+        """One, or zero if all is padding."""
+        return ops.sign(ops.sum(self.shares))
 
     def mean(self, values: Tensor) -> Tensor:
         """Of (n, features)."""
