@@ -55,7 +55,8 @@ class AttributesFirst(keras.layers.Layer):
             return layer.kernel_initializer(shape, dtype=dtype) / self._gains["global_kernel"]
 
         shapes = {
-            "log_scale": (outputs if layer._family.is_identity else 1,),  # for each target's unit
+            # For each target's unit. Logits have none, and a scale would only make them too sure.
+            "log_scale": (outputs,) if layer._family.is_identity else None,
             "intercept": (outputs,) if self._has_bias else None,
             "own_kernel": (features, outputs)
             if self._has_bias and self._traits.is_convex
@@ -180,14 +181,15 @@ class AttributesFirst(keras.layers.Layer):
 
     def _amplified(self, weights: Weights) -> Weights:
         """The weights in the units of the scores, with an axis for atoms where they have one."""
-        # Under plain descent the scale hardly moves, since large targets would make it diverge.
-        scale = ops.exp(gradients.amplify(weights["log_scale"], self._gains["log_scale"], 1e-3))
-        parts = {}
+        parts, scale = {}, 1.0
+        if "log_scale" in weights:
+            # Under plain descent it hardly moves, since large targets would make it diverge.
+            scale = ops.exp(gradients.amplify(weights["log_scale"], self._gains["log_scale"], 1e-3))
         for name in (one for one in weights if one != "log_scale"):
             part = gradients.amplify(weights[name], self._gains[name])
             if name in ("kernel", "bias"):
                 part = ops.reshape(part, (*part.shape[:-1], self._count, self.start.shape[0]))
-            parts[name] = part if name == "table" else part * scale
+            parts[name] = part * scale
         return parts
 
     def _shared(self, parts: Weights, running: Running) -> tuple[Shared, Tensor]:
