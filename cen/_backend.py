@@ -4,6 +4,7 @@ import contextlib
 import functools
 import re
 import sys
+import traceback
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -336,3 +337,10 @@ def compile_inference(function: Callable[[Any], Any], model: Any, eagerly: bool 
     import torch
 
     return torch.no_grad()(function)
+
+
+def is_fitting_with_class_weight() -> bool:
+    """Keras turns `class_weight` into sample weights before a loss sees it, so ask the caller."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    calls = (one for one in frames if one.f_code.co_name in ("fit", "train_on_batch"))
+    return any(one.f_locals.get("class_weight") for one in calls)

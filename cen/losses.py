@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from cen import _checks, _fit_call
+from cen import _backend, _checks
 from cen._chain.packed import Chains
 from cen._config import OwnConfig
 from cen._families.hazard import Hazard
@@ -26,7 +26,7 @@ class HazardLoss(OwnConfig, keras.losses.Loss):
     constant with the unit of time.
 
     Targets come from `cen.survival.make_hazard_targets`. Invalid ones raise an error, or give a NaN
-    loss under XLA and JAX. Weight rows with `sample_weight`: `class_weight` misreads these targets.
+    loss under XLA and JAX. Weight rows with `sample_weight`: `class_weight` is refused.
 
     Args:
         time_grid: The layer's `time_grid`.
@@ -37,7 +37,7 @@ class HazardLoss(OwnConfig, keras.losses.Loss):
         self.time_grid = _data.check_grid(time_grid)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        _warn_of_class_weight("Weight rows with `sample_weight`.")
+        _refuse_class_weight("Weight rows with `sample_weight`.")
         y_pred = y_pred[:, None] if len(y_pred.shape) == 2 else y_pred  # one cause
         outcomes, poison = _tensors.unpack_causes(y_true, y_pred, self.time_grid)
         family = Hazard(self.time_grid, None, _causes.cause_names(None, y_pred.shape[1]))
@@ -53,7 +53,7 @@ class SurvivalLoss(OwnConfig, keras.losses.Loss):
     the unelapsed share of its own interval. Any time past the grid means "survived the grid".
 
     Targets come from `cen.survival.make_targets`. Invalid ones raise an error, or give a NaN loss
-    under XLA and JAX. Weight rows with `sample_weight`: `class_weight` misreads these targets.
+    under XLA and JAX. Weight rows with `sample_weight`: `class_weight` is refused.
 
     Args:
         time_grid: The layer's `time_grid`.
@@ -66,7 +66,7 @@ class SurvivalLoss(OwnConfig, keras.losses.Loss):
         self.time_grid = _data.check_grid(time_grid)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        _warn_of_class_weight("Weight rows with `sample_weight`.")
+        _refuse_class_weight("Weight rows with `sample_weight`.")
         time, event, poison = _tensors.unpack(y_true, y_pred, self.time_grid)
         family = Mtlr(self.time_grid)
         return poison + family.loss_of_logs(y_pred, family.possible_outcomes(time, event))
@@ -78,7 +78,7 @@ class CRFLoss(OwnConfig, keras.losses.Loss):
 
     Labels are integer tags, (rows, steps), and are ignored on padded steps. A tag out of range on
     a real step, or a forbidden path, raises an error, or gives a NaN loss under XLA and JAX.
-    Sample weights are one for each sequence. `class_weight` misreads these labels, and warns.
+    Sample weights are one for each sequence. `class_weight` is refused.
 
     Args:
         tag_weights: One number for each tag, to make rare tags count more. The likelihood is the
@@ -110,7 +110,7 @@ class CRFLoss(OwnConfig, keras.losses.Loss):
         return super().__call__(y_true, y_pred, sample_weight)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        _warn_of_class_weight("Weight tags with `CRFLoss(tag_weights=[...])`.")
+        _refuse_class_weight("Weight tags with `CRFLoss(tag_weights=[...])`.")
         chains, weights = Chains.unpack(y_pred), None
         if self.tag_weights is not None:
             if len(self.tag_weights) != chains.scores.shape[-1]:
@@ -122,10 +122,9 @@ class CRFLoss(OwnConfig, keras.losses.Loss):
         return chains.negative_log_likelihood(y_true, weights)
 
 
-def _warn_of_class_weight(advice: str) -> None:
-    """Keras turns `class_weight` into sample weights before a loss sees it, so ask the caller."""
-    if _fit_call.arguments().get("class_weight"):
-        _checks.warn(
+def _refuse_class_weight(advice: str) -> None:
+    if _backend.is_fitting_with_class_weight():
+        raise ValueError(
             "`class_weight` misreads these targets: it takes the position of each row's largest "
             f"number for its class. Leave it out. {advice}"
         )

@@ -225,7 +225,9 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         self._check_shapes(tuple(attributes.shape), context_shape)
         attributes = self._as_vectors(attributes)
         rank = len(attributes.shape)
-        masks = [mask, attributes_mask, context_mask if len(context_shape) == rank else None]
+        masks = [m for m in (mask, attributes_mask) if m is not None and len(m.shape) == rank - 1]
+        masks += [self._own_mask(attributes, bool(masks))]
+        masks += [context_mask if len(context_shape) == rank else None]
         masks = [ops.cast(m, "bool") for m in masks if m is not None and len(m.shape) == rank - 1]
         mask = functools.reduce(ops.logical_and, masks) if masks else None
         with _backend.full_precision():
@@ -240,6 +242,10 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
 
     def _as_vectors(self, attributes: Tensor) -> Tensor:
         return attributes
+
+    def _own_mask(self, attributes: Tensor, is_masked: bool) -> Tensor | None:
+        """The padding that the attributes show by their values."""
+        return None
 
     def _shape_offset(self, offset: Tensor, forward: Forward) -> Tensor:
         raise ValueError(f"{type(self).__name__} takes no `offset`.")

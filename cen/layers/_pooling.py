@@ -1,6 +1,6 @@
 """A linear model for each word, patch or time step, and their sum."""
 
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -35,7 +35,9 @@ class ContextualPooling(ContextualLayer):
     Args:
         units: The number of outputs.
         activation: As in `ContextualDense`.
-        vocabulary_size: If the attributes are token ids, how many there are. Id 0 is padding.
+        vocabulary_size: If the attributes are token ids, how many there are.
+        padding_id: The id that pads. By default, a Keras mask on the ids says where the padding is,
+            and without one it is id 0.
         pooling: What the sum over places is divided by: the square root of their number
             (`"sqrt"`), nothing (`"sum"`), or their number (`"mean"`).
         encoder: As in `ContextualDense`, but no mixture. By default, a dictionary of four atoms.
@@ -54,7 +56,8 @@ class ContextualPooling(ContextualLayer):
     Example:
         ```python
         tokens = keras.Input((400,), dtype="int32")
-        h = keras.layers.Embedding(20_000, 32)(tokens)
+        is_word = keras.ops.cast(tokens[..., None] != 0, "float32")
+        h = keras.layers.Embedding(20_000, 32)(tokens) * is_word  # no word sees the padding
         h = keras.layers.Conv1D(64, 3, padding="same", activation="relu")(h)
         y = cen.layers.ContextualPooling(2, "softmax", vocabulary_size=20_000)(tokens, context=h)
         ```
@@ -66,6 +69,7 @@ class ContextualPooling(ContextualLayer):
         activation: Any = None,
         *,
         vocabulary_size: int | None = None,
+        padding_id: int | None = None,
         pooling: str = "sqrt",
         encoder: str | Encoder | None = None,
         place_bias: bool = False,
@@ -84,6 +88,7 @@ class ContextualPooling(ContextualLayer):
         self.pooling = _checks.choice("pooling", pooling, _POWERS)
         self.place_bias = bool(place_bias)
         self.vocabulary_size = _checks.optional_integer("vocabulary_size", vocabulary_size, 2)
+        self.padding_id = _checks.optional_integer("padding_id", padding_id, 0)
         if self.encoder._traits.mixes_predictions:
             raise ValueError(
                 "A mixture averages predictions, so places' evidence would not add up to the "
@@ -95,6 +100,11 @@ class ContextualPooling(ContextualLayer):
                 "ContextualPooling, keep the answer out of the weights by a narrow context."
             )
         _validation.check_outputs(self._family, self.encoder._traits, self.units)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        """In a stored layer that does not say, id 0 pads whatever the mask."""
+        return super().from_config({"padding_id": 0} | config)
 
     def _vector_shape(self, attributes_shape: Any) -> Any:
         if self.vocabulary_size is None:
@@ -137,12 +147,14 @@ class ContextualPooling(ContextualLayer):
     def _as_vectors(self, attributes: Tensor) -> Tensor:
         return attributes if self.vocabulary_size is None else ops.expand_dims(attributes, -1)
 
+    def _own_mask(self, attributes: Tensor, is_masked: bool) -> Tensor | None:
+        if self.vocabulary_size is None or (is_masked and self.padding_id is None):
+            return None
+        return ops.not_equal(_backend.densify(attributes)[..., 0], self.padding_id or 0)
+
     def _encode(self, attributes: Tensor, context: Tensor, mask: Tensor, training: bool) -> Forward:
         attributes = _backend.densify(attributes)
-        if self.vocabulary_size is not None:
-            is_word = ops.not_equal(attributes[..., 0], 0)
-            mask = is_word if mask is None else ops.logical_and(mask, is_word)
-        elif mask is not None and context is not None:  # padding may hold anything, even NaN
+        if self.vocabulary_size is None and context is not None:  # padding may hold even NaN
             context = zero_padding(context, mask)
         return super()._encode(zero_padding(attributes, mask), context, mask, training)
 

@@ -1,6 +1,5 @@
 """Survival analysis with weights for each row and each time interval."""
 
-import contextlib
 import dataclasses
 import functools
 from typing import Any
@@ -9,12 +8,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from cen import _backend, _checks, _fit_call
+from cen import _backend, _checks
 from cen._families.arrays import ops_for
 from cen._families.mtlr import Mtlr
 from cen._linear import products
 from cen._types import Array, Shape, Tensor
 from cen.explanations._linear_parts import LinearParts
+from cen.layers._attributes_first import gradients
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
 from cen.layers._forward import Forward
@@ -48,6 +48,9 @@ class IntervalForward(Forward):
     def linear_model(self) -> tuple[Tensor, Tensor]:
         weights, bias = super().linear_model()
         return ops.swapaxes(weights[..., 0], 1, 2), bias[..., 0]
+
+
+_CURVE_GAIN = 30.0  # how much faster than a Dense kernel it learns. Saved files need it
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -103,10 +106,10 @@ class ContextualSurvival(ContextualLayer):
         is_given = smoothness is not None
         self.smoothness = _checks.non_negative("smoothness", smoothness) if is_given else None
         is_zero = isinstance(self.bias_initializer, keras.initializers.Zeros)
-        self._is_cold = self.use_bias and is_zero
+        self._has_first_guess = self.use_bias and is_zero
         # Half of the rows outlast the grid, and the others spread evenly over its intervals.
         self._first_guess = np.zeros(len(grid))
-        self._first_guess[-1] = -np.log(len(grid)) if self._is_cold else 0
+        self._first_guess[-1] = -np.log(len(grid)) if self._has_first_guess else 0
 
     def _check_ranks(self, attributes_shape: Shape, context_shape: Shape) -> None:
         intervals = len(self.time_grid)
@@ -131,7 +134,7 @@ class ContextualSurvival(ContextualLayer):
         return 1 if len(context_shape) == 3 else len(self.time_grid)
 
     def _first_bias(self, outputs: int) -> Any:
-        if self._is_cold and outputs == len(self.time_grid):
+        if self._has_first_guess and outputs == len(self.time_grid):
             return keras.initializers.Constant(self._first_guess)
         return self.bias_initializer
 
@@ -170,6 +173,16 @@ class ContextualSurvival(ContextualLayer):
             first = keras.initializers.Constant(self._first_guess[:, None])
             shape = (len(self.time_grid), 1)
             self.interval_bias = self.add_weight(shape, first, name="interval_bias")
+        self.curve = None  # a mixture and a lone atom have no global part to hold it
+        if self.attributes_first and self.use_bias and self._split_in_use() is None:
+            self.curve = self.add_weight((len(self.time_grid),), "zeros", name="curve")
+
+    def load_own_variables(self, store: Any) -> None:
+        """A subclassed model may have been stored without the curve, which comes last."""
+        values = {key: store[key] for key in store.keys()}  # noqa: SIM118  (it cannot be iterated)
+        if self.curve is not None and len(values) == 2 + (self.interval_bias is not None):
+            values[str(len(values))] = np.zeros(len(self.time_grid))
+        super().load_own_variables(values)
 
     def start_from_baseline(self, *, time: Any, event: Any) -> None:
         """Sets the bias so that the untrained layer predicts the population's survival curve.
@@ -185,7 +198,7 @@ class ContextualSurvival(ContextualLayer):
             )
         _data.check_units(time, event, self.time_grid)
         targets = self._family.possible_outcomes(*_data.check_outcomes(time, event))
-        scores, self._is_cold = self._family.start(targets), False
+        scores = self._family.start(targets)
         if self.interval_bias is not None:
             self.interval_bias.assign(scores[:, None])
             scores = np.zeros(1)
@@ -195,36 +208,6 @@ class ContextualSurvival(ContextualLayer):
             shares = self.encoder._traits.constant(self.encoder._num_codes)
             self.bias.assign(np.kron(shares, scores))
 
-    def load_own_variables(self, store: Any) -> None:
-        super().load_own_variables(store)
-        self._is_cold = False
-
-    def _encode(self, attributes: Tensor, context: Tensor, mask: Tensor, training: bool) -> Forward:
-        if training and self._is_cold and self._split_in_use() is None:
-            self._is_cold = False
-            if self.trainable and self._is_far_from(_fit_call.arguments()):
-                _checks.warn(
-                    "ContextualSurvival starts far from these targets. Learning the "
-                    "population's curve from there takes many epochs, and distorts the weights. "
-                    "Call the layer's `start_from_baseline(time=..., event=...)` before `fit`, or "
-                    "use ContextualHazard, which needs no such step."
-                )
-        return super()._encode(attributes, context, mask, training)
-
-    def _is_far_from(self, call: dict[str, Any]) -> bool:
-        """Whether the targets' curve is clearly another. A dataset's may be, for all we can see."""
-        if "epochs" not in call:
-            return False
-        with contextlib.suppress(ValueError, TypeError):  # targets of several outputs, or none
-            outcomes = _data.check_outcomes(*np.asarray(call["y"]).T)
-            targets = self._family.possible_outcomes(*outcomes)
-            start = self._family.start(targets)[None]
-            gaps = self._family.loss(self._first_guess[None], targets)
-            gaps -= self._family.loss(start, targets)
-            # No share of survivors alone makes a gap above log 2.
-            return bool(gaps.mean() > np.log(2) and gaps.sum() > 100)
-        return True
-
     def compute_output_shape(
         self, attributes_shape: Shape, context_shape: Shape | None = None
     ) -> Shape:
@@ -232,6 +215,8 @@ class ContextualSurvival(ContextualLayer):
 
     def _forward(self, table: Tensor, **fields: Any) -> Forward:
         fields["activation"] = self._family.log_probabilities
+        if self.curve is not None:
+            table = gradients.amplify(ops.convert_to_tensor(self.curve), _CURVE_GAIN)
         if not self._per_interval:
             return Forward(**self._with_table(table, fields))
         bias = 0.0 if self.interval_bias is None else self.interval_bias
@@ -245,6 +230,8 @@ class ContextualSurvival(ContextualLayer):
         return super()._penalties() + ([_Roughness(factor)] if is_smoothed else [])
 
     def _parts(self, table: Array | None, **fields: Any) -> LinearParts:
+        if self.curve is not None:
+            table = _CURVE_GAIN * _backend.copy(self.curve)
         bias = None if self.interval_bias is None else _backend.copy(self.interval_bias)[:, 0]
         return LinearParts(**self._with_table(table, fields | {"interval_bias": bias}))
 

@@ -262,7 +262,7 @@ def test_tag_weights_equal_the_weighted_chain_rule(encoder):
     assert numpy(loss(tags, model.predict_on_batch(inputs))).mean() < np.mean(expected)
 
 
-def test_a_rare_tag_costs_the_same_at_any_step_and_class_weight_warns():
+def test_a_rare_tag_costs_the_same_at_any_step_and_class_weight_is_refused():
     model = keras.Sequential([keras.Input((4, 2)), ContextualCRF(2, kernel_initializer="zeros")])
     x, y = np.ones((2, 4, 2)), np.array([[0, 1, 0, 0], [0, 0, 0, 1]])
     losses = CRFLoss(tag_weights=[1, 10], reduction=None)(y, model.predict_on_batch(x))
@@ -272,7 +272,7 @@ def test_a_rare_tag_costs_the_same_at_any_step_and_class_weight_warns():
     with pytest.raises(ValueError, match="must be a list"):
         CRFLoss(tag_weights={1: 10})
     model.compile("sgd", CRFLoss())
-    with pytest.warns(UserWarning, match="tag_weights"):
+    with pytest.raises(ValueError, match="tag_weights"):
         model.fit(x, y, class_weight={0: 1, 1: 10}, verbose=0)
 
 

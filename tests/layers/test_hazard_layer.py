@@ -128,7 +128,7 @@ def test_it_learns_hazard_and_ratio_without_any_start(unit):
     assert_allclose(np.exp(model.predict_on_batch(0 * x[:1])) * unit, 0.02, rtol=0.3)
 
 
-def test_the_papers_layer_warns_if_it_starts_far_from_the_curve():
+def test_the_papers_layer_can_start_from_the_curve():
     x, time, event = cohort(600)
     event, grid = np.ones(600, bool), np.arange(5.0, 45, 5)  # most intervals are empty
     y = cen.survival.make_targets(time=time, event=event)
@@ -142,9 +142,23 @@ def test_the_papers_layer_warns_if_it_starts_far_from_the_curve():
         model.compile("sgd", cen.losses.SurvivalLoss(grid))
         return model.fit(x, y, 600, verbose=0).history["loss"][0]
 
-    with pytest.warns(UserWarning, match="start_from_baseline"):
-        cold = fit(False)
-    assert fit(True) < cold - 0.5
+    assert fit(True) < fit(False) - 0.5
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("encoder", ["dictionary", "mixture", DictionaryEncoder(1)])
+def test_few_events_need_no_start_and_class_weight_is_refused(encoder):
+    x, time, _ = cohort(3000)
+    event, time = time < 2, np.minimum(time, 2)
+    grid, y = make_time_grid(time, event, 10), cen.survival.make_targets(time=time, event=event)
+    model = keras.Sequential([keras.Input((2,)), ContextualSurvival(grid, encoder=encoder)])
+    model.compile("adam", cen.losses.SurvivalLoss(grid))
+    model.fit(x, y, epochs=8, verbose=0)
+    assert 1 - np.exp(model.predict_on_batch(x)[:, -1]).mean() == pytest.approx(
+        event.mean(), rel=0.2
+    )
+    with pytest.raises(ValueError, match="`class_weight` misreads"):
+        model.fit(x, y, class_weight={0: 1, 1: 5}, verbose=0)
 
 
 @pytest.mark.parametrize("context", [(2,), (8, 2)])
@@ -170,3 +184,14 @@ def test_names_and_views():
     assert set(reasons["output"]) == {"risk of death by 2 years"}
     with pytest.raises(ValueError, match="`risk`"):
         explanation.cumulative()
+
+
+def test_a_mixture_that_was_stored_without_a_curve_loads(tmp_path):
+    old, new = (
+        wrap(ContextualSurvival([1, 2], encoder="mixture", attributes_first=one))
+        for one in (False, True)
+    )
+    scramble(old).save_weights(tmp_path / "old.weights.h5")
+    scramble(new, 1).load_weights(tmp_path / "old.weights.h5")
+    inputs = [normal(3, 4), normal(3, 3)]
+    assert_allclose(new.predict_on_batch(inputs), old.predict_on_batch(inputs), atol=1e-6)

@@ -331,3 +331,27 @@ def test_texts_come_as_a_list_an_array_or_a_series():
         [model.predict_on_batch(np.array(texts, object))] * 3,
         atol=1e-6,
     )
+
+
+@pytest.mark.tensor
+@pytest.mark.parametrize(("pad", "way"), [(0, None), (11, "mask"), (11, "argument")])
+def test_a_padded_text_equals_the_text_alone(pad, way):
+    tokens = keras.Input((None,), dtype="int32")
+    is_word = keras.ops.not_equal(tokens, pad)
+    h = layers.Embedding(12, 4)(tokens) * keras.ops.cast(is_word[..., None], "float32")
+    h = layers.Conv1D(4, 3, padding="same")(h)
+    layer = cen.layers.ContextualPooling(
+        1, vocabulary_size=12, padding_id=pad if way == "argument" else None
+    )
+    output = layer(tokens, context=h, **{"mask": is_word} if way == "mask" else {})
+    model, words = scramble(keras.Model(tokens, output)), [3, 0 if pad else 1, 5]
+    alone, padded = (cen.explain(model, np.array([one])) for one in (words, [*words, pad, pad]))
+    assert_allclose(padded.scores, alone.scores, atol=1e-5)
+    assert (padded.evidence[0, :, 0] != 0).tolist() == [True, True, True, False, False]
+
+
+def test_a_stored_layer_keeps_id_0_as_its_padding():
+    config = cen.layers.ContextualPooling(1, vocabulary_size=12).get_config()
+    assert cen.layers.ContextualPooling.from_config(config).padding_id is None
+    del config["padding_id"]
+    assert cen.layers.ContextualPooling.from_config(config).padding_id == 0
