@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import zipfile
 
 import keras
@@ -43,6 +44,11 @@ def check(explanation, expected):
         assert (getattr(explanation, name) is not None) == (name in expected)
         if name in expected:
             np.testing.assert_allclose(getattr(explanation, name), expected[name], atol=2e-5)
+
+
+def outcome(text):
+    """A printout's row, class and probability. Its evidence for a softmax is now centred."""
+    return re.search(r"(Row .*): score .*(probability .*)", str(text)).groups()
 
 
 def inputs_of(saved):
@@ -90,7 +96,7 @@ def test_a_classifier(kind):
     for explanation in (fresh, pickle.loads(path.with_suffix(".explanation").read_bytes())):
         for name, values in expected.items():
             np.testing.assert_allclose(getattr(explanation, name), values, 1e-4, 2e-5)
-        assert repr(explanation[0]) == text
+        assert outcome(repr(explanation[0])) == outcome(text)
 
 
 @pytest.mark.tensor
@@ -115,7 +121,8 @@ def test_explanations(path):
         check(one, expected)
         assert len(one.to_frame())
         if "text" in expected:
-            assert repr(one) == expected["text"]
+            shown = outcome if "mean over the classes" in repr(one) else str
+            assert shown(repr(one)) == shown(expected["text"])
 
 
 @files("*.estimator")

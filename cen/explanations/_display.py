@@ -58,6 +58,8 @@ def _introduce(parts: Parts, single: bool) -> tuple[list[str], RowView | None]:
         lines.append(describe_shares(parts))
     step = None if parts.mask is None else int(parts.mask[0].argmax())
     view = RowView(parts.take(slice(1)), step=step)
+    if view.is_centred:
+        lines.append("Figures are measured from their mean over the classes.")
     return [*lines, view.headline], view
 
 

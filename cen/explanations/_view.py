@@ -30,6 +30,9 @@ class RowView:
                 output = output_choices(parts)[max(0, parts.predicted_outputs()[at])]
             self.output, self.signs = choose_output(parts, output, versus)
             chance = self._probability(parts, at) if versus is None else ""
+        # A softmax ignores what a word adds to all classes alike, so that must not count for one.
+        self.is_centred = parts.family.is_relative and bool(parts.place_shape or parts.texts)
+        self.signs = parts.family.centre(self.signs) if self.is_centred else self.signs
         self.subject = f"Row {parts.labels.first()}" + ("" if step is None else f", step {step}")
         self.units, terms = parts.family.wording.units, parts.terms(at)
         self.noun, self.names = terms.noun, terms.names

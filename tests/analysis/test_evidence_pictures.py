@@ -1,5 +1,8 @@
 """`highlight`, `plot_neighbourhoods`, `plot_overlay`, and the analyses of a pooled model."""
 
+import re
+
+import keras
 import numpy as np
 import pytest
 from helpers import Spans, fixed_dense, normal, patch_model, sentences, word_model
@@ -15,11 +18,36 @@ def test_highlight_shows_each_words_evidence_and_markup_stays_text():
     ids = np.array([[3, 1, 0, 5]], "int32")
     row = cen.explain(word_model(), ids, attribute_names=WORDS, output_names=["<i>", "y"])[0]
     page = Spans(highlight(row, output="<i>")._repr_html_())
-    assert (page.words, page.tags) == (["b", "<script>", "d"], {"div", "p", "span"})
+    assert (page.words, page.tags) == (["b", "<script>", "d"], {"div", "p", "span", "b", "i"})
     assert_allclose(page.sizes, row.evidence[[0, 1, 3]] @ [0.5, -0.5], rtol=0.01)
     assert Spans(highlight(row, 'One "two" three')).words == ["One", '"two"', "three"]
     with pytest.raises(ValueError, match="each of the 3 steps"):
         highlight(row, ["too", "few"])
+
+
+def test_a_printout_has_the_numbers_of_the_highlight_whose_strongest_word_needs_no_style():
+    row = cen.explain(word_model(units=3), np.array([[3, 4, 5]]), attribute_names=WORDS)[0]
+    page, lines = Spans(highlight(row)), [line.split() for line in repr(row).splitlines()]
+    printed = {line[0]: float(line[-1]) for line in lines if line[0] in page.words}
+    assert_allclose([printed[word] for word in page.words], page.sizes, rtol=0.01)
+    assert re.search(f"<b>(<i>)?{page.words[np.abs(page.sizes).argmax()]}<", highlight(row))
+
+
+def test_words_in_an_offset_are_not_said_to_leave_the_context_fixed():
+    words, ids = word_model(units=1, activation=None, steps=7), sentences(8)
+    attributes = keras.Input((7,), dtype="int32")
+    head = cen.layers.ContextualDense(1, encoder=cen.layers.DictionaryEncoder(1), name="head")
+    other = keras.Input((1,))
+    output = head(keras.ops.cast(attributes, "float32"), context=other, offset=words(attributes))
+    model = keras.Model([attributes, other], output)
+    found = cen.analysis.faithfulness(model, [ids, normal(8, 1)], layer="head", rows=2, against=())
+    assert "through the context or the offset" in found.notes[0]
+    assert "held fixed" not in repr(found)
+
+
+def test_importance_says_that_it_left_attributes_out():
+    explanation = cen.explain(fixed_dense(normal(70, 1), [0]), normal(5, 70))
+    assert "15 largest of 70" in cen.analysis.plot_importance(explanation).get_ylabel()
 
 
 def test_highlight_takes_a_bag_of_words():

@@ -39,8 +39,8 @@ def highlight(
 ) -> str:
     """Returns one text as HTML, with each word coloured by its evidence. A notebook shows it.
 
-    Red speaks for the output, and blue against it. For a softmax, evidence is measured from its
-    mean over the classes.
+    Red speaks for the output, and blue against it. The strongest words are bold too, and in italics
+    if against. For a softmax, evidence is measured from its mean over the classes.
 
     Args:
         explanation: One row, from a `TextClassifier`, `ContextualPooling` over steps, or a bag of
@@ -81,7 +81,10 @@ def highlight(
 def _span(word: Any, share: float, title: str) -> str:
     colour = f"rgba({_FOR if share > 0 else _AGAINST},{0.85 * abs(share):.2f})"
     style = f"background:{colour};border-radius:3px;padding:1px 2px"
-    return f'<span style="{style}" title="{title}">{escape(str(word))}</span>'
+    text = escape(str(word))
+    if abs(share) >= 0.5:  # these tags survive where styles are dropped, as on GitHub
+        text = f"<b>{text}</b>" if share > 0 else f"<b><i>{text}</i></b>"
+    return f'<span style="{style}" title="{title}">{text}</span>'
 
 
 def as_typed(parts: Parts, texts: Texts) -> tuple[list[str], list[str], Array]:

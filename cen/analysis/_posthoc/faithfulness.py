@@ -171,8 +171,9 @@ def _curves(row: RowRemoval, values: Array) -> Array:
 
 def _describe(removal: Removal, effects: pd.DataFrame, rows: int) -> str:
     direct, indirect = effects[["direct", "through_context"]].abs().sum()
+    route = "the context" if removal.example.offset is None else "the context or the offset"
     return (
         f"{removal.places.noun.capitalize()}s were removed from {_checks.count(rows, 'row')}. "
         "A higher correlation and insertion area are better, and a lower deletion area. Of the "
-        f"effects of removal, {indirect / (direct + indirect or 1):.0%} went through the context."
+        f"effects of removal, {indirect / (direct + indirect or 1):.0%} went through {route}."
     )

@@ -51,7 +51,7 @@ class Removal:
         rolled = subject.explain([np.roll(a, int(i in cut), axis=0) for i, a in enumerate(sample)])
         self.is_context_fixed = len(cut) < len(sample) and all(
             np.array_equal(getattr(rolled, name, 0), getattr(self.example, name, 0))
-            for name in ("codes", "place_bias")
+            for name in ("codes", "place_bias", "offset")
         )
 
     def take(self, rows: Any) -> list[Array]:
