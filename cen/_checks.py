@@ -103,16 +103,27 @@ def groups(labels: Any, total: int) -> Array:
     return np.asarray(codes)
 
 
-def same_order(index: Any, values: Any, name: str) -> None:
-    """Warns if a pandas object has the labels of `index` in another order."""
-    other: Any = getattr(values, "index", None)
-    if not (hasattr(index, "equals") and hasattr(other, "equals")) or len(index) != len(other):
-        return
-    if not index.equals(other) and index.nlevels == other.nlevels and other.isin(index).all():
-        warn(
-            f"`{name}` has the rows' labels in another order. Rows are matched by position. If "
-            f"that is wrong, pass `{name}.loc[X.index]`."
-        )
+def same_rows(**arguments: Any) -> None:
+    """Refuses pandas objects whose row labels disagree, since rows are paired by position.
+
+    A plain 0, 1, 2... is what a pipeline leaves, so it goes with any labels but those reordered.
+    """
+    found = {
+        n: v if isinstance(v, pd.Index) else getattr(v, "index", None) for n, v in arguments.items()
+    }
+    indexes = {name: index for name, index in found.items() if isinstance(index, pd.Index)}
+    for (first, one), (second, other) in itertools.combinations(indexes.items(), 2):
+        if len(one) != len(other) or one.equals(other):
+            continue
+        plain = pd.RangeIndex(len(one))
+        labelled = [index for index in (one, other) if not index.equals(plain)]
+        if len(labelled) == 2 or (labelled[0].nlevels == 1 and plain.isin(labelled[0]).all()):
+            raise ValueError(
+                f"`{first}` and `{second}` have other row labels, or the same in another order: "
+                f"{listing(one, 3)}, against {listing(other, 3)}. To match the rows by label, pass "
+                f"`{second}.loc[{first}.index]`. To match them by position, pass "
+                f"`{second}.to_numpy()`."
+            )
 
 
 def warn(message: str) -> None:
@@ -125,8 +136,8 @@ def warn(message: str) -> None:
 
 def listing(values: Iterable[Any], limit: int = 10) -> str:
     """Lists the first few values for a message."""
-    items = [value.item() if hasattr(value, "item") else value for value in values]
-    shown = ", ".join(repr(item) for item in items[:limit])
+    items = list(values)
+    shown = ", ".join(repr(one.item() if hasattr(one, "item") else one) for one in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
 
 

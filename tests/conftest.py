@@ -12,6 +12,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 import keras
 import matplotlib.pyplot as plt
 import pytest
+from databases import postgres, run  # noqa: F401
 from matplotlib import get_cachedir
 
 # Each test gets an empty cache folder, where a new process would list the fonts again.

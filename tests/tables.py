@@ -27,3 +27,13 @@ def patients(rows=400, seed=0):
 def outcomes(score):
     time = np.random.default_rng(1).exponential(10 * np.exp(-score / 2)).round(2) + 0.01
     return pd.DataFrame({"days": np.minimum(time, 30), "died": time < 30}, score.index)
+
+
+def sales(rows=1500, seed=0):
+    """Three years with a trend of 0.5 a year, a summer, a weekend and an afternoon."""
+    rng = np.random.default_rng(seed)
+    sold = pd.Timestamp("2019-01-01") + pd.to_timedelta(rng.integers(1096 * 24, size=rows), "h")
+    table = pd.DataFrame({"sold": sold, "price": rng.normal(size=rows)})
+    seasons = -np.cos(sold.dayofyear / 58.1) + (sold.dayofweek > 4) + np.sin(sold.hour / 3.8)
+    truth = 0.5 * (sold - sold.min()).days / 365.25 + seasons - table["price"].to_numpy()
+    return table, pd.Series(truth + rng.normal(0, 0.2, rows))

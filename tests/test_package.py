@@ -16,7 +16,7 @@ FLOORS = {
     name: floor
     for floor, names in enumerate(
         [
-            "_backend _checks _config _fit_call _memory _progress _types",
+            "_backend _checks _config _memory _progress _rounding _types",
             "_chain _places _table survival constraints",
             "_families _linear _additive",
             "explanations",

@@ -94,6 +94,6 @@ def monotone():
 
 
 def main():
-    warnings.filterwarnings("ignore", "Not seen in training|.*far outside the usual")
+    warnings.filterwarnings("ignore", "Not seen in training")
     for part in common.chosen([peers, ours, monotone]):
         part()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cen import _rounding
 from cen._additive.tuning import TUNING
 from cen._families.arrays import ops_for
 from cen._types import Array, Tensor
@@ -99,11 +100,12 @@ class Shape(NamedTuple):
     knots: int
     is_smooth: bool = True  # its prior is on second differences too, and not on steps alone
     functions: int | None = None  # only so many of the slowest are kept
-    after: int | None = None  # the knots are neighbours among the distinct numbers, from this one
+    gaps: tuple[int, int] | None = None  # a step spans these gaps between the distinct numbers
 
 
 LINE, CURVE, COARSE = Shape(0), Shape(20), Shape(20, functions=7)
 RANK = Shape(20, functions=1)  # it rises steadily with the number's rank
+BOUNDED = Shape(2)  # a line that is flat beyond the training range
 ROUGH, MEDIUM, FINE = Shape(32, False), Shape(32, False, 13), Shape(128, False)
 _MAX_POINTS = 20_000
 
@@ -111,17 +113,21 @@ _MAX_POINTS = 20_000
 class Marginal:
     """One column's distinct encoded values and their shares, from which it makes bases."""
 
-    def __init__(self, values: Array, counts: Array, scales: Array, is_numeric: bool) -> None:
-        if is_numeric:
-            keys = np.where(values[1:].sum(axis=0) > 0, np.inf, values[0])  # missing comes last
-        else:
-            keys = values.argmax(axis=0)
+    def __init__(
+        self, values: Array, counts: Array, scales: Array, is_numeric: bool, mean: float = 0.0
+    ) -> None:
+        """`mean` is what a number's first encoded value is measured from."""
+        is_on = values[int(is_numeric) :] > 0  # a flag or a level
+        keys = np.arange(1, len(is_on) + 1) @ is_on
+        if is_numeric:  # flagged rows come last
+            top = np.abs(values[0]).max() or 1
+            keys = np.where(keys > 0, top * (1 + keys), values[0])
         distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        totals = np.bincount(inverse, counts)
-        self.points, self.shares, self.scales = values[:, first], totals / totals.sum(), scales
+        self._sizes, self._mean = np.bincount(inverse, counts), mean
+        self.points, self.shares = values[:, first], self._sizes / self._sizes.sum()
         self.places = inverse.astype("int32")  # of the rows, among the points
-        self.numbers = distinct[np.isfinite(distinct)] if is_numeric else np.zeros(0)
-        self.is_continuous = len(self.numbers) > 2
+        self.numbers = distinct[distinct <= top] if is_numeric else np.zeros(0)
+        self.scales, self.is_continuous = scales, len(self.numbers) > 2
 
     @functools.cached_property
     def is_skewed(self) -> bool:
@@ -132,37 +138,45 @@ class Marginal:
         moments = np.cov(self.numbers, shares.cumsum() - shares / 2, aweights=shares)
         return bool(moments[0, 1] < TUNING.rank_correlation * np.sqrt(np.diag(moments).prod()))
 
-    def knots(self, count: int) -> Array:
-        """Quantiles, closer together in the tails, and with tied values counting for less."""
+    def _quantiles(self, count: int) -> Array:
+        """Places among the numbers: closer in the tails, and with tied values counting for less."""
         if len(self.numbers) <= count:
-            return self.numbers
+            return np.arange(len(self.numbers))
         even = np.linspace(0, 1, count)
         levels = (even + (1 - np.cos(np.pi * even)) / 2) / 2
-        weights = np.sqrt(self.shares[: len(self.numbers)])
-        inner = np.quantile(self.numbers, levels[1:-1], weights=weights, method="inverted_cdf")
-        return np.unique([self.numbers[0], *inner, self.numbers[-1]])
+        totals = np.sqrt(self.shares[: len(self.numbers)]).cumsum()
+        return np.unique([0, *np.searchsorted(totals, levels[1:-1] * totals[-1]), len(totals) - 1])
+
+    def knots(self, shape: Shape) -> Array:
+        """None is a value that only a few rows have."""
+        numbers, sizes = self.numbers + self._mean, self._sizes[: len(self.numbers)]
+        if shape.gaps is None:
+            places = self._quantiles(shape.knots) if shape.knots else np.zeros(0, int)
+            rounded = _rounding.knots(numbers, sizes, places)
+        else:
+            places, inner = np.add(shape.gaps, [0, 1]), np.add(shape.gaps, [1, 0])
+            rounded = _rounding.between(numbers[places], (numbers[places] + numbers[inner]) / 2)
+        is_common = sizes[places] >= _rounding.MIN_ROWS
+        return np.unique(np.where(is_common, self.numbers[places], rounded - self._mean))
 
     def bins(self, count: int) -> tuple[Array, Array]:
-        """Each row's bin, and the bins' mean (encoded values, bins). A level is a bin."""
+        """Each row's bin, and the bins' mean (encoded values, bins). A level or a flag is a bin."""
         if len(self.numbers) <= count:
             return self.places, self.points
-        own = np.searchsorted(knots := self.knots(count), self.numbers)
-        own = np.append(own, np.full(len(self.shares) - len(own), len(knots)))
+        own = np.searchsorted(self._quantiles(count), np.arange(len(self.numbers)))
+        own = np.append(own, own[-1] + 1 + np.arange(len(self.shares) - len(own)))
         sums = np.array([np.bincount(own, one * self.shares) for one in self.points])
         return own.astype("int16")[self.places], sums / np.bincount(own, self.shares)
 
     def corners(self, knots: Array) -> Array:
-        """The points at the knots, the ends and "missing"; or all levels."""
-        if not self.is_continuous:
-            return self.points
-        is_corner = np.isin(self.numbers, [*knots, self.numbers[0], self.numbers[-1]])
-        return self.points[:, np.append(is_corner, [True] * (len(self.points) - 1)).astype(bool)]
+        """(encoded values, points): at the knots, and at each flag or level."""
+        at_knots = self.points[:, [0] * len(knots)]
+        at_knots[0] = knots
+        return np.hstack([at_knots, self.points[:, len(self.numbers) :]])
 
     def basis(self, column: Column, shape: Shape, without_trend: bool = False) -> Basis:
         """Its functions are uncorrelated over the rows, and the slowest come first."""
-        width, knots = len(self.points), self.knots(shape.knots) if shape.knots else np.zeros(0)
-        if shape.after is not None:
-            knots = self.numbers[shape.after : shape.after + shape.knots]
+        width, knots = len(self.points), self.knots(shape)
         steps = max(len(knots) - 1, 0)
         # The moments of the encoded values, and then of the ramps.
         mean, square = np.zeros(width + steps), np.zeros((width + steps,) * 2)

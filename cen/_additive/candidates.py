@@ -25,6 +25,7 @@ class Role:
     is_numeric: bool
     is_context: bool
     position: int  # among the attributes, or -1
+    mean: float = 0.0  # of a number
     is_treatment: bool = False
     signs: Array | None = None  # (outputs,)
 
@@ -53,7 +54,9 @@ class Candidates:
         self.unpaired = 0  # how many columns the search for interactions left out
         for role in roles:
             stop = start + len(role.scales)
-            marginal = bases.Marginal(values[start:stop], counts, role.scales, role.is_numeric)
+            marginal = bases.Marginal(
+                values[start:stop], counts, role.scales, role.is_numeric, role.mean
+            )
             column = Column(role.name, start, stop, _claim(role, marginal), role.is_numeric)
             self.roles[column], self.marginals[column], start = role, marginal, stop
         varying = [column for column in self.roles if len(self.basis(column, LINE))]
@@ -74,7 +77,8 @@ class Candidates:
 
     def basis(self, column: Column, shape: Shape, without_trend: bool = False) -> Basis:
         marginal = self.marginals[column]
-        key = (column, shape, without_trend) if marginal.is_continuous else (column, LINE, False)
+        has_shape = marginal.is_continuous or (shape == bases.BOUNDED and len(marginal.numbers) > 1)
+        key = (column, shape, without_trend) if has_shape else (column, LINE, False)
         if key not in self._bases:
             self._bases[key] = marginal.basis(*key)
         return self._bases[key]
@@ -99,10 +103,15 @@ class Candidates:
         lines = [(self.basis(column, LINE),) for column in self.attributes]
         smooth, fine = ([*self._own_curves(shape)] for shape in (CURVE, FINE))
         main, timed = self.directions.main, self.directions.timed
-        return _terms(smooth + fine, main) + _terms([*lines, *self._own_curves(COARSE)], timed)
+        return self._terms(smooth + fine, main) + self._terms(
+            [*lines, *self._own_curves(COARSE)], timed
+        )
 
-    def steps(self, derivatives: Array) -> list[Term]:
-        """For each number, the jump with the best score test. `derivatives` are as for `screen`."""
+    def steps(self, derivatives: Array, dispersion: Array) -> list[Term]:
+        """For each number, the jump with the best score test. `derivatives` are as for `screen`.
+
+        It rises evenly across the neighbouring places that the test cannot tell from the best.
+        """
         found = []
         for column, group in itertools.product(self.context, self.directions.main):
             marginal = self.marginals[column]
@@ -111,21 +120,21 @@ class Candidates:
                     np.cumsum([np.bincount(marginal.places, one[d])[:count] for d in group], axis=1)
                     for one in derivatives
                 )
-                shares = information / information[:, -1:]
-                squares = (score - shares * score[:, -1:]) ** 2 / (information * (1 - shares) + 1)
+                squares = _step_tests(score, information, marginal.numbers * bool(column.claim))
                 # A step beside a few rows fits them so well that their noise cannot be measured.
                 below = marginal.shares[:count].cumsum() * self._people
                 is_inside = np.minimum(below, below[-1] - below) >= TUNING.step_rows
                 if is_inside.any():
-                    shape = Shape(
-                        2, False, after=int(np.where(is_inside, squares.sum(0), -1).argmax())
-                    )
-                    found.append(Term((self.basis(column, shape),), group))
+                    gaps = _likely_gaps(1 / dispersion[list(group)] @ squares, is_inside, below[-1])
+                    found.append(Term((self.basis(column, Shape(2, False, gaps=gaps)),), group))
         return found
 
     def count_positions(self, term: Term) -> int:
-        """How many its place was chosen from."""
-        return len(self.marginals[term.bases[0].column].numbers) if term.is_step else 1
+        """How many its place was chosen from. A step that spans several gaps has two ends."""
+        if not term.is_step:
+            return 1
+        numbers, (low, high) = self.marginals[term.bases[0].column].numbers, term.bases[0].knots
+        return len(numbers) * (1 + int(np.sum((low < numbers) & (numbers < high))))
 
     def _own_curves(self, shape: Shape) -> Iterator[tuple[Basis]]:
         for column in self.context:
@@ -161,7 +170,7 @@ class Candidates:
                 found += [
                     (self.basis(first, s), self.basis(second, s)) for s in (COARSE, MEDIUM, ROUGH)
                 ]
-        return _terms(found, self.directions.main)
+        return self._terms(found, self.directions.main)
 
     def in_each_arm(self, treatment: Column, column: Column) -> list[tuple[Basis, ...]]:
         """A number's own curve, and the curve of a treatment's weight over it."""
@@ -169,7 +178,7 @@ class Candidates:
             return []
         found: list[tuple[Basis, ...]] = [(self._line(treatment), self.basis(column, COARSE))]
         found += [one for one in self._own_curves(CURVE) if one[0].column is column]
-        return [term.bases for term in _terms(found, [(0,)])]
+        return [term.bases for term in self._terms(found, [(0,)])]
 
     def _paired(self, strongest: Sequence[Column]) -> list[Column]:
         count = max(10, int(TUNING.paired_columns / self.directions.count_main() ** 0.5))
@@ -203,15 +212,45 @@ class Candidates:
                     size = len(surface[0]) * len(surface[1]) * len(surface[2])
                     if self.roles[column].signs is None and size <= 2 * TUNING.curve_coefficients:
                         found.append(surface)
-            result += _terms(found, [directions])
+            result += self._terms(found, [directions])
         return result
 
+    def _terms(
+        self, products: Iterable[tuple[Basis, ...]], groups: Sequence[tuple[int, ...]]
+    ) -> list[Term]:
+        """Each product once, with its narrowest basis first."""
+        bounded = map(self._bounded, products)
+        ordered = (tuple(sorted(one, key=lambda b: (len(b), b.column.start))) for one in bounded)
+        terms = (Term(one, group) for one in dict.fromkeys(ordered) for group in groups)
+        return [term for term in terms if 0 < term.size <= TUNING.term_coefficients]
 
-def _terms(products: Iterable[tuple[Basis, ...]], groups: Sequence[tuple[int, ...]]) -> list[Term]:
-    """Each product once, with its narrowest basis first."""
-    ordered = (tuple(sorted(one, key=lambda b: (len(b), b.column.start))) for one in products)
-    terms = (Term(one, group) for one in dict.fromkeys(ordered) for group in groups)
-    return [term for term in terms if 0 < term.size <= TUNING.term_coefficients]
+    def _bounded(self, product: tuple[Basis, ...]) -> tuple[Basis, ...]:
+        """A weight that followed another column without end would lose its sign somewhere."""
+        signed = [one for one in product if self.roles[one.column].signs is not None]
+        return tuple(
+            self.basis(one.column, bases.BOUNDED)
+            if signed and one.is_linear and one not in signed
+            else one
+            for one in product
+        )
+
+
+def _step_tests(score: Array, information: Array, line: Array) -> Array:
+    """(directions, gaps), from running totals, beside an intercept and a line that is in use."""
+    total, each = information[:, -1:], np.diff(information, prepend=0)
+    line = line - (each * line).sum(axis=1, keepdims=True) / total
+    spread = (each * line**2).sum(axis=1, keepdims=True) + 1e-300
+    variances = information * (1 - information / total) - np.cumsum(each * line, 1) ** 2 / spread
+    return np.asarray((score - information / total * score[:, -1:]) ** 2 / (variances + 1))
+
+
+def _likely_gaps(tests: Array, is_inside: Array, people: float) -> tuple[int, int]:
+    """The first and the last of the run of gaps whose tests are close to the best inner one's."""
+    best = int(np.where(is_inside, tests, -1).argmax())
+    noise = max(1 - tests[best] / people, 0.01)  # what is left of it, once the step is made
+    is_unlikely = tests[:-1] < tests[best] - TUNING.step_test * noise
+    ends = np.concatenate([[-1], np.flatnonzero(is_unlikely), [len(is_unlikely)]])
+    return int(ends[ends < best][-1] + 1), int(ends[ends > best][0] - 1)
 
 
 def _claim(role: Role, marginal: bases.Marginal) -> int:

@@ -91,6 +91,34 @@ class Additive:
             coefficients=np.append(self.coefficients, coefficients),
         )
 
+    def widened(self, name: str, matrix: Array) -> Self:
+        """With more encoded values for a column. The old ones are `matrix` times the new."""
+        bases = {basis for term in self.terms for basis in term.bases}
+        columns = {*self.attributes, *(basis.column for basis in bases)}
+        own, more = next(c for c in columns if c.name == name), matrix.shape[1] - len(matrix)
+        moved = {
+            c: dataclasses.replace(
+                c,
+                start=c.start + (more if c.start > own.start else 0),
+                stop=c.stop + (more if c.start >= own.start else 0),
+            )
+            for c in columns
+        }
+
+        @functools.cache
+        def move(basis: Basis) -> Basis:
+            basis = dataclasses.replace(basis, column=moved[basis.column])
+            if basis.column.name != name:
+                return basis
+            return dataclasses.replace(
+                basis, linear=basis.linear @ matrix, trend=basis.trend @ matrix
+            )
+
+        terms = tuple(Term(tuple(map(move, term.bases)), term.directions) for term in self.terms)
+        return dataclasses.replace(
+            self, attributes=tuple(map(moved.__getitem__, self.attributes)), terms=terms
+        )
+
     def faded(self, share: float) -> Self:
         """With scores that are smaller by this share, which a network takes over.
 

@@ -157,7 +157,7 @@ class Search:
         likelihood, tier = self.likelihood, self.candidates.tier
         derivatives = np.array([likelihood.slopes(self.scores), likelihood.curvatures(self.scores)])
         derivatives *= likelihood.sample.row_weights
-        terms = terms + self.candidates.steps(derivatives)
+        terms = terms + self.candidates.steps(derivatives, self.model.dispersion)
         self._grouping.measure(self.scores)
         self._tested = collections.Counter(one[0] for one in {(tier(t), _place(t)) for t in terms})
         self._negligible = TUNING.negligible * self._gain()

@@ -14,6 +14,7 @@ class Tuning:
     term_variance: float = 400.0  # the most, for a curve on the scale of logs or log-odds
     step_penalty: float = 0.15  # on a curve's first differences, beside 1 on its second
     step_rows: int = 20  # the fewest on each side of a step
+    step_test: float = 7.35  # χ² below the best, where a step may as well lie: a 95% region
     rank_correlation: float = 0.9  # of a column with its ranks, below which it counts as skewed
     confounding: float = 10.0  # times its variance in the model of a treatment, at the least
     arm_variance: float = 0.1  # the least, for the curves of a confounder that is a modifier too

@@ -8,11 +8,12 @@ import keras
 
 from cen._explain import scaling
 from cen._explain.reader import Reader
+from cen._explain.subject import open_subject
 from cen.explanations._explanation import Explanation, from_parts
 
 
 def explain(
-    model: keras.Model,
+    model: Any,
     inputs: Any,
     *,
     layer: str | keras.layers.Layer | None = None,
@@ -29,7 +30,7 @@ def explain(
 
     Args:
         model: A Functional, Sequential or subclassed model that calls a contextual layer, at any
-            depth.
+            depth. Or a fitted estimator, alone or in a Pipeline or a search.
         inputs: Whatever `model.predict` takes: arrays, DataFrames, a list or dict of them, a
             `tf.data.Dataset`, a `PyDataset` or another finite iterable of batches.
         layer: The layer or its name, if the model has several.
@@ -53,6 +54,9 @@ def explain(
         print(explanation[0])
         ```
     """
+    if hasattr(model, "get_params"):
+        subject = open_subject(model, inputs, layer, (attribute_names, output_names), verbose)
+        return from_parts(subject.parts)
     reader = reader_for(model, layer, (attribute_names, output_names))
     return from_parts(scaling.apply(reader.read(inputs, verbose, batch_size)[0], scaler))
 

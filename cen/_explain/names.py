@@ -21,13 +21,9 @@ def row_labels(inputs: Any) -> Labels | None:
     indexes = [one.index for one in keras.tree.flatten(inputs) if batches.is_pandas(one)]
     if not indexes:
         return None
+    _checks.same_rows(**{f"inputs[{i}]": index for i, index in enumerate(indexes)})
     # A default index is usually what a conversion left behind, so any other says more.
     index = next((one for one in indexes if not np.array_equal(one, range(len(one)))), indexes[0])
-    if not all(index.equals(other) for other in indexes):
-        _checks.warn(
-            "The DataFrames have different indexes. Rows are matched by position, as in "
-            "`model.predict`, and not by label. If that is wrong, align them with `.loc`."
-        )
     return Labels.of(index)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import keras
 
 from cen import _backend, _checks
+from cen._explain.names import row_labels
 from cen._types import Array
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
@@ -35,6 +36,7 @@ class GlassBox(NamedTuple):
 class Subject:
     parts: LinearParts  # the explanation of all rows
     output: Array | None = None  # the whole model's, if that can differ from the layer's
+    index: Any = None  # the labels of the rows, if they came as pandas objects
     seconds = 0.0  # that the explanation took, with any compiling
     loss: Any = None  # that it was trained with
     has_shared_weights = False  # the fit itself found no use for row-specific ones
@@ -54,6 +56,10 @@ class Subject:
     def columns(self) -> dict[str, Array]:
         """By name, all that the model reads of a table; by default, the attributes."""
         return dict(zip(self.parts.names.attributes, self.parts.shown_values().T, strict=True))
+
+    def as_given(self, place: int, value: Any) -> Any:
+        """A value of one of `raw`'s columns, in the type that the user's table has."""
+        return value
 
     def glass_box(self) -> GlassBox | None:
         return None
@@ -85,12 +91,12 @@ class Subject:
                 "`y` is missing. Pass the targets, or a dataset whose batches are (inputs, targets)"
                 " with one array of targets."
             )
-        self.parts.labels.warn_if_reordered(y, "y")
+        _checks.same_rows(inputs=self.index, y=y)
         return _backend.to_host(y) if keras.ops.is_tensor(y) else y
 
     def check_row_labels(self, values: Any, name: str) -> None:
         """For what the user gives for each row, beside the inputs."""
-        self.parts.labels.warn_if_reordered(values, name)
+        _checks.same_rows(inputs=self.index, **{name: values})
 
     def vary(
         self, row: int, step: int | None, samples: Array, noise: float, seed: int
@@ -110,11 +116,18 @@ def open_subject(
     model: Any, inputs: Any, layer: Any, names: tuple[Any, Any], verbose: bool
 ) -> Subject:
     """`names` are those of the attributes and of the outputs, or None."""
+    labels = row_labels(inputs)
+    subject = adapt(*unwrap(model, inputs), layer, names, verbose)
+    subject.index = labels and labels.as_index()
+    return subject
+
+
+def unwrap(model: Any, inputs: Any) -> tuple[Any, Any]:
+    """The estimator inside any scikit-learn searches and Pipelines, and the table that it gets."""
     model = getattr(model, "best_estimator_", model)
-    if hasattr(model, "named_steps"):  # a scikit-learn Pipeline
-        inputs = model[:-1].transform(inputs) if len(model) > 1 else inputs
-        return open_subject(model[-1], inputs, layer, names, verbose)
-    return adapt(model, inputs, layer, names, verbose)
+    if not hasattr(model, "named_steps"):
+        return model, inputs
+    return unwrap(model[-1], model[:-1].transform(inputs) if len(model) > 1 else inputs)
 
 
 def read(model: Any, inputs: Any, layer: Any, names: tuple[Any, Any], verbose: bool) -> Subject:

@@ -1,162 +1,20 @@
-"""Turns columns into the network's context and the layer's attributes.
-
-The fitted state is plain arrays, so that a pickle does not depend on scikit-learn's version.
-"""
+"""The columns that a fit reads, and rows that are encoded by them."""
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Collection
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import StandardScaler
 
 from cen import _checks
-from cen._table import reading, wild
+from cen._table import dates, reading, spelling
+from cen._table.coders import Categorical, Coder, Numeric
 from cen._types import Array
 
 _FEW_LEVELS, _MAX_LEVELS = 50, 500  # a column always has room for the first, and never for more
 _ROOM, _MAX_CELLS = 2000, 5 * 10**7  # encoded values: times the outputs, and times the rows
-_MIN_PIECES, _MAX_PIECES, _ROWS_PER_PIECE = 12, 32, 1000
-
-
-@dataclasses.dataclass(frozen=True)
-class Numeric:
-    name: str
-    mean: float
-    scale: float
-    missing_share: float
-    knots: Array  # of the context's piecewise-linear pieces
-    usual: tuple[float, float]  # the training values' range, without any wild ones
-    iqr: float | None = None  # the distance between their quartiles, which old pickles lack
-
-    @classmethod
-    def fit(cls, name: str, values: Array, counts: Array) -> "Numeric":
-        seen = values[~np.isnan(values)]
-        if not len(seen):
-            raise ValueError(f"The column {name!r} has only missing values. Drop it.")
-        distinct = np.unique(seen)
-        if len(seen) >= 50 and len(distinct) == len(seen) and (np.diff(seen) == 1).all():
-            _checks.warn(
-                f"The column {name!r} counts up by one from row to row, like an identifier. If it "
-                "is one, make it the index: its weight would mean nothing."
-            )
-        scaler = StandardScaler().fit(seen[:, None], sample_weight=counts[~np.isnan(values)])
-        mean = float(scaler.mean_[0] if len(distinct) > 1 else distinct[0])
-        pieces = int(np.clip(len(seen) // _ROWS_PER_PIECE, _MIN_PIECES, _MAX_PIECES))
-        knots = distinct[:0]
-        if 2 < len(distinct) <= max(pieces, min(len(seen) // 200, 5 * pieces)):
-            knots = distinct
-        elif len(distinct) > 2:
-            # Of rows and of values, for columns that are mostly zero.
-            shares = np.linspace(0, 1, pieces // 2 + 1)
-            knots = np.union1d(np.quantile(seen, shares), np.quantile(distinct, shares))
-        missing_share = float(np.average(np.isnan(values), weights=counts))
-        usual = wild.usual_range(seen)
-        low, high = np.quantile(
-            seen, [0.25, 0.75], weights=counts[~np.isnan(values)], method="inverted_cdf"
-        )
-        scale = float(scaler.scale_[0])
-        return cls(name, mean, scale, missing_share, knots, usual, float(high - low))
-
-    @property
-    def is_flag(self) -> bool:
-        """Only a column of two values has the largest variance that its range and mean allow."""
-        low, high = self.usual
-        return bool(np.isclose(self.scale**2, (self.mean - low) * (high - self.mean), 1e-9, 0))
-
-    def read(self, column: pd.Series) -> Array:
-        return reading.read_numbers(column, self.name)
-
-    @property
-    def names(self) -> list[str]:
-        return [self.name, f"{self.name} = missing"][: len(self.scales)]
-
-    @property
-    def scales(self) -> list[float]:
-        return [self.scale, 1.0] if self.missing_share else [self.scale]
-
-    def attributes(self, values: Array) -> Array:
-        missing = np.isnan(values)
-        columns = [np.where(missing, 0, values - self.mean), missing - self.missing_share]
-        return np.stack(columns[: len(self.scales)], axis=1)
-
-    def context(self, values: Array) -> Array:
-        filled = np.nan_to_num(values, nan=self.mean)[:, None]
-        pieces = ((filled - self.knots[:-1]) / np.diff(self.knots)).clip(0, 1) - 0.5
-        return np.hstack([(self.attributes(values) / self.scales).clip(-5, 5), pieces])
-
-    @property
-    def pieces(self) -> int:
-        return max(len(self.knots) - 1, 0)
-
-    def surprises(self, values: Array) -> list[str]:
-        return ["a missing value"] if not self.missing_share and np.isnan(values).any() else []
-
-
-@dataclasses.dataclass(frozen=True)
-class Categorical:
-    name: str
-    slots: dict[str | None, int]  # None is "missing"; rare levels share the last slot
-    names: list[str]
-    shares: Array
-
-    @classmethod
-    def fit(cls, name: str, values: Array, counts: Array, limit: int) -> "Categorical":
-        codes, levels = pd.factorize(values, sort=True)
-        if len(levels) > max(20, 0.5 * counts[codes >= 0].sum()):
-            raise ValueError(
-                f"The column {name!r} has {len(levels):,} different values in {len(values):,} rows,"
-                " like an identifier or free text. Drop it, make it the index, or group its"
-                " values. If they are amounts, dates or times, turn them into numbers."
-            )
-        if not len(levels):
-            raise ValueError(f"The column {name!r} has only missing values. Drop it.")
-        reading.warn_of_spellings(levels, name)
-        sizes = np.bincount(codes[codes >= 0], counts[codes >= 0])
-        is_rare = sizes <= (np.sort(sizes)[-limit] if len(levels) > limit else 0)
-        if (share := sizes @ is_rare / sizes.sum()) > 0.05:
-            _checks.warn(
-                f"The column {name!r} has {len(levels):,} levels, and this table has room for "
-                f"{limit}. The rarest {is_rare.sum():,}, with {share:.0%} of the rows, share one "
-                "effect. Group them yourself, or describe them by numbers."
-            )
-        pooled = levels[is_rare]
-        own: list[str | None] = [*levels[~is_rare], *[None] * int(codes.min() < 0)]
-        slots = {level: slot for slot, level in enumerate(own)} | dict.fromkeys(pooled, len(own))
-        labels = ["(missing)" if level is None else level for level in own]
-        names = [f"{name} = {label}" for label in labels + ["(rare levels)"] * bool(len(pooled))]
-        shares = np.bincount([slots[value] for value in values], counts) / counts.sum()
-        return cls(name, slots, names, shares)
-
-    def read(self, column: pd.Series) -> Array:
-        return reading.read_levels(column, self.name)
-
-    @property
-    def scales(self) -> list[float]:
-        return [1.0] * len(self.names)
-
-    def attributes(self, values: Array) -> Array:
-        """Indicators minus their training means. An unseen level is all zero: the average."""
-        table = np.vstack([np.eye(len(self.shares)) - self.shares, np.zeros_like(self.shares)])
-        return table[[self.slots.get(value, -1) for value in values]]
-
-    context, pieces = attributes, 0
-
-    def surprises(self, values: Array) -> list[str]:
-        unseen = [value for value in dict.fromkeys(values) if value not in self.slots]
-        return ["a missing value" if one is None else self._describe(one) for one in unseen]
-
-    def _describe(self, unseen: str) -> str:
-        """A file that is saved and read again may turn "01" or True into 1."""
-        number = reading.as_number(unseen)
-        alike = [one for one in self.slots if one and reading.as_number(one) == number]
-        if not alike:
-            return repr(unseen)
-        return (
-            f"{unseen!r}, which looks like the level {alike[0]!r} in another type (read the column "
-            "as in training, as with `dtype=str`)"
-        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -194,14 +52,19 @@ class Encoded:
 
     @property
     def raw_values(self) -> Array:
-        return np.stack([self.values[label] for label in self.columns.attributes], axis=1)
+        """The attributes, with dates as texts."""
+        pairs = zip(self.columns.attributes, self.columns.described, strict=True)
+        each = (dates.to_texts(self.values[c]) if o.is_date else self.values[c] for c, o in pairs)
+        return np.stack(list(each), axis=1)
 
     def take(self, rows: Array) -> "Encoded":
         return Encoded(self.columns, {c: v[rows] for c, v in self.values.items()}, self.index[rows])
 
     def setting(self, label: Any, value: Any) -> "Encoded":
         column = np.full_like(self.values[label], value)
-        return Encoded(self.columns, self.values | {label: column}, self.index)
+        return Encoded(
+            self.columns, self.columns.with_seasons(self.values | {label: column}), self.index
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -209,10 +72,11 @@ class Columns:
     """The columns in use, by their label in the training table."""
 
     labels: list[Any]  # of the whole training table
-    coders: dict[Any, Numeric | Categorical]
+    coders: dict[Any, Coder]  # a date's seasons follow it, under their names
     context: list[Any]
     attributes: list[Any]
     exposure: Any = None  # it has a coder only if the user lists it among the others too
+    headers: dict[Any, str] = dataclasses.field(default_factory=dict)  # that had stray spaces
 
     @classmethod
     def fit(
@@ -223,45 +87,71 @@ class Columns:
         counts: Array,
         exposure: Any = None,
         outputs: int = 1,
+        signed: Collection[Any] = (),
     ) -> "Columns":
         labels = list(table.columns)
         if exposure is not None:
             if np.ndim(exposure):
                 raise ValueError("`exposure` must name one column of X. Put its values there.")
             (exposure,) = select("exposure", [exposure], labels)
-        others = None if exposure is None else [label for label in labels if label != exposure]
+        others = [label for label in reading.without_blank_columns(table) if label != exposure]
         context, attributes = (others if one is None else one for one in (context, attributes))
         context = [] if np.shape(context) == (0,) else select("context", context, labels)
         attributes = select("attributes", attributes, labels)
         used = list(dict.fromkeys([*context, *attributes]))
-        reading.check_layout(table[used])
         names = {one: f"column {one}" if isinstance(one, int) else str(one) for one in used}
-        levels = {
-            label: reading.read_levels(table[label], name)
-            for label, name in names.items()
-            if not reading.is_numeric(table[label], name)
-        }
-        sizes = np.array([len(set(one)) for one in levels.values()])
+        kinds = {label: reading.kind_of(table[label], name) for label, name in names.items()}
+        levels = {c: reading.read_levels(table[c], names[c]) for c in used if kinds[c] == "level"}
+        sizes = np.array([len(texts) for _, texts in levels.values()])
         room = min(_ROOM // outputs, _MAX_CELLS // len(table))
         room -= 2 * len(used) + sizes[sizes <= _FEW_LEVELS].sum()
         limit = int(np.clip(room / max(np.sum(sizes > _FEW_LEVELS), 1), _FEW_LEVELS, _MAX_LEVELS))
-        coders: dict[Any, Numeric | Categorical] = {
-            label: Categorical.fit(name, levels[label], counts, limit)
-            if label in levels
-            else Numeric.fit(name, reading.read_numbers(table[label], name), counts)
-            for label, name in names.items()
-        }
-        for label, values in levels.items():
-            if not isinstance(table[label].dtype, pd.CategoricalDtype):
-                reading.warn_of_digits(values, names[label])
+        coders: dict[Any, Coder] = {}
+        for label, name in names.items():
+            if label in levels:
+                coders[label] = Categorical.fit(name, *levels[label], counts, limit)
+                continue
+            is_date = kinds[label] == "date"
+            values = (reading.read_dates if is_date else reading.read_numbers)(table[label], name)
+            coder = Numeric.fit(name, values, counts, label in signed, is_date=is_date)
+            coders[label] = coder
+            if is_date and label in context and label not in signed:
+                seasons = _seasons(label, coder, coder.read(table[label])[0], counts)
+                coders |= {one.name: one for one in seasons if one.name not in labels}
+        context, attributes = (_followed(one, coders) for one in (context, attributes))
         return cls(labels, coders, context, attributes, exposure)
+
+    def without(self, labels: Collection[Any]) -> Self:
+        return dataclasses.replace(
+            self,
+            coders={label: one for label, one in self.coders.items() if label not in labels},
+            context=[label for label in self.context if label not in labels],
+            attributes=[label for label in self.attributes if label not in labels],
+        )
+
+    def with_coder(self, label: Any, coder: Coder) -> Self:
+        return dataclasses.replace(self, coders=self.coders | {label: coder})
+
+    def find(self, column: Any) -> tuple[Any, Coder]:
+        """The label and the coder of a column that the user names."""
+        label = select("column", [column], self.labels)[0]
+        if label not in self.coders:
+            raise ValueError(
+                f"The model does not read {column!r}. It reads {_checks.listing(self.needed)}."
+            )
+        return label, self.coders[label]
+
+    def label_of(self, name: str) -> Any:
+        return next(label for label, coder in self.coders.items() if coder.name == name)
 
     @property
     def needed(self) -> list[Any]:
-        return [*self.coders, *[self.exposure] * (self.exposure not in (None, *self.coders))]
+        """The labels that a table must have."""
+        labels = [label for label, coder in self.coders.items() if coder.season_of is None]
+        return labels if self.exposure in (None, *labels) else [*labels, self.exposure]
 
     @property
-    def described(self) -> list[Numeric | Categorical]:
+    def described(self) -> list[Coder]:
         return [self.coders[label] for label in self.attributes]
 
     @property
@@ -279,31 +169,54 @@ class Columns:
         sizes = np.array([size for c in coders for size in (*[1] * len(c.names), c.pieces)])
         return sizes[sizes > 0]
 
-    def encode(self, table: pd.DataFrame) -> Encoded:
-        """Each column's numbers or levels, with a warning about any that are new or wild."""
-        values = {label: coder.read(table[label]) for label, coder in self.coders.items()}
-        surprises = [
-            f"{coder.name!r} has {', '.join(found[:5])}{' and more' * (len(found) > 5)}"
-            for label, coder in self.coders.items()
-            if (found := coder.surprises(values[label]))
-        ]
-        if surprises:
+    def encode(self, table: pd.DataFrame, is_training: bool = False) -> Encoded:
+        """Each column's numbers or levels, with one warning about any that cannot be used."""
+        values, notes = {}, []
+        for label, coder in self.coders.items():
+            if coder.season_of is None:
+                values[label], unseen = coder.read(table[label])
+                if unseen and not (is_training and isinstance(coder, Categorical)):
+                    more = " and more" if len(unseen) > 5 else ""
+                    notes.append(f"{coder.name!r} has {', '.join(unseen[:5])}{more}")
+        if notes:
             _checks.warn(
-                f"Not seen in training: {'; '.join(surprises)}. Such a value counts as the "
-                "training average, and contributes zero."
+                f"Not seen in training, or too seldom: {'; '.join(notes)}. An outlier counts as "
+                "missing, and a level as a rare one. If training had none of those either, the "
+                "value counts as the average."
             )
-        self.warn_of_wild(values)
         if self.exposure is not None:
             values[self.exposure] = _read_exposure(table[self.exposure], str(self.exposure))
-        return Encoded(self, values, table.index)
+        return Encoded(self, self.with_seasons(values), table.index)
 
-    def warn_of_wild(self, values: dict[Any, Array]) -> None:
-        found = [
-            wild.describe(f"The column {coder.name!r}", values[label], coder.usual)
-            for label, coder in self.coders.items()
-            if isinstance(coder, Numeric) and label in values
-        ]
-        wild.warn(found)
+    def with_seasons(self, values: dict[Any, Array]) -> dict[Any, Array]:
+        """With each date's seasons worked out from it."""
+        result = dict(values)
+        for label, coder in self.coders.items():
+            if coder.season_of is not None:
+                date, kind = coder.season_of
+                source: Any = self.coders[date]
+                result[label] = dates.season(source.amounts(values[date]), kind)
+        return result
+
+
+def _seasons(label: Any, date: Numeric, years: Array, counts: Array) -> list[Numeric]:
+    """Those that vary, and come round often enough to be told from a trend."""
+    days, result = np.ptp(date.usual) * 365, []
+    for kind, needed in dates.SEASONS.items():
+        values = dates.season(date.amounts(years), kind)
+        if days >= needed and len(np.unique(values[~np.isnan(values)])) > 2:
+            coder = Numeric.fit(f"{date.name} ({kind})", values, counts, season_of=(label, kind))
+            result.append(dataclasses.replace(coder, flags={}))  # the date's own flags say it
+    return result
+
+
+def _followed(labels: list[Any], coders: dict[Any, Coder]) -> list[Any]:
+    """With each date's seasons after it."""
+    groups = {label: [label] for label in labels}
+    for label, coder in coders.items():
+        if coder.season_of is not None and coder.season_of[0] in groups:
+            groups[coder.season_of[0]].append(label)
+    return [label for group in groups.values() for label in group]
 
 
 def _read_exposure(column: pd.Series, name: str) -> Array:
@@ -324,9 +237,11 @@ def select(argument: str, chosen: Any, labels: list[Any]) -> list[Any]:
     if len(items) == len(labels) and all(isinstance(item, bool | np.bool_) for item in items):
         items = [label for label, keep in zip(labels, items, strict=True) if keep]
     result = []
-    for item in map(reading.tidy, items):
-        if item in labels:
-            result.append(labels[labels.index(item)])
+    items = list(map(spelling.tidy, items))
+    found = spelling.find_headers(items, labels)
+    for item in items:
+        if item in found:
+            result.append(found[item])
         elif isinstance(item, int | np.integer) and -len(labels) <= item < len(labels):
             result.append(labels[item])
         else:

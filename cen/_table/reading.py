@@ -1,32 +1,44 @@
-"""Reads a table's columns as numbers or as levels, and refuses what could be misread."""
+"""Reads a table's columns as numbers, dates or levels, and refuses what could be misread."""
 
+import datetime
+import decimal
 import numbers
 import re
-import unicodedata
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array
 
 from cen import _checks
+from cen._table import dates, spelling
 from cen._types import Array
 
-_NUMBER = re.compile(
+_FORMATTED_NUMBER = re.compile(
     r"[<>≤≥~(]?\s*[-+\u2212]?\s*[$€£]?\s*[-+]?[.,]?\d[\d\s.,'\u2019]*([eE][-+]?\d+)?\s*[%$€£)-]?"
 )
-_DATE = re.compile(
+_FORMATTED_DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ].*)?"
 )
-_FEW_NUMBERED = 12  # levels such as "stage 1" to "stage 12"
-_TRUTH = {"true": 1.0, "false": 0.0}
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_DIGITS = re.compile(rf"(({_MONTHS})[a-z]*\W*|(usd|eur|gbp|chf|rs)\W*)?\d([\d\W]*\d)?")
+_FEW_NUMBERED = 12  # levels such as "5 mg" to "60 mg"
+_UNNAMED = re.compile(r"(Unnamed: \d+)?")
+_LAYOUT = (
+    "Read the file with `sep=` if its separator is no comma, with `skiprows=` if it has lines above"
+    " its header, or with `index_col=0` if its first column is an index."
+)
+
+
+def to_pandas(values: Any) -> Any:
+    """A polars or Arrow table or column as pandas has it. Anything else stays as it is."""
+    return values.to_pandas() if hasattr(values, "to_pandas") else values
 
 
 def as_frame(table: Any, estimator: Any) -> pd.DataFrame:
     """A DataFrame whose text labels have no stray spaces. An array's labels are positions."""
-    if not isinstance(table, pd.DataFrame) and hasattr(table, "to_pandas"):
-        table = table.to_pandas()
+    table = to_pandas(table)
     if not isinstance(table, pd.DataFrame):
         if isinstance(table, list | tuple):  # NumPy would turn numbers beside strings into strings
             is_text = np.asarray(table).dtype.kind in "US"
@@ -36,76 +48,130 @@ def as_frame(table: Any, estimator: Any) -> pd.DataFrame:
         array = check_array(table, dtype=None, ensure_all_finite=False, estimator=estimator)
         return pd.DataFrame(array)
     if 0 in table.shape:
-        raise ValueError(f"The table needs rows and columns. Received shape {table.shape}")
-    table = table.set_axis([tidy(label) for label in table.columns], axis=1)
+        advice = f" {_LAYOUT}" if len(table) else ""
+        raise ValueError(f"The table needs rows and columns. Received shape {table.shape}.{advice}")
+    table = table.set_axis([spelling.tidy(label) for label in table.columns], axis=1)
     repeated = table.columns[table.columns.map(str).duplicated()]
     if len(repeated):
         raise ValueError(f"Column names must not repeat. Rename: {_checks.listing(repeated)}")
     return table
 
 
-def tidy(label: Any) -> Any:
-    return label.lstrip("\ufeff").strip() if isinstance(label, str) else label
+def _is_unnamed(label: Any) -> bool:
+    return isinstance(label, str) and bool(_UNNAMED.fullmatch(label))
+
+
+def without_blank_columns(table: pd.DataFrame) -> list[Any]:
+    """The labels, less those of columns with no header and no cell, as a trailing comma makes."""
+    return [one for one in table if not (_is_unnamed(one) and is_blank(table[[one]]).all())]
+
+
+def is_blank(table: pd.DataFrame) -> Array:
+    """(rows,): whether all cells are missing, or only white space."""
+    rows = np.arange(len(table))
+    for _, column in table.items():
+        if not len(rows):
+            break
+        if column.dtype.kind in "biufcmM":
+            rows = rows[column.isna().to_numpy()[rows]]
+        else:
+            rows = rows[_distinct(column.iloc[rows], str(column.name))[0] < 0]
+    return np.isin(np.arange(len(table)), rows)
 
 
 def check_layout(table: pd.DataFrame) -> None:
-    """Catches a training file that was read with the wrong settings."""
-    labels = [label for label in table.columns if isinstance(label, str)]
-    if len(labels) == table.shape[1] == 1 and re.search(r"[;\t|]|,\S", labels[0]):
+    """Catches a file that was read with the wrong settings."""
+    labels = without_blank_columns(table)
+    if len(labels) == 1 and re.search(r"[;\t|]|,\S", str(labels[0])):
         raise ValueError(
             f"The only column is {labels[0]!r}, so the file seems to use another separator. Read it"
             ' again with `sep=`, as in `pd.read_csv(path, sep=";")`.'
         )
-    unnamed = [label for label in labels if re.fullmatch(r"Unnamed: \d+", label)]
-    if unnamed:
+    if unnamed := list(filter(_is_unnamed, labels)):
         raise ValueError(
-            f"The columns {_checks.listing(unnamed)} have no header: they may be a saved index, or "
-            "the file may have lines above its header. Drop or rename them, or read the file with "
-            "`index_col=0` or `skiprows=`."
+            f"The columns {_checks.listing(unnamed)} have no header. Drop or rename them. {_LAYOUT}"
         )
 
 
-def is_numeric(column: pd.Series, name: str) -> bool:
+def by_header(table: pd.DataFrame, wanted: list[Any]) -> pd.DataFrame:
+    """The table, with the wanted columns' headers spelled as they are wanted."""
+    found = spelling.find_headers(wanted, table.columns)
+    if missing := [label for label in wanted if label not in found]:
+        is_misread = not found or any(map(_is_unnamed, table.columns))
+        raise ValueError(
+            f"The table lacks the columns {_checks.listing(missing)}, which the model was fitted "
+            f"on. It has {_checks.listing(table.columns)}. {_LAYOUT if is_misread else ''}".strip()
+        )
+    spelled = {own: label for label, own in found.items()}
+    return table.set_axis([spelled.get(own, own) for own in table.columns], axis=1)
+
+
+def kind_of(column: pd.Series, name: str) -> Literal["number", "date", "level"]:
     """Decides how a training column is read. Booleans count as numbers."""
     if isinstance(column.dtype, pd.CategoricalDtype):
+        return "level"
+    if column.dtype.kind in "biufcmM":
+        return "date" if column.dtype.kind == "M" else "number"
+    places, cells = _distinct(column, name)
+    cells = [one for one in cells if not (isinstance(one, str) and spelling.is_gap(one))]
+    if not cells:
+        return "level"
+    if all(dates.parse(one) is not None for one in cells):
+        return "date"
+    texts = list(map(spelling.as_text, cells))
+    if not any(np.isnan(spelling.as_number(text)) for text in texts):
+        is_text = all(isinstance(one, str) for one in cells)
+        return "level" if is_text and _are_codes(texts, int(np.sum(places >= 0))) else "number"
+    _refuse_formatted(pd.Series(texts, dtype=object), name)
+    return "level"
+
+
+def _are_codes(texts: list[str], rows: int) -> bool:
+    """Whether digits are names: they start with 0, or repeat at one length, as postcodes do."""
+    if not all(map(str.isdecimal, texts)):
         return False
-    _refuse_dates(column, name)
-    if column.dtype.kind in "biufc":
-        return True
-    cells = _cells(column, name).dropna()
-    if len(cells) and cells.map(lambda cell: isinstance(cell, numbers.Real | np.bool_)).all():
-        return True
-    texts = pd.Series(cells.unique()).map(str)
-    if len(texts) and texts.str.lower().isin(_TRUTH).all():
-        return True
-    if len(texts) and texts.map(lambda text: bool(_DATE.fullmatch(text))).mean() > 0.5:
-        raise _date_error(name)
-    looks_numeric = texts.map(lambda text: bool(_NUMBER.fullmatch(text))).to_numpy(bool)
-    is_plain = pd.to_numeric(texts, errors="coerce").notna().to_numpy()
+    lengths = set(map(len, texts))
+    is_round = np.mean([text[-1] == "0" for text in texts]) > 0.5
+    is_postcode = len(lengths) == 1 and min(lengths) >= 5 and len(texts) <= rows / 2
+    return (is_postcode and not is_round) or any(one[0] == "0" and one[1:] for one in texts)
+
+
+def _refuse_formatted(texts: pd.Series, name: str) -> None:
+    """Amounts and dates in any notation but the plain one would become unrelated levels."""
+    if texts.map(_FORMATTED_DATE.fullmatch).notna().mean() > 0.5:
+        raise _date_error(name, [text for text in texts if dates.parse(text) is None])
     # A few levels such as "1", "2" and ">2" are categories. Many are a column of numbers.
-    if len(texts) <= 6 and texts.map(lambda text: text[0] in "<>≤≥").any():
-        return False
-    if looks_numeric.sum() > len(texts) / 2 and (looks_numeric.all() or len(texts) > 6):
-        odd = texts[~looks_numeric] if not looks_numeric.all() else texts[~is_plain]
-        raise _text_error(name, odd if len(odd) else texts)
-    return False
+    if len(texts) <= 6 and any(text[0] in "<>≤≥" for text in texts):
+        return
+    is_amount = texts.map(_FORMATTED_NUMBER.fullmatch).notna()
+    if is_amount.all() or (is_amount.mean() > 0.5 and len(texts) > 6):
+        raise _number_error(name, texts[texts.map(spelling.as_number).isna()])
+    # "100 kg", "Apr 2010" and "14:30" have one pattern each. Codes such as "P1234" lead by letters.
+    patterns = texts.str.lower().str.replace(_DIGITS, "0", regex=True).value_counts().head(2)
+    count = patterns[patterns.index.str.fullmatch(r"\W*0+(\W*[a-z]{0,12}){0,2}\W*")].sum()
+    if count > max(_FEW_NUMBERED, len(texts) / 2):
+        raise _number_error(name, texts)
 
 
 def read_numbers(column: pd.Series, name: str) -> Array:
     """Floats, with NaN where a value is missing."""
-    _refuse_dates(column, name)
+    if column.dtype.kind in "mM":
+        raise ValueError(
+            f"The column {name!r} should hold numbers, but holds dates or durations. Give it a "
+            'unit, as in `column / pd.Timedelta("1D")`.'
+        )
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, in the column {name!r}.")
-    if column.dtype.kind not in "biuf":
-        cells = _cells(column, name).map(
-            lambda c: _TRUTH.get(c.lower(), c) if isinstance(c, str) else c
-        )
-        texts = cells[cells.map(lambda cell: isinstance(cell, str)).to_numpy(bool)]
-        if len(texts):
-            odd = texts[pd.to_numeric(texts, errors="coerce").isna().to_numpy()]
-            raise _text_error(name, (odd if len(odd) else texts).unique())
-        column = cells.astype(float)
-    values = column.to_numpy(dtype=float, na_value=np.nan)
+    if column.dtype.kind in "biuf":
+        values = column.to_numpy(dtype=float, na_value=np.nan)
+    else:
+        places, cells = _distinct(column, name)
+        found = [
+            float(one) if isinstance(one, numbers.Real) else spelling.as_number(str(one))
+            for one in cells
+        ]
+        _require(cells, np.isnan(found), _number_error, name)
+        values = np.append(found, np.nan)[places]
     if np.isinf(values).any():
         raise ValueError(
             f"The column {name!r} holds infinity at positions "
@@ -114,85 +180,68 @@ def read_numbers(column: pd.Series, name: str) -> Array:
     return np.asarray(values)
 
 
-def read_levels(column: pd.Series, name: str) -> Array:
-    """Strings, with None where a value is missing. 2, 2.0 and "2" are one level."""
-    if isinstance(column.dtype, pd.CategoricalDtype):  # each level is then cleaned only once
-        used = column.cat.remove_unused_categories().cat
-        return np.append(read_levels(pd.Series(used.categories), name), np.array([None]))[
-            used.codes
-        ]
-    codes, distinct = pd.factorize(_cells(column, name))
-    texts = [str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in distinct]
-    return np.array([*texts, None], dtype=object)[codes]
+def read_dates(column: pd.Series, name: str) -> Array:
+    """Years, with NaN where a value is missing."""
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = column.dt.tz_localize(None)
+    if column.dtype.kind == "M" and isinstance(column.dtype, np.dtype):
+        return dates.to_years(column.to_numpy())
+    places, cells = _distinct(column, name)
+    found = np.array([*map(dates.parse, cells), None], "datetime64[s]")
+    _require(cells, np.isnat(found[:-1]), _date_error, name)
+    return dates.to_years(found)[places]
 
 
-def as_number(level: str) -> float:
-    """What a level would be in a column of numbers, or else NaN."""
-    return float(pd.to_numeric(_TRUTH.get(level.lower(), level), errors="coerce"))
+def _require(cells: list[Any], is_unread: Array, error: Any, name: str) -> None:
+    """Only a gap may be left unread."""
+    if odd := [cells[i] for i in np.flatnonzero(is_unread) if not spelling.is_gap(str(cells[i]))]:
+        raise error(name, odd)
 
 
-def _cells(column: pd.Series, name: str) -> pd.Series:
-    """Objects, with text stripped and blank or missing cells as None."""
-
-    def clean(cell: Any) -> Any:
-        if isinstance(cell, bytes):
-            cell = cell.decode()
-        if isinstance(cell, str):
-            return cell.strip() or None
-        if isinstance(cell, list | dict | set | tuple | np.ndarray):
-            raise TypeError(
-                f"The column {name!r} holds a {type(cell).__name__}, but each cell of the table "
-                "argument must be a string or a number."
-            )
-        if hasattr(cell, "isoformat") and not pd.isna(cell):
-            raise _date_error(name)
-        is_decimal = isinstance(cell, numbers.Number) and not isinstance(cell, numbers.Complex)
-        return None if pd.isna(cell) else float(str(cell)) if is_decimal else cell
-
-    return pd.Series([clean(cell) for cell in column.to_numpy(dtype=object)], dtype=object)
+def read_levels(column: pd.Series, name: str) -> tuple[Array, list[str]]:
+    """Each row's place among some texts, or -1 where a value is missing; and those texts."""
+    places, cells = _distinct(column, name)
+    return places, list(map(spelling.as_text, cells))
 
 
-def _refuse_dates(column: pd.Series, name: str) -> None:
-    if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
-        raise _date_error(name)
+def _distinct(column: pd.Series, name: str) -> tuple[Array, list[Any]]:
+    """Likewise among tidied cells, so that each is looked at once. Blank ones are missing."""
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    try:
+        places, found = pd.factorize(column if is_categorical else column.to_numpy(dtype=object))
+    except TypeError as error:
+        raise TypeError(
+            f"The column {name!r} holds an {error}, but each cell of the table argument must be a "
+            "string or a number."
+        ) from None
+    cells = [_tidy(cell) for cell in found]
+    is_kept = np.array([not (isinstance(cell, str) and not cell) for cell in cells], bool)
+    moved = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1)
+    return moved[places], [cell for cell, keep in zip(cells, is_kept, strict=True) if keep]
 
 
-def _date_error(name: str) -> ValueError:
+def _tidy(cell: Any) -> Any:
+    if isinstance(cell, bytes):
+        cell = cell.decode()
+    if isinstance(cell, pd.Period):
+        return cell.to_timestamp()
+    if isinstance(cell, datetime.timedelta | datetime.time):
+        return str(cell)
+    return float(cell) if isinstance(cell, decimal.Decimal) else spelling.tidy(cell)
+
+
+def _date_error(name: str, examples: Any) -> ValueError:
     return ValueError(
-        f"The column {name!r} holds dates or durations. Turn it into what matters, such as days "
-        "since a start or `.dt.month`, or leave it out."
+        f"The column {name!r} should hold dates such as 2024-03-01, but holds "
+        f"{_checks.listing(examples, 3)}. Days and months could be mistaken, so convert it with "
+        "`pd.to_datetime(column, format=...)`."
     )
 
 
-def _text_error(name: str, examples: Any) -> ValueError:
+def _number_error(name: str, examples: Any) -> ValueError:
     return ValueError(
         f"The column {name!r} should hold numbers, but holds text such as"
         f" {_checks.listing(examples, 3)}. Read the file with the right `decimal=`, `thousands=`"
-        " and `na_values=`, or use `pd.to_numeric`. If the values are codes, fit with the column"
-        ' as `"category"`.'
+        " and `na_values=`, or convert it with `pd.to_numeric` or `pd.to_datetime`. If the values"
+        ' are codes, fit with the column as `"category"`.'
     )
-
-
-def warn_of_spellings(levels: Array, name: str) -> None:
-    """Only a warning, because case can carry meaning, as in the genotypes "Aa" and "AA"."""
-    plain = pd.Series([unicodedata.normalize("NFKC", level).casefold() for level in levels])
-    alike = levels[plain.duplicated(keep=False).to_numpy()]
-    if len(alike):
-        _checks.warn(
-            f"The column {name!r} has levels that differ only in case or in Unicode form: "
-            f"{_checks.listing(alike)}. Each gets its own effect. If they mean the same, use "
-            '`column.str.normalize("NFKC").str.lower()`.'
-        )
-
-
-def warn_of_digits(values: Array, name: str) -> None:
-    """Many levels that differ only in their digits are amounts, dates or times, or else codes."""
-    levels = pd.Series(values).dropna().drop_duplicates()
-    patterns = levels.str.replace(r"\d([\d\W]*\d)?", "0", regex=True)
-    if len(levels) > max(_FEW_NUMBERED, 1.9 * patterns.nunique()):
-        _checks.warn(
-            f"The column {name!r} is read as {len(levels):,} unrelated categories, but holds text "
-            f"such as {_checks.listing(levels, 3)}. If it should hold numbers, such as amounts, "
-            "dates or times, convert it, as with `pd.to_numeric` or `pd.to_datetime`. If the "
-            'values are codes, fit with the column as `"category"`.'
-        )

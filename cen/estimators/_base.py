@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +18,7 @@ from cen._table import reading
 from cen._table.columns import Columns, Encoded
 from cen._types import Array
 from cen.estimators import _effects, _options, _stored, _summary
-from cen.estimators._acting import as_json, as_sql, editing, grid
+from cen.estimators._acting import as_json, as_sql, editing, grid, sql
 from cen.estimators._acting import table as term_table
 from cen.estimators._effects import Measure
 from cen.estimators._fitting import procedure
@@ -33,7 +34,7 @@ ARGUMENTS = """
             With `[]`, all rows share one global model.
         attributes: The columns that the explanation is stated in. By default, all.
         encoder: `"additive"` makes each weight a sum of curves, with intervals. `"auto"` adds a
-            network to those if held-out rows confirm it; with `signs`, it is a dictionary.
+            network to those if held-out rows confirm it, unless there are `signs`.
             `"deterministic"`, `"dictionary"`, `"variational"` or such an object is only a network.
         unpenalized: Attributes, such as a treatment, whose shared weight is never shrunk, and
             whose weight holds the whole of their interactions.
@@ -41,8 +42,7 @@ ARGUMENTS = """
         n_estimators: How many networks are averaged.
         hidden_units: The widths of the context network's layers.
         shrinkage: How strongly a network's weights are pulled toward their common mean.
-        signs: A dict from a numeric column to 1 (its weight is never negative) or -1. With the
-            additive encoder, the prediction is monotone in that column.
+        signs: A dict from a numeric column to 1, so that the score never falls with it, or -1.
         learning_rate: Adam's first learning rate.
         batch_size: Rows in one training step.
         max_epochs: A cap on training, which normally stops earlier by itself.
@@ -84,7 +84,7 @@ class CENEstimator(BaseEstimator):
         """From scores to an unbounded scale, and from there to what `predict_interval` gives."""
         raise NotImplementedError
 
-    def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
+    def _predict_in_sql(self, query: sql.Query, scores: list[str]) -> dict[str, str]:
         """The results by name, from the columns that hold the scores."""
         raise NotImplementedError
 
@@ -128,21 +128,35 @@ class CENEstimator(BaseEstimator):
             groups: A label for each row, where several rows come from one person or site.
             counts: How many people each row stands for. This equals repeating the row.
         """
-        table = reading.as_frame(X, self)
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
-        _options.check_order(X, y=y, sample_weight=sample_weight, groups=groups, counts=counts)
-        weights, counts = _options.weigh_rows(table, y, sample_weight, counts)
+        table, y, sample_weight, groups, counts = _options.read_rows(
+            X, y, self, sample_weight=sample_weight, groups=groups, counts=counts
+        )
+        if self.context is None or self.attributes is None:  # so all columns are read
+            reading.check_layout(table)
+        weights, counts = _options.weigh_rows(table, sample_weight, counts)
         targets = self._read_targets(y, weights, counts)
         kept = targets.row_weights > 0
         family = targets.family or targets.outcome.family
         outputs = family.directions(np.zeros(family.count_outputs(targets.values))).count_main()
+        signed = _options.signed(self.signs, list(table.columns))
         columns = Columns.fit(
-            table[kept], self.context, self.attributes, counts[kept], targets.exposure, outputs
+            table[kept],
+            self.context,
+            self.attributes,
+            counts[kept],
+            targets.exposure,
+            outputs,
+            signed,
         )
-        encoded = columns.encode(table[kept])
+        typed = zip(
+            table.columns, getattr(X, "column_names", getattr(X, "columns", ())), strict=False
+        )
+        columns = dataclasses.replace(columns, headers={a: b for a, b in typed if a != b})
+        if not _options.encoder(self.encoder)[0]:  # a network could undo a sign through the context
+            columns = dataclasses.replace(
+                columns, context=[c for c in columns.context if c not in signed]
+            )
+        encoded = columns.encode(table[kept], is_training=True)
         sample = Sample(
             family=family,
             targets=targets.values[kept],
@@ -152,11 +166,10 @@ class CENEstimator(BaseEstimator):
             offset=encoded.offset,
             precision=family.precision(encoded.offset),
         )
-        fitted = procedure.fit(
-            encoded, sample, targets.outcome, _options.settings(self, columns, sample)
-        )
+        settings_for = functools.partial(_options.settings, self)
+        fitted = procedure.fit(encoded, sample, targets.outcome, settings_for)
         if fitted.ensemble is None:
-            fitted = fitted.replace(rows=grid.count_rows(fitted, encoded, sample.counts))
+            fitted = fitted.replace(rows=grid.count_rows(fitted, encoded.values, sample.counts))
         self._hold(fitted.transformed(targets.scale * np.eye(sample.outputs), targets.mean))
         return self
 
@@ -183,12 +196,7 @@ class CENEstimator(BaseEstimator):
         if list(range(len(labels))) != labels and (
             hasattr(X, "columns") or hasattr(X, "to_pandas")
         ):
-            missing = [label for label in self._fitted.columns.needed if label not in table.columns]
-            if missing:
-                raise ValueError(
-                    f"The table lacks the columns {_checks.listing(missing)}, which the model was "
-                    f"fitted on. It has {_checks.listing(table.columns)}."
-                )
+            table = reading.by_header(table, self._fitted.columns.needed)
         elif table.shape[1] != len(labels):
             raise ValueError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
@@ -292,7 +300,7 @@ class CENEstimator(BaseEstimator):
         table = self._align(X)
         encoded, groups = self._fitted.columns.encode(table), _effects.read_by(by, table)
         measure, level = self._measure(scale, at), _checks.level(level)
-        _options.check_order(X, sample_weight=sample_weight)
+        _checks.same_rows(X=X, by=by, sample_weight=sample_weight)
         weights = _options.row_weights(sample_weight, len(table))
         return _effects.effect(
             self._fitted, encoded, column, values, groups, measure, level, weights
@@ -356,9 +364,10 @@ class CENEstimator(BaseEstimator):
         return as_json.dump(kind.__name__, _stored.dump(own | {"_fitted": self._glass_box()}))
 
     def to_sql(self, table: Any, *, contributions: bool = False, keep: Any = ()) -> str:
-        """One standard SELECT that gives the glass box's `prediction` for each row of a table.
+        """One SELECT that gives the glass box's `prediction` for each row of a table.
 
         For two classes that is the probability of the positive one, and otherwise as `predict`.
+        It runs in SQLite, DuckDB and PostgreSQL.
 
         Args:
             table: Its name, or a path such as `("bank", "applicants")`.

@@ -1,6 +1,8 @@
 """Classification of a table's rows."""
 
 import dataclasses
+import difflib
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,14 +12,17 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from cen import _checks
+from cen._table import reading, spelling
 from cen._types import Array
 from cen.estimators import _options
-from cen.estimators._acting import as_sql
+from cen.estimators._acting import sql
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
 from cen.estimators._fitting.fitted import Outcome
+
+_LARGE_CLASS = 20  # rows
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
@@ -43,28 +48,30 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
         labels = _labels(y, warn=True)
         if labels.dtype.kind == "f":
             check_array(labels, ensure_2d=False, input_name="y")
+        labels = _respelled(labels, counts * (weights > 0))
         check_classification_targets(labels)
-        classes = np.unique(labels[weights > 0])
+        classes, places = np.unique(labels[weights > 0], return_inverse=True)
         if len(classes) < 2:
             raise ValueError(
                 f"y needs two or more classes, and has one class: {_checks.listing(classes)}"
             )
-        if len({str(one).strip().casefold() for one in classes}) < len(classes):
-            raise ValueError(
-                f"Some classes in y differ only by spaces or case: {_checks.listing(classes)}. "
-                "Clean them, as in `y.str.strip().str.lower()`, or rename them."
-            )
+        _refuse_strays(classes, np.bincount(places, counts[weights > 0]))
         classes = self._positive_last(classes)
         indicators = (labels[:, None] == classes).astype(float)
-        if isinstance(self.class_weight, Mapping) and not set(self.class_weight) & set(classes):
-            raise ValueError(
-                f"`class_weight` names {_checks.listing(self.class_weight)}, and the classes are "
-                f"{_checks.listing(classes)}."
-            )
-        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+        class_weight = self.class_weight
+        if isinstance(class_weight, Mapping):
+            places = _find(list(class_weight), classes)
+            if (places < 0).all():
+                raise ValueError(
+                    f"`class_weight` names {_checks.listing(class_weight)}, and the classes are "
+                    f"{_checks.listing(classes)}."
+                )
+            pairs = zip(places, class_weight.items(), strict=True)
+            class_weight = {key if at < 0 else classes[at]: one for at, (key, one) in pairs}
+        if isinstance(class_weight, str) and class_weight == "balanced":
             weights = weights * (indicators @ (1 / (weights * counts @ indicators)))
-        elif self.class_weight is not None:
-            each = compute_class_weight(self.class_weight, classes=classes, y=labels[weights > 0])
+        elif class_weight is not None:
+            each = compute_class_weight(class_weight, classes=classes, y=labels[weights > 0])
             weights = weights * (indicators @ each)
         outcome = Outcome.of_classes(classes)
         return Targets(outcome, indicators if len(classes) > 2 else indicators[:, 1:], weights)
@@ -72,22 +79,23 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
     def _positive_last(self, classes: Array) -> Array:
         if self.positive_class is None:
             return classes
-        if len(classes) > 2 or self.positive_class not in classes.tolist():
+        (place,) = _find([self.positive_class], classes)
+        if len(classes) > 2 or place < 0:
             raise ValueError(
                 "`positive_class` must be one of exactly two classes. Received "
                 f"{self.positive_class!r}, and y has {_checks.listing(classes)}."
             )
-        return classes[::-1] if classes[0] == self.positive_class else classes
+        return classes if place else classes[::-1]
 
     def _layer_targets(self, y: Any) -> Array:
         labels = _labels(y)
-        matches = labels[:, None] == self._fitted.outcome.classes
-        if not matches.any(axis=1).all():
+        places = _find(labels, self._fitted.outcome.classes)
+        if (places < 0).any():
             raise ValueError(
-                f"y holds the labels {_checks.listing(pd.unique(labels[~matches.any(axis=1)]))}, "
+                f"y holds the labels {_checks.listing(pd.unique(labels[places < 0]))}, "
                 f"and the model's classes are {_checks.listing(self.classes_)}."
             )
-        return matches.argmax(axis=1)
+        return places
 
     @property
     def _direction(self) -> int:
@@ -105,14 +113,15 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
 
         return log_odds, special.expit
 
-    def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
+    def _predict_in_sql(self, query: sql.Query, scores: list[str]) -> dict[str, str]:
         if len(scores) == 1:
-            return {"prediction": f"1e0 / (1 + {as_sql.exp(f'-{scores[0]}')})"}
-        shares, cases = query.softmax(scores), []
+            return {"prediction": f"1e0 / (1 + {sql.exp(f'-{scores[0]}')})"}
+        shares = query.softmax(scores)
+        cases = [f"WHEN {shares[0]} IS NULL THEN NULL"]
         for place, label in enumerate(self.classes_[:-1]):
             is_first = " AND ".join(f"{shares[place]} >= {other}" for other in shares[place + 1 :])
-            cases.append(f"WHEN {is_first} THEN {as_sql.literal(label)}")
-        chosen = f"CASE {' '.join(cases)} ELSE {as_sql.literal(self.classes_[-1])} END"
+            cases.append(f"WHEN {is_first} THEN {sql.literal(label)}")
+        chosen = f"CASE {' '.join(cases)} ELSE {sql.literal(self.classes_[-1])} END"
         pairs = zip(self.classes_, shares, strict=True)
         return {"prediction": chosen} | {f"probability of {label}": one for label, one in pairs}
 
@@ -133,13 +142,15 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Returns the accuracy."""
-        _options.check_order(X, y=y, sample_weight=sample_weight)
-        return float(super().score(X, _labels(y), sample_weight))
+        check_is_fitted(self, "_fitted")
+        X, y, sample_weight = _options.read_rows(X, y, self, sample_weight=sample_weight)
+        labels = np.asarray(self._fitted.outcome.classes)[self._layer_targets(y)]
+        return float(super().score(X, labels, sample_weight))
 
 
 def _labels(y: Any, warn: bool = False) -> Array:
     """One dimension, in a type that NumPy and scikit-learn know."""
-    _options.require_complete(y)
+    _options.require_complete(y := reading.to_pandas(y))
     labels = np.asarray(column_or_1d(y, warn=warn))
     dtype = getattr(y, "dtype", None)
     dtype = dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype
@@ -150,3 +161,39 @@ def _labels(y: Any, warn: bool = False) -> Array:
     if labels.dtype.kind == "O" and not any(isinstance(one, str) for one in labels):
         return np.array(labels.tolist())  # as `dropna` leaves True and False
     return labels
+
+
+def _find(labels: Any, classes: Any) -> Array:
+    """Each label's place among the classes, however it is spelled, or -1."""
+    texts = list(map(spelling.as_text, classes))
+    find, (places, distinct) = (
+        spelling.Vocabulary(texts).find,
+        pd.factorize(np.array(labels, object)),
+    )
+    found = (find(spelling.tidy(one)) for one in distinct)
+    return np.array([-1 if text is None else texts.index(text) for text in found])[places]
+
+
+def _respelled(labels: Array, counts: Array) -> Array:
+    """With each class in its commonest spelling."""
+    places, distinct = pd.factorize(labels)
+    if not all(isinstance(one, str) for one in distinct):
+        return labels
+    texts = spelling.commonest(distinct, np.bincount(places, counts), are_labels=True)
+    return np.array(list(map(spelling.tidy, texts)), labels.dtype)[places]
+
+
+def _refuse_strays(classes: Array, sizes: Array) -> None:
+    """One row is a slip if its class is spelled much like another, or all others are large."""
+    common = sizes[sizes > 1]
+    for stray in classes[sizes == 1]:
+        letters = {re.sub(r"\d", "", str(one)).lower(): one for one in classes[sizes > 1]}
+        own = re.sub(r"\d", "", str(stray)).lower()
+        alike = [] if own in letters else difflib.get_close_matches(own, letters, 1, 0.75)
+        if alike or (len(common) > 1 and common.min() >= _LARGE_CLASS):
+            others = [letters[alike[0]]] if alike else classes[sizes > 1]
+            raise ValueError(
+                f"Only one row has the class {_checks.listing([stray])}, beside "
+                f"{_checks.listing(others)}. If it is a slip, correct it. If not, drop that row: "
+                "a class cannot be learnt from one."
+            )

@@ -9,8 +9,9 @@ import pandas as pd
 
 from cen import _checks
 from cen._additive.model import Additive
-from cen._table import reading
-from cen._table.columns import Categorical, Encoded, Numeric, select
+from cen._table import spelling
+from cen._table.coders import Categorical, Coder
+from cen._table.columns import Encoded, select
 from cen._types import Array
 from cen.estimators._fitting.fitted import Fitted
 from cen.explanations._explanation import NO_INTERVAL
@@ -34,7 +35,7 @@ class Measure(NamedTuple):
 
 def with_intervals(fitted: Fitted) -> Additive:
     if fitted.additive is None or fitted.ensemble is not None:
-        raise ValueError(f"This model has a network. {NO_INTERVAL} That takes `signs` too.")
+        raise ValueError(f"This model has a network. {NO_INTERVAL}")
     return fitted.additive
 
 
@@ -68,12 +69,13 @@ def _slopes(of_scores: Callable[[Array], Array], scores: Array) -> Array:
     return np.transpose([of_scores(scores + s) - of_scores(scores - s) for s in steps]) / (2 * size)
 
 
-def read_values(coder: Numeric | Categorical, values: Sequence[Any]) -> Array:
-    read = coder.read(pd.Series(list(values), dtype=object))
-    if unseen := coder.surprises(read):
-        known = ""
-        if isinstance(coder, Categorical):
-            known = f" Its levels are {_checks.listing(coder.slots)}."
+def read_values(coder: Coder, values: Sequence[Any]) -> Array:
+    read, unseen = coder.read(pd.Series(list(values), dtype=object))
+    known = ""
+    if isinstance(coder, Categorical):
+        unseen = [repr(one) for one in read if one not in coder.slots]
+        known = f" Its levels of five or more rows are {_checks.listing(coder.slots)}."
+    if unseen:
         raise ValueError(f"In training, the column {coder.name!r} never had {unseen[0]}.{known}")
     return read
 
@@ -88,19 +90,13 @@ def effect(
     level: float,
     weights: Array,
 ) -> pd.DataFrame:
-    columns = encoded.columns
-    label = select("column", [column], columns.labels)[0]
-    if label not in columns.coders:
-        raise ValueError(
-            f"The model does not read {column!r}. It reads {_checks.listing(columns.coders)}."
-        )
+    label, coder = encoded.columns.find(column)
     if np.ndim(values) != 1 or len(values) < 2:
         raise ValueError(
             "`values` must list the column's value before and then after, such as (0, 1). "
             f"Received: values={values!r}"
         )
-    settings, values = read_values(columns.coders[label], values), list(values)
-    columns.warn_of_wild({label: settings})
+    settings, values = read_values(coder, values), list(values)
     model = fitted.additive if fitted.ensemble is None else None
     if model is None:
         _checks.warn(f"`lower` and `upper` are NaN. {NO_INTERVAL}")
@@ -133,7 +129,7 @@ def effect(
     )
     contrast = f"{values[1]} against {values[0]}" if len(values) == 2 else f"against {values[0]}"
     table.attrs = measure.describe(level) | {"is_ratio": measure.is_ratio}
-    table.attrs["title"] = f"The effect of {columns.coders[label].name}, {contrast}"
+    table.attrs["title"] = f"The effect of {coder.name}, {contrast}"
     return table
 
 
@@ -198,9 +194,8 @@ def read_by(by: Any, table: pd.DataFrame) -> pd.DataFrame | None:
             f"`by` must name columns of X, or give a label for each of its {len(table)} rows. "
             f"The columns are {_checks.listing(table.columns)}."
         )
-    _checks.same_order(table.index, by, "by")
     series = pd.Series(by).reset_index(drop=True)
-    return series.to_frame("group" if series.name is None else reading.tidy(series.name))
+    return series.to_frame("group" if series.name is None else spelling.tidy(series.name))
 
 
 def _groups(by: pd.DataFrame | None, rows: int) -> dict[tuple[Any, ...], Array]:

@@ -10,7 +10,7 @@ from cen._families.hazard import Hazard
 from cen._families.windows import WindowedHazard
 from cen._types import Array
 from cen.estimators import _options
-from cen.estimators._acting import as_sql
+from cen.estimators._acting import sql
 from cen.estimators._base import ARGUMENTS, Targets
 from cen.estimators._effects import Measure
 from cen.estimators._fitting.fitted import Outcome
@@ -44,7 +44,7 @@ class CENHazard(TimedEstimator):
         targets, lower = _causes.read_windows(y)
         is_fixed = _options.switch("proportional", self.proportional)
         varies = None if is_fixed is None else not is_fixed
-        if not _options.encoder(self.encoder, _options.has_signs(self.signs))[0]:
+        if not _options.encoder(self.encoder)[0]:
             if varies:
                 raise ValueError(
                     "A network's effects are proportional. For effects that change with time, use "
@@ -53,7 +53,8 @@ class CENHazard(TimedEstimator):
             varies = False
         grid = self._make_grid(targets, counts * (weights > 0))
         grid = self._allow_for_entry(grid, targets[weights > 0, 2:].min(initial=np.inf))
-        names = _causes.cause_names(self.cause_names, _causes.count_causes(targets[weights > 0, 1]))
+        count = _causes.count_causes(targets[weights > 0, 1], self.cause_names is not None)
+        names = _causes.cause_names(self.cause_names, count)
         _causes.warn_of_rare(names, targets[:, 1], counts * (weights > 0))
         family = Hazard(grid, self.time_unit, names, varies_in_time=varies)
         # A row of weight zero may have any code.
@@ -80,27 +81,20 @@ class CENHazard(TimedEstimator):
         after = np.searchsorted(edges, first * (1 + 1e-6), "right").clip(max=len(grid))
         if first - edges[after - 1] < 0.05 * (edges[after] - edges[after - 1]):
             return grid
-        if np.ndim(self.time_grid) == 0:
-            return np.insert(grid, after - 1, first)
-        _checks.warn(
-            f"No row enters before {first:g}, but predictions apply the hazard of that interval "
-            f"from {edges[after - 1]:g} on. Add {first:g} to `time_grid`, to start them there."
-        )
-        return grid
+        return np.insert(grid, after - 1, first)
 
-    def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
-        widths = list(map(as_sql.number, np.diff(self.time_grid_, prepend=0)))
+    def _predict_in_sql(self, query: sql.Query, scores: list[str]) -> dict[str, str]:
+        widths = list(map(sql.number, np.diff(self.time_grid_, prepend=0)))
         hazards = [
-            as_sql.total([as_sql.exp(s) for s in scores[i :: len(widths)]])
-            for i in range(len(widths))
+            sql.total([sql.exp(s) for s in scores[i :: len(widths)]]) for i in range(len(widths))
         ]
         passed = query.stage([f"{h} * {w}" for h, w in zip(hazards, widths, strict=True)], True)
         areas = [  # under the survival curve, in each interval
-            f"{width} * {as_sql.exp('-' + as_sql.total(passed[:i]))} * CASE WHEN {own} < 1e-5 "
-            f"THEN 1 - {own} / 2 ELSE (1 - {as_sql.exp(f'-{own}')}) / {own} END"
+            f"{width} * {sql.exp('-' + sql.total(passed[:i]))} * CASE WHEN {own} < 1e-5 "
+            f"THEN 1 - {own} / 2 ELSE (1 - {sql.exp(f'-{own}')}) / {own} END"
             for i, (width, own) in enumerate(zip(widths, passed, strict=True))
         ]
-        return {"prediction": f"-{as_sql.total(areas)}"}
+        return {"prediction": f"-{sql.total(areas)}"}
 
     def _head(self, **options: Any) -> Any:
         return ContextualHazard(

@@ -9,7 +9,9 @@ import pandas as pd
 from cen import _checks
 from cen._additive.candidates import Role
 from cen._additive.likelihood import Sample
-from cen._table.columns import Columns, Numeric, select
+from cen._table import reading
+from cen._table.coders import Numeric
+from cen._table.columns import Columns, select
 from cen._types import Array
 from cen.estimators._fitting.network import private_seed
 from cen.estimators._fitting.trainer import Settings
@@ -27,11 +29,6 @@ def check_rows(table: pd.DataFrame | Array, y: Any) -> None:
         )
 
 
-def check_order(X: Any, **others: Any) -> None:
-    for name, values in others.items():
-        _checks.same_order(getattr(X, "index", None), values, name)
-
-
 def require_complete(y: Any) -> None:
     array = np.asarray(y)
     missing = pd.isna(array) | np.ma.getmask(y)
@@ -41,17 +38,38 @@ def require_complete(y: Any) -> None:
     if missing.any():
         raise ValueError(
             "The target y is missing (NaN or blank) at positions"
-            f" {_checks.listing(np.flatnonzero(missing))}. Drop those rows. If the file has empty"
-            ' rows, use `table.dropna(how="all")`.'
+            f" {_checks.listing(np.flatnonzero(missing))}. Drop those rows."
         )
 
 
-def weigh_rows(table: pd.DataFrame, y: Any, sample_weight: Any, counts: Any) -> tuple[Array, Array]:
-    """The training rows' weights and counts."""
+def read_rows(X: Any, y: Any, estimator: Any, **others: Any) -> tuple[Any, ...]:
+    """The table, `y` and the others that have an entry for each row, without any empty rows."""
+    _checks.same_rows(X=X, y=y, **others)
+    table, y = reading.as_frame(X, estimator), reading.to_pandas(y)
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
     check_rows(table, y)
+    each = [table, y, *map(reading.to_pandas, others.values())]
+    if (is_empty := reading.is_blank(table)).any():
+        is_empty &= reading.is_blank(pd.DataFrame(y))
+    if not is_empty.any() or is_empty.all():
+        return tuple(each)
+    return tuple(_take(one, ~is_empty) for one in each)
+
+
+def _take(values: Any, rows: Array) -> Any:
+    if np.shape(values)[:1] != rows.shape:  # None, or wrong in a way that its own check names
+        return values
+    return values[rows] if hasattr(values, "shape") else np.array(values, object)[rows]
+
+
+def weigh_rows(table: pd.DataFrame, sample_weight: Any, counts: Any) -> tuple[Array, Array]:
+    """The training rows' weights and counts."""
     weights = row_weights(sample_weight, len(table))
     if counts is None:
-        _warn_of_counts(weights, table)
+        _refuse_counts(weights, table)
     counts = _row_counts(counts, len(table))
     return row_weights(weights * (counts > 0), len(table)), counts
 
@@ -92,14 +110,14 @@ def row_groups(groups: Any, kept: Array) -> Array | None:
     return numbers
 
 
-def _warn_of_counts(weights: Array, table: pd.DataFrame) -> None:
+def _refuse_counts(weights: Array, table: pd.DataFrame) -> None:
     """Large whole numbers on a short table, or on one whose rows repeat, are seldom weights."""
-    is_large = (weights == weights.round()).all() and weights.mean() >= 20
+    is_large = (weights == weights.round()).all() and weights.mean() >= 20 and np.ptp(weights)
     if is_large and (len(table) < 100 or table.astype(str).duplicated().mean() > 0.25):
-        _checks.warn(
-            "`sample_weight` is relative, so the fit counts these rows as at most "
-            f"{len(table):,} people. If the numbers say how many people each row stands for, pass "
-            "them as `counts=`. If not, divide them by their mean."
+        raise ValueError(
+            "`sample_weight` holds large whole numbers, which look like counts. If they say how "
+            "many people each row stands for, pass them as `counts=`. If they are relative "
+            "weights, divide them by their mean."
         )
 
 
@@ -154,6 +172,7 @@ def _roles(columns: Columns, unpenalized: Any, signs: Array | None) -> list[Role
             name=coder.name,
             scales=np.array(coder.scales),
             is_numeric=isinstance(coder, Numeric),
+            mean=coder.mean if isinstance(coder, Numeric) else 0.0,
             is_context=label in context,
             position=position,
             is_treatment=label in treatments,
@@ -178,21 +197,24 @@ def _widths(hidden_units: Any) -> tuple[int, ...]:
     return tuple(_checks.integer("hidden_units", size) for size in sizes)
 
 
-def has_signs(signs: Any) -> bool:
-    return isinstance(signs, Mapping) and any(np.any(one) for one in signs.values())
+def signed(signs: Any, labels: list[Any]) -> list[Any]:
+    """The labels of the columns that have a sign."""
+    if signs is not None and not isinstance(signs, Mapping):
+        raise ValueError(f'`signs` must be a dict, such as {{"age": 1}}. Received: signs={signs!r}')
+    return [select("signs", [key], labels)[0] for key, one in (signs or {}).items() if np.any(one)]
 
 
-def encoder(given: Any, has_signs: bool) -> tuple[bool, Encoder | None]:
+def encoder(given: Any, has_signs: bool = False) -> tuple[bool, Encoder | None]:
     """Whether the fit is additive, and any network's encoder, which is to be copied."""
     if is_additive(given):
         if not isinstance(given, str) and given.num_pieces != type(given)().num_pieces:
-            _checks.warn(
-                "An estimator chooses each curve's pieces from the data, so it ignores "
+            raise ValueError(
+                "An estimator chooses each curve's pieces from the data, so it takes no "
                 '`num_pieces`. Pass `encoder="additive"`.'
             )
         return True, None
     if isinstance(given, str) and given == "auto":
-        return not has_signs, encoder("dictionary" if has_signs else "deterministic", has_signs)[1]
+        return True, None if has_signs else encoder("deterministic")[1]
     with private_seed(0):
         result = given if isinstance(given, Encoder) else get_encoder(given)
         is_usable = can_export(result)
@@ -204,14 +226,12 @@ def encoder(given: Any, has_signs: bool) -> tuple[bool, Encoder | None]:
             f"For the others, use `cen.layers`. Received: encoder={given!r}"
         )
     if has_signs and not traits_of(result).is_convex:
-        raise ValueError('`signs` needs attention. Use `encoder="auto"`, or else `"additive"`.')
+        raise ValueError('`signs` needs attention. Use `encoder="auto"`, or else `"dictionary"`.')
     return False, result
 
 
 def _sign_table(signs: Any, columns: Columns, outputs: int, is_relative: bool) -> Array | None:
     """(attributes, outputs), or None without signs."""
-    if signs is not None and not isinstance(signs, Mapping):
-        raise ValueError(f'`signs` must be a dict, such as {{"age": 1}}. Received: signs={signs!r}')
     table = np.zeros((len(columns.scales), outputs), int)
     for key, sign in (signs or {}).items():
         label = select("signs", [key], columns.labels)[0]

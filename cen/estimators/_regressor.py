@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from cen import _checks
 from cen._families import Family, resolve
 from cen._families.tweedie import LogMean, Tweedie
-from cen._table import reading, wild
+from cen._table import outliers, reading, spelling
 from cen._types import Array
 from cen.estimators import _options
-from cen.estimators._acting import as_sql
+from cen.estimators._acting import sql
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
 from cen.estimators._fitting.fitted import Outcome
 
@@ -60,7 +60,8 @@ class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
     def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
         values = _numbers(y)
         seen = values[weights > 0].T
-        wild.warn([wild.describe("The target y", one, wild.usual_range(one)) for one in seen])
+        for column in values.T:
+            _refuse_outliers(column, weights > 0)
         family, (mean, scale) = self._new_family(), np.array([[0.0], [1.0]])
         values = family.check_targets(values, values.shape[1])
         if family.is_identity:
@@ -79,9 +80,9 @@ class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
         return Targets(outcome, values, weights, mean, scale, self.exposure)
 
     def _layer_targets(self, y: Any) -> Array:
-        names = list(self._fitted.outcome.names)
-        if isinstance(y, pd.DataFrame) and sorted(map(str, y)) == sorted(names):
-            y = y.rename(columns=str)[names]
+        names, y = list(self._fitted.outcome.names), reading.to_pandas(y)
+        if isinstance(y, pd.DataFrame) and len(names) > 1 and spelling.find_headers(names, y):
+            y = reading.by_header(y, names)[names]
         return _numbers(y)
 
     def _link(self, at: Any) -> Any:
@@ -92,9 +93,9 @@ class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
         predicted: Array = self._fitted.outcome.family.predict(scores)
         return predicted[:, 0] if self._fitted.outcome.is_flat else predicted
 
-    def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
+    def _predict_in_sql(self, query: sql.Query, scores: list[str]) -> dict[str, str]:
         outcome = self._fitted.outcome
-        means = scores if outcome.family.is_identity else map(as_sql.exp, scores)
+        means = scores if outcome.family.is_identity else map(sql.exp, scores)
         names = (
             [f"prediction of {name}" for name in outcome.names] if scores[1:] else ["prediction"]
         )
@@ -109,13 +110,12 @@ class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
 
         D² is against one rate for all rows, times their `exposure`.
         """
-        _options.check_order(X, y=y, sample_weight=sample_weight)
         check_is_fitted(self, "_fitted")
+        X, y, sample_weight = _options.read_rows(X, y, self, sample_weight=sample_weight)
         family, targets = self._fitted.outcome.family, self._layer_targets(y)
         if not isinstance(family, LogMean):
             return float(super().score(X, targets, sample_weight))
         encoded = self._encode(X)
-        _options.check_rows(encoded.offset, targets)
         weights = _options.row_weights(sample_weight, len(targets))
         targets = family.check_targets(targets, self._fitted.outputs)
         pairs = zip(family.predict(self._fitted.scores(encoded)).T, targets.T, strict=True)
@@ -139,3 +139,17 @@ def _numbers(y: Any) -> Array:
     values = np.stack(columns, axis=1)
     _options.require_complete(values)
     return values
+
+
+def _refuse_outliers(values: Array, is_used: Array) -> None:
+    numbers, sizes = np.unique(values[is_used], return_counts=True)
+    is_far = outliers.find_outliers(numbers, sizes)
+    is_far |= outliers.find_codes(numbers, sizes, is_far) & np.isin(numbers, outliers.USUAL_CODES)
+    if is_far.any():
+        rows = np.flatnonzero(np.isin(values, numbers[is_far]) & is_used)
+        raise ValueError(
+            f"The target y is {_checks.listing(numbers[is_far], 3)} at positions "
+            f"{_checks.listing(rows)}, far from its other values, {numbers[~is_far][0]:.4g} to "
+            f"{numbers[~is_far][-1]:.4g}. That would decide the whole fit. If it is a code or an "
+            "error, drop those rows. If it is real, clip it, or fit the logarithm."
+        )

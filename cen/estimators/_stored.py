@@ -11,15 +11,19 @@ from cen._additive.stored import named_fields
 from cen._families import resolve
 from cen._families.hazard import Hazard
 from cen._families.mtlr import Mtlr
-from cen._table.columns import Categorical, Columns, Numeric
+from cen._table.coders import Categorical, Coder, Numeric, count_decimals
+from cen._table.columns import Columns
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.estimators._fitting.fitted import Fitted, Outcome
 
-FORMAT = 4  # 1 and 2 hold no additive model; 3 no positive class, weak directions or edits
-_COLUMNS = ("labels", "context", "attributes", "exposure")
+# 1 and 2 hold no additive model; 3 no positive class, weak directions or edits; 4 no codes, dates
+# or slot for other levels.
+FORMAT = 5
+_COLUMNS = ("labels", "context", "attributes", "exposure", "headers")
+_NUMBERS = ("name", "mean", "scale", "flags", "knots", "usual", "limits", "decimals", "iqr")
 _CODERS = {
-    Numeric: ("name", "mean", "scale", "missing_share", "knots", "usual", "iqr"),
-    Categorical: ("name", "slots", "names", "shares"),
+    Numeric: (*_NUMBERS, "is_signed", "is_date", "season_of"),
+    Categorical: ("name", "slots", "names", "shares", "other"),
 }
 _ENSEMBLE = {"hidden": "hidden", "gate": "gate", "atoms": "atoms", "moved": "slopes"}
 
@@ -99,9 +103,21 @@ def _pop_outcome(state: dict[str, Any]) -> Outcome:
     return Outcome(family=family, columns=state.pop("_output_names"), is_flat=state.pop("_is_flat"))
 
 
-def _coder(fields: dict[str, Any]) -> Numeric | Categorical:
+def _coder(fields: dict[str, Any]) -> Coder:
     if "mean" not in fields:
         return Categorical(**fields)
+    if "flags" in fields:
+        return Numeric(**fields)
     # Format 1 holds no range. Ten standard deviations leave room for long tails and rare flags.
-    guess = fields["mean"] - 10 * fields["scale"], fields["mean"] + 10 * fields["scale"]
-    return Numeric(**dict(fields, usual=fields.get("usual", guess)))
+    mean, scale, share = fields["mean"], fields["scale"], fields["missing_share"]
+    usual = fields.get("usual", (mean - 10 * scale, mean + 10 * scale))
+    seen = np.append(fields["knots"], usual)  # the knots span all training values
+    reach = 8 * np.ptp(usual) or np.inf
+    return Numeric(
+        **{key: fields[key] for key in ("name", "mean", "scale", "knots")},
+        flags={None: share} if share else {},
+        usual=usual,
+        limits=(float(seen.min() - reach), float(seen.max() + reach)),
+        decimals=count_decimals(np.array(usual), scale),
+        iqr=fields.get("iqr"),
+    )

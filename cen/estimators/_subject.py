@@ -8,8 +8,9 @@ import pandas as pd
 
 from cen._explain.keras_subject import KerasSubject
 from cen._explain.subject import GlassBox, Raw, Subject, adapt
-from cen._table import reading
-from cen._table.columns import Encoded, Numeric
+from cen._table import dates, reading, spelling
+from cen._table.coders import AVERAGE, Numeric
+from cen._table.columns import Encoded
 from cen._types import Array
 from cen.estimators._acting import credits
 from cen.estimators._base import CENEstimator
@@ -23,14 +24,15 @@ class EstimatorSubject(Subject):
         self, estimator: CENEstimator, table: Any, layer: Any, names: Any, _: bool
     ) -> None:
         self.estimator, self.table, self._names = estimator, table, names
-        aligned = estimator._align(table)
+        self._aligned = aligned = estimator._align(table)
         self._fitted, self._columns = estimator._fitted.shown, estimator._fitted.columns
         self._encoded = self._columns.encode(aligned)
         # A mere exposure is no part to take out, and changes no difference of scores.
         self._labels = [label for label in aligned.columns if label in self._columns.coders]
+        self._labels += [label for label, one in self._columns.coders.items() if one.season_of]
         self.has_shared_weights = self._fitted.effect != "weights"
         self.classes = self._fitted.outcome.classes
-        self.coders = [self._columns.coders[label] for label in self._labels]
+        self.coders: list[Any] = [self._columns.coders[label] for label in self._labels]
 
     @functools.cached_property
     def parts(self) -> LinearParts:  # type: ignore[override]
@@ -43,7 +45,20 @@ class EstimatorSubject(Subject):
         return None if label in self._columns.context else self._encoded.context
 
     def columns(self) -> dict[str, Array]:
-        return {self._name(label): values for label, values in self._encoded.values.items()}
+        labels = dict.fromkeys([*self._columns.coders, *self._columns.needed])
+        return {self._name(label): self._encoded.values[label] for label in labels}
+
+    def as_given(self, place: int, value: Any) -> Any:
+        if pd.isna(value):
+            return value
+        if self.coders[place].is_date:
+            return pd.Timestamp(dates.to_moments(value)[()])
+        if not isinstance(value, str) or np.isnan(number := spelling.as_number(value)):
+            return value
+        column = self._aligned[self._labels[place]]
+        cells = column.cat.categories if hasattr(column, "cat") else column.dropna()
+        cell = next(iter(cells), value)
+        return value if isinstance(cell, str) else type(cell)(number)
 
     def _name(self, label: Any) -> str:
         coder = self._columns.coders.get(label)
@@ -59,10 +74,9 @@ class EstimatorSubject(Subject):
         )
 
     def raw(self) -> Raw:
-        """A level that no table has stands for the average level."""
         coders = [self._columns.coders[label] for label in self._labels]
         table = np.stack([self._encoded.values[label] for label in self._labels], axis=1)
-        average = [c.mean if isinstance(c, Numeric) else " average" for c in coders]
+        average = [c.mean if isinstance(c, Numeric) else AVERAGE for c in coders]
         names, labels = [coder.name for coder in coders], Labels.of(self._encoded.index)
         return Raw([table], [names], labels, np.array(average, table.dtype))
 
@@ -97,7 +111,9 @@ class EstimatorSubject(Subject):
     def inputs_with(self, row: int, samples: Array) -> pd.DataFrame:
         columns = self._columns
         means = [
-            c.mean for c in columns.described if isinstance(c, Numeric) and not c.missing_share
+            c.mean
+            for c in columns.described
+            if isinstance(c, Numeric) and not (c.flags or c.is_date)
         ]
         if len(means) < len(columns.described):
             raise ValueError(

@@ -13,7 +13,8 @@ from cen._additive.fitting import UNSEARCHED, p_of_evidence
 from cen._additive.intervals import MIN_DOF, Estimate
 from cen._additive.model import Additive
 from cen._additive.tuning import TUNING
-from cen._table.columns import Categorical, Columns, Numeric, select
+from cen._table.coders import Categorical, Numeric
+from cen._table.columns import Columns, select
 from cen._types import Array
 from cen.estimators._effects import Measure, exp, read_values, with_intervals
 from cen.estimators._fitting.fitted import Fitted

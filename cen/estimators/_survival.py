@@ -7,7 +7,7 @@ import numpy as np
 from cen import _checks
 from cen._families.mtlr import Mtlr
 from cen._types import Array
-from cen.estimators._acting import as_sql
+from cen.estimators._acting import sql
 from cen.estimators._base import ARGUMENTS, Targets
 from cen.estimators._effects import Measure
 from cen.estimators._fitting.fitted import Outcome
@@ -32,12 +32,12 @@ class CENSurvival(TimedEstimator):
         family = Mtlr(grid, self.time_unit)
         return Targets(Outcome(family=family), family.check_targets(targets, len(grid)), weights)
 
-    def _predict_in_sql(self, query: as_sql.Query, scores: list[str]) -> dict[str, str]:
-        logits = query.stage([as_sql.total(scores[i:]) for i in range(len(scores) + 1)], True)
+    def _predict_in_sql(self, query: sql.Query, scores: list[str]) -> dict[str, str]:
+        logits = query.stage([sql.total(scores[i:]) for i in range(len(scores) + 1)], True)
         edges = np.append(0, self.time_grid_)
-        times = map(as_sql.number, [*(edges[1:] + edges[:-1]) / 2, edges[-1]])
+        times = map(sql.number, [*(edges[1:] + edges[:-1]) / 2, edges[-1]])
         parts = [f"{p} * {time}" for p, time in zip(query.softmax(logits), times, strict=True)]
-        return {"prediction": f"-{as_sql.total(parts)}"}
+        return {"prediction": f"-{sql.total(parts)}"}
 
     def _head(self, **options: Any) -> Any:
         return ContextualSurvival(self.time_grid_, time_unit=self.time_unit, **options)

@@ -49,10 +49,7 @@ class TimedEstimator(CENEstimator, _OwnParameters):
             and 0 in lower
             and upper[0] < min(time[time > 0].min(), grid[0] / 100)
         ):
-            _checks.warn(
-                f"Many events are at time 0, and the model spreads them up to {grid[0]:g}. Start "
-                f"`time_grid` with {upper[0]:g}, to give them an interval of their own."
-            )
+            return np.append(upper[0], grid)  # many events at time 0 get an interval of their own
         return grid
 
     def _measure_by(self, scale: str, at: Any) -> Measure:
@@ -122,9 +119,8 @@ class TimedEstimator(CENEstimator, _OwnParameters):
 
         A pair counts with its two weights' product.
         """
-        _options.check_order(X, y=y, sample_weight=sample_weight)
+        X, y, sample_weight = _options.read_rows(X, y, self, sample_weight=sample_weight)
         risk, (time, codes, *entry) = self.predict(X), self._layer_targets(y).T.astype(float)
-        _options.check_rows(risk, time)
         weights = _options.row_weights(sample_weight, len(time))
         return _concordance.harrell(time, codes > 0, risk, weights, *entry)
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cen import _checks
 from cen._types import Array
 
 
@@ -29,10 +28,6 @@ class Labels(NamedTuple):
     def first(self) -> str:
         label = ", ".join(str(level[0]) for level in self.levels)
         return label if len(self.levels) == 1 else f"({label})"
-
-    def warn_if_reordered(self, values: Any, name: str) -> None:
-        if not np.array_equal(self.levels[0], range(len(self.levels[0]))):  # positions say nothing
-            _checks.same_order(self.as_index(), values, name)
 
     def long_index(self, kept: Array, axes: dict[str, Any]) -> pd.MultiIndex:
         """A line for each True entry of `kept`, which has the rows, and then the `axes`."""

@@ -13,8 +13,9 @@ from cen.explanations._linear_parts import LinearParts, Regressors
 class TableParts(LinearParts):
     """The attributes' names are the columns, while `attributes` and `atoms` keep the layer's width.
 
-    A numeric column has one attribute, its raw value minus the training mean, and perhaps one that
-    marks a missing value. A categorical column has a centred indicator for each level.
+    A numeric column has one attribute, its raw value minus the training mean, and perhaps flags for
+    a missing value and for codes. A date is such a number, in years, and a text in `raw_values`.
+    A categorical column has a centred indicator for each level.
     """
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*LinearParts.ROW_FIELDS, "raw_values")
@@ -39,6 +40,15 @@ class TableParts(LinearParts):
 
     def values(self) -> Array:
         return self.raw_values
+
+    def columns(self) -> tuple[tuple[str, ...], Array]:
+        """With dates as numbers."""
+        names, values = super().columns()
+        values = values.copy()
+        for position in np.flatnonzero(self.is_numeric):
+            if any(isinstance(one, str) for one in values[:, position]):
+                values[:, position] = self.attributes[:, self._starts()[position]]
+        return names, values
 
     def is_categorical(self, position: int) -> bool:
         return not self.is_numeric[position]

@@ -101,15 +101,15 @@ def _aalen(
 
 def _encode(train: Any, test: Any) -> tuple[Array, Array]:
     """Encodes two tables as the estimators do, with each category's commonest level left out."""
-    from cen._table import columns, reading
+    from cen._table import coders, columns, reading
 
     train, test = reading.as_frame(train, None), reading.as_frame(test, None)
     fitted = columns.Columns.fit(train, None, None, np.ones(len(train)))
     kept = np.ones(len(fitted.column_of), bool)
     for position, coder in enumerate(fitted.described):
-        if isinstance(coder, columns.Categorical):
+        if isinstance(coder, coders.Categorical):
             kept[np.searchsorted(fitted.column_of, position) + coder.shares.argmax()] = False
-    return fitted.encode(train).attributes[:, kept], fitted.encode(test).attributes[:, kept]
+    return fitted.encode(train, True).attributes[:, kept], fitted.encode(test).attributes[:, kept]
 
 
 def _is_plain(table: Any) -> bool:

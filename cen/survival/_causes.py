@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cen import _checks
+from cen._table import spelling
 from cen._types import Array
 from cen.survival import _data, _windows
 
@@ -24,12 +25,14 @@ def make_hazard_targets(*, time: Any, event: Any, entry: Any = None) -> Array:
 
 
 def stack(time: Any, event: Any, entry: Any = None) -> Array:
+    _checks.same_rows(time=time, event=event, entry=entry)
     time, codes = check_causes(time, event)
     return np.column_stack([time, codes, *([] if entry is None else [check_entry(entry, time)])])
 
 
 def check_causes(time: Any, event: Any) -> tuple[Array, Array]:
     """Returns float times and integer codes."""
+    _checks.same_rows(time=time, event=event)
     codes = _data.as_numbers("event", event)
     if not np.isin(codes[~np.isnan(codes)], range(MAX_CAUSES + 1)).all():
         raise ValueError(
@@ -64,7 +67,7 @@ def read(y: Any) -> Array:
 def read_windows(y: Any) -> tuple[Array, Array | None]:
     """The outcomes, with any window's `upper` end as the time; and `lower`, if `y` has it."""
     names = _data.field_names(y) or []
-    fields = {str(name).strip().lower(): y[name] for name in names}
+    fields = {spelling.fold(str(name)): y[name] for name in names}
     if len(fields) < len(names) or not {*_ENDS} <= set(fields) <= {*_ENDS, *_FIELDS}:
         return _read_times(y), None
     lower, upper, codes = _windows.read(fields)
@@ -78,7 +81,7 @@ def _read_times(y: Any) -> Array:
     names = _data.field_names(y)
     if names is None and np.ndim(y) == 2 and np.shape(y)[1] in (2, 3):
         return stack(*np.asarray(y).T)
-    fields = {str(name).strip().lower(): name for name in names or ()}
+    fields = {spelling.fold(str(name)): name for name in names or ()}
     if set(fields) in ({*_FIELDS}, {*_FIELDS[:2]}) and len(fields) == len(names or ()):
         return stack(*(y[fields[name]] for name in _FIELDS if name in fields))
     if names is None or len(names) != 2:
@@ -91,7 +94,7 @@ def _read_times(y: Any) -> Array:
     return stack(*_data.split_outcomes(y, MAX_CAUSES))
 
 
-def count_causes(codes: Array) -> int:
+def count_causes(codes: Array, are_named: bool) -> int:
     """Of training rows, which must hold every cause."""
     seen = np.unique(codes).astype(int)
     if missing := sorted(set(range(1, max(seen[-1], 1) + 1)) - set(seen)):
@@ -99,10 +102,10 @@ def count_causes(codes: Array) -> int:
             f"No row has the event code {_checks.listing(missing)}. Code censoring as 0 and the "
             f"causes as 1, 2 and so on, with no gap. Received the codes {_checks.listing(seen)}."
         )
-    if seen[0] == 1 and len(seen) == 2:
-        _checks.warn(
-            "`event` holds 1 and 2 and no 0, so it is read as two causes and no censoring. If 1 "
-            "means censored, as it often does in R, subtract one."
+    if seen[0] == 1 and len(seen) == 2 and not are_named:
+        raise ValueError(
+            "`event` holds 1 and 2 and no 0. If 1 means censored, as it often does in R, subtract "
+            "one. If they are two causes and no row is censored, give `cause_names`."
         )
     return int(seen[-1])
 

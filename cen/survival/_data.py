@@ -10,6 +10,12 @@ from cen import _checks
 from cen._types import Array
 
 _TIMESTAMP = 1e8  # seconds since 1970 have been above this since 1973
+_EVENT_NAMES = ("status", "fstat", "fustat", "delta", "observed", "outcome", "d", "e", "f", "e tdm")
+_EVENT_WORD = re.compile(
+    "events?|cause|dea(d|th)|died|deceased|mortality|fail(ed|ure)?|relapsed?|recurre(d|nce)"
+    "|progress(ed|ion)|churn(ed)?|default(ed)?|arrest(ed)?|uncensored"
+)
+_NEGATION = re.compile("no[nt]?|never|without|free|cens.*|cnsr|alive|surviv.*|lost")
 
 
 def make_targets(*, time: Any, event: Any) -> Array:
@@ -79,10 +85,10 @@ def check_units(time: Any, event: Any, grid: Array) -> None:
     inside = np.sum(event & (time <= grid[-1]))
     if not inside:
         raise ValueError(f"No event falls within the grid, so there is nothing to learn. {ranges}")
+    if len(grid) > 1 and time.max() <= grid[0]:
+        raise ValueError(f"All times fall in the grid's first interval. {ranges}")
     if inside < 0.05 * event.sum():
         _checks.warn(f"Only {inside} of the events fall within the grid. {ranges}")
-    elif len(grid) > 1 and time.max() <= grid[0]:
-        _checks.warn(f"All times fall in the grid's first interval. {ranges}")
 
 
 def check_horizon(at: Any, grid: Array) -> float:
@@ -131,12 +137,20 @@ def split_outcomes(y: Any, max_code: int = 1) -> tuple[Any, Any]:
             "the columns `time` and `event`, and use `CENHazard`."
         )
     time, event = names[is_event.index(False)], names[is_event.index(True)]
-    if re.search("(?<!un)censor|alive|survived|survivor", str(event).lower()):
-        _checks.warn(
-            f"The field {event!r} is read as the event, so 1 means that the event was seen and 0 "
-            "that the row was censored. Invert it if it means the opposite, or else rename it."
+    if isinstance(event, str) and not _names_an_event(event):
+        raise ValueError(
+            f"Cannot tell whether 1 in the field {event!r} marks an event or a censored row. Name "
+            "the field `event`, with 1 for an event and 0 for censoring, or pass "
+            "`cen.survival.make_targets(time=..., event=...)`."
         )
     return y[time], y[event]
+
+
+def _names_an_event(name: str) -> bool:
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    if any(map(_NEGATION.fullmatch, words)):
+        return False
+    return " ".join(words) in _EVENT_NAMES or any(map(_EVENT_WORD.fullmatch, words))
 
 
 def check_grid(time_grid: Any) -> Array:
@@ -153,6 +167,7 @@ def check_grid(time_grid: Any) -> Array:
 
 def check_outcomes(time: Any, event: Any) -> tuple[Array, Array]:
     """Returns float times and boolean events."""
+    _checks.same_rows(time=time, event=event)
     time, event = as_numbers("time", time), as_numbers("event", event)
     if len(time) != len(event) or not len(time):
         raise ValueError(

@@ -96,13 +96,13 @@ def test_seed_row_order_and_the_weights_scale_change_nothing(kind):
 
 
 @pytest.mark.parametrize("kind", [CENRegressor, CENClassifier, CENSurvival])
-def test_counts_equal_repeated_rows(kind):
+def test_counts_equal_repeated_rows(kind, monkeypatch):
+    monkeypatch.setattr("cen.estimators._fitting.repeats.find", lambda *_: None)
     table, score = patients(200)
     y = {CENRegressor: score, CENClassifier: score > 0, CENSurvival: outcomes(score)}[kind]
     counts = np.random.default_rng(0).integers(4, size=200)
     rows = np.repeat(range(200), counts)
-    with pytest.warns(UserWarning, match="near copy.*`groups=`"):
-        repeated = kind(**ADDITIVE).fit(table.iloc[rows], y.iloc[rows])
+    repeated = kind(**ADDITIVE).fit(table.iloc[rows], y.iloc[rows])
     counted = kind(**ADDITIVE).fit(table, y, counts=counts)
     pd.testing.assert_frame_equal(counted.summary(), repeated.summary(), atol=1e-5, rtol=1e-4)
     assert_allclose(counted.predict(table) * 1, repeated.predict(table) * 1, atol=1e-5)
@@ -130,7 +130,7 @@ def test_four_rows_that_stand_for_thousands():
     assert_allclose(
         model.summary().loc["exposed", ["ratio", "std_error"]].tolist(), [6, woolf], 1e-3
     )
-    with pytest.warns(UserWarning, match="`counts=`"):
+    with pytest.raises(ValueError, match="`counts=`"):
         CENClassifier().fit(table, y, sample_weight=people)
 
 
@@ -174,12 +174,10 @@ def miss_under_heavy_tails(seed, **options):
     return np.abs(model.explain(table).weights[:, 0, 0] - slope).max()
 
 
-@pytest.mark.filterwarnings("ignore:.*far outside the usual")
 def test_heavy_tails_do_not_hide_a_modifier():
     assert max(miss_under_heavy_tails(seed, **ADDITIVE) for seed in seeds(10)) < 0.05
 
 
-@pytest.mark.filterwarnings("ignore:.*far outside the usual")
 def test_a_network_can_find_a_modifier_under_heavy_tails():
     """On some samples it gives both groups one slope, so it has four tries."""
     options = {"encoder": "deterministic", "context": ["group"], "attributes": ["x"]}
@@ -256,13 +254,26 @@ def test_curves_do_not_learn_what_a_groups_rows_share():
     assert np.mean((model.predict(x) - truth) ** 2) < 0.1
 
 
-def test_repeated_and_oversampled_rows_without_groups_get_a_warning():
-    with pytest.warns(UserWarning, match="`groups=`"):
-        CENClassifier(**ADDITIVE).fit(*people(0, 5)[:2])
+@pytest.mark.parametrize("copies", [2, 5])
+@pytest.mark.parametrize("jitter", [0, 0.01])
+def test_copies_of_rows_are_grouped_unasked(copies, jitter):
+    covered, rows = [], np.arange(200).repeat(copies)
+    for seed in seeds(15):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(200, 4))
+        y, x = (x @ WEIGHTS + rng.normal(size=200))[rows], x[rows]
+        x += jitter * rng.normal(size=x.shape)
+        found = CENRegressor(**ADDITIVE).fit(x, y).summary(0.9)
+        covered.append((found["lower"] < WEIGHTS) & (found["upper"] > WEIGHTS))
+    expected = CENRegressor(**ADDITIVE).fit(x, y, groups=rows).summary(0.9)
+    assert_allclose(found[["lower", "upper"]], expected[["lower", "upper"]], atol=0.01)
+    assert_rate(covered, 0.9)
+
+
+def test_an_oversampled_class_invents_no_curves():
     rng = np.random.default_rng(0)
     x, rows = rng.normal(size=(300, 5)), np.r_[30:300, rng.integers(30, size=270)]
-    with pytest.warns(UserWarning, match="oversampled"):
-        CENClassifier(**ADDITIVE).fit(x[rows], rows < 30)
+    assert not CENClassifier(**ADDITIVE).fit(x[rows], rows < 30).selection_["is_kept"].any()
 
 
 def test_groups_are_routed():
@@ -326,13 +337,24 @@ def test_signs_make_the_prediction_monotone(kind, context):
         assert np.ptp(weights, axis=0).max() > 0.3
 
 
-@pytest.mark.xfail(
-    raises=AssertionError, strict=True, reason="Signs are kept only within the context's range."
-)
 def test_signs_hold_where_the_context_is_beyond_its_training_range():
     for seed in seeds(4):
         table, model = fit_with_signs(seed)
         assert_monotone(model, table.assign(z=3 * table["z"])[:40])
+
+
+@pytest.mark.parametrize("options", [{}, {"encoder": "dictionary", "max_epochs": 3}], ids=str)
+def test_a_signed_column_never_lowers_the_score(options):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(0, 1, (800, 2)), columns=["x", "z"])
+    table["flag"] = rng.integers(2, size=800)
+    y = table.eval("x * (3 - 2 * z - 0.8 * flag) + 0.3 * sin(9 * x)") + rng.normal(0, 0.1, 800)
+    model = CENRegressor(signs={"x": 1}, random_state=0, **options).fit(table, y)
+    assert model.is_glass_box_ == (not options)
+    x = np.r_[-1e4, np.linspace(-2, 3, 200), 1e4]
+    for z, flag in ((0.5, 0), (6, 1), (-5, 0), (1, 7)):
+        steps = np.diff(model.predict(pd.DataFrame({"x": x, "z": z, "flag": flag})))
+        assert steps.min() > -1e-6
 
 
 def test_a_treatment_is_not_shrunk_among_many_columns():
@@ -367,13 +389,11 @@ def simulate(design, seed, **options):
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.filterwarnings("ignore:.*far outside the usual")
 def test_a_global_models_intervals_cover_at_their_level(design):
     tables = [simulate(design, seed, context=[])[0].summary(0.8) for seed in seeds(80)]
     assert_rate([(one["lower"] < WEIGHTS) & (one["upper"] > WEIGHTS) for one in tables], 0.8)
 
 
-@pytest.mark.filterwarnings("ignore:.*far outside the usual")
 def test_a_rows_intervals_are_cautious_and_modifiers_are_not_invented():
     """They allow for terms that were nearly kept. No such term is real here, so intervals at a
     level of 0.7 cover about 0.85 of the time."""

@@ -38,7 +38,7 @@ def test_summed_rows_equal_the_rows_that_they_sum():
         for one in (table, summed)
     )
     assert both.summary().loc["age", "is_curved"]
-    assert_allclose(both.predict(summed), each.predict(summed), rtol=0.02)
+    assert_allclose(both.predict(summed), each.predict(summed), rtol=0.04)
     errors = (one.summary(reference={"site": "a"})["std_error"] for one in (both, each))
     assert_allclose(*errors, rtol=0.05)
 

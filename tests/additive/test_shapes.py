@@ -22,6 +22,18 @@ def test_a_jump_is_placed_between_the_two_rows_beside_it():
         assert np.abs(model.predict(x) - truth).max() < 0.2
 
 
+def test_a_jump_whose_place_is_unsure_rises_across_the_likely_places():
+    shares = []
+    for seed in seeds(12):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(1000, 1))
+        model = CENClassifier(encoder="additive")
+        model.fit(x, rng.random(1000) < np.where(x[:, 0] > 1.5, 0.5, 0.15))
+        risks = model.predict_proba(np.sort(x, axis=0))[:, 1]
+        shares.append(np.diff(risks).max() / np.ptp(risks))
+    assert np.mean(shares) < 0.3
+
+
 def test_noise_seldom_gets_a_jump():
     found = []
     for seed in seeds(40):

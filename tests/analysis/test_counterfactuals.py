@@ -11,6 +11,7 @@ from glass_boxes import SITE, fitted, table
 from helpers import scramble
 from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
+from tables import sales
 
 import cen
 from cen.analysis import counterfactuals
@@ -175,3 +176,42 @@ def test_what_cannot_be_searched_is_refused():
         counterfactuals(fitted("hazards"), table(2, 0), target=(0, 1), output="cause 1")
     with pytest.raises(ValueError, match="Pipeline"):
         counterfactuals(make_pipeline(CENClassifier()), table(2, 0), target=1)
+
+
+@pytest.mark.table
+@pytest.mark.parametrize(("has_reference", "drop_first"), [(1, 0), (0, 0), (1, 1)])
+def test_a_categorys_indicators_change_together(has_reference, drop_first):
+    rng = np.random.default_rng(0)
+    jobs = pd.DataFrame({"job": rng.choice([*"abcd"], 400), "x": rng.normal(size=400)})
+    X = pd.get_dummies(jobs, drop_first=drop_first, dtype=float)
+    y = jobs["job"].map({"a": 0, "b": -2, "c": 2, "d": 3}) + 0.1 * jobs["x"]
+    model, rows = CENRegressor(context=[]).fit(X, y), X[y < 1][:10]
+    found = counterfactuals(model, rows, target=(1.5, None), reference=X if has_reference else None)
+    changed, predictions = applied(rows, found)
+    assert found["row"].nunique() == 10
+    assert (changed.filter(like="job").sum(axis=1) == 1).all()
+    assert_allclose(model.predict(changed), predictions)
+
+
+@pytest.mark.table
+def test_a_level_keeps_its_type_and_a_gap_gets_the_nearest_value_that_works():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.integers(20, 81, 600) * 1.0})
+    X["dose"] = pd.Categorical(rng.choice([10, 20, 30], 600))
+    y = X["age"] + 20 * (X["dose"] == 30)
+    X.loc[:30, "age"], y[:31] = np.nan, y[:31] - X["age"][:31] + 50
+    model, row = CENRegressor(context=[]).fit(X, y), X[X["dose"] == 10][:1]
+    found = counterfactuals(model, row, target=(60.5, None)).set_index("part")
+    assert found.loc["dose", ["old", "new"]].tolist() == [10, 30]
+    assert found.loc["age", "new"] == 61
+
+
+@pytest.mark.table
+def test_a_date_changes_only_if_asked_and_then_with_its_seasons():
+    X, y = sales()
+    model, rows = CENRegressor(encoder="additive").fit(X, y), X[y.between(0, 1)][:3]
+    assert set(counterfactuals(model, rows, target=(1.5, None))["part"]) == {"price"}
+    changed, predictions = applied(
+        rows, counterfactuals(model, rows, target=(1.5, None), mutable="sold")
+    )
+    assert_allclose(model.predict(changed), predictions, atol=1e-6)

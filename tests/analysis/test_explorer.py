@@ -9,7 +9,7 @@ from glass_boxes import KINDS, SITE, fitted, quietly, strange_rows, table
 from helpers import scramble
 from numpy.testing import assert_allclose
 from scipy import special
-from tables import SMALL, outcomes, patients
+from tables import SMALL, outcomes, patients, sales
 
 import cen
 from cen.analysis._explorer import document
@@ -262,3 +262,22 @@ def test_what_a_page_cannot_hold_is_refused(monkeypatch, tmp_path):
     )
     with pytest.raises(ValueError, match="one exact explanation"):
         cen.explore(mixture, np.ones((4, 3)))
+
+
+@pytest.mark.browser
+def test_what_if_knows_dates_and_codes(show):
+    X, y = sales()
+    X.loc[:59, "price"], y[:60] = -99, y[:60] + 3
+    model = CENRegressor(encoder="additive").fit(X, y)
+    page = show(cen.explore(model, X[100:105]))
+    page.click("#tab-row")
+    page.fill("#what-if-0", "2021-07-03T15:30")
+    page.fill("#what-if-4", "-99")
+    expected = model.predict(pd.DataFrame({"sold": ["2021-07-03 15:30"], "price": -99}))
+    assert headline(page) == pytest.approx(expected[0], rel=6e-4)
+    assert "sold = 2021-07-03 15:30" in page.locator(".reasons").first.inner_text()
+
+
+def test_a_notebook_that_drops_the_frame_still_says_what_to_do():
+    shown = cen.explore(fitted("binary"), table(5, 4))._repr_html_()
+    assert "trust this notebook" in shown.partition("<iframe")[0]

@@ -202,14 +202,6 @@ def test_fits_reuse_their_variable_names(monkeypatch):
     assert seen[0] == seen[-1]
 
 
-@pytest.mark.parametrize("spelling", ["CAF\u00c9", "cafe\u0301"])
-def test_a_level_with_two_spellings_is_pointed_out(spelling):
-    table = pd.DataFrame({"place": ["caf\u00e9", spelling, "home"] * 4})
-    with pytest.warns(UserWarning, match="'place' has levels that differ only") as caught:
-        CENRegressor(**SMALL).fit(table, normal(12))
-    assert "home" not in str(caught[0].message)
-
-
 @pytest.mark.table
 def test_text_in_a_target_is_reported_under_its_name():
     with pytest.raises(ValueError, match=r"'cost' should hold numbers.*'1,5'"):
@@ -366,27 +358,6 @@ def test_lime_on_an_estimator_as_a_black_box():
 
 
 @pytest.mark.table
-def test_likely_slips_get_a_warning(regressor):
-    table, score = patients(45)
-    wild = np.arange(45) == 5
-    for message, call in {
-        "'dose' has the value 1e": lambda m: m.fit(
-            table.assign(dose=table["dose"] + 1e9 * wild), score
-        ),
-        "target y has the value": lambda m: m.fit(table, score + 99999 * wild),
-        "`y` has the rows' labels": lambda m: m.fit(table, score.sort_values()),
-        "`sample_weight` has": lambda m: m.fit(table, score, score.abs().sort_values()),
-        "`y` has": lambda m: regressor.score(table, score.sort_values()),
-        "another order": lambda m: cen.analysis.diagnose(regressor, table, score.sort_values()),
-        "'censored' is read as the event": lambda m: CENSurvival().fit(
-            table, outcomes(score).rename(columns={"died": "censored"})
-        ),
-    }.items():
-        with pytest.warns(UserWarning, match=message):
-            call(CENRegressor())
-
-
-@pytest.mark.table
 def test_target_columns_are_matched_by_name_and_labels_keep_their_kind():
     table, score = patients(45)
     both = pd.DataFrame({"a": score, "b": 100 - score})
@@ -417,7 +388,7 @@ def test_a_time_grid_in_another_unit_is_caught():
     y = outcomes(score)
     with pytest.raises(ValueError, match="same unit"):
         CENSurvival(time_grid=[1, 2, 5]).fit(table, y.assign(days=y["days"] + 30))
-    with pytest.warns(UserWarning, match="first interval.*same unit"):
+    with pytest.raises(ValueError, match=r"first interval.*same unit"):
         CENSurvival(time_grid=[365, 730]).fit(table, y)
     with pytest.warns(UserWarning, match="Only 1 of the events"):
         CENSurvival(time_grid=[y["days"].min() + 1e-3]).fit(table, y)

@@ -1,79 +1,13 @@
-"""JSON, and SQL in real databases."""
+"""A glass box as JSON."""
 
-import contextlib
 import json
-import sqlite3
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from glass_boxes import KINDS, SITE, fitted, quietly, strange_rows, table
-from numpy.testing import assert_allclose
+from glass_boxes import KINDS, fitted, table
 
 from cen.estimators import CENRegressor, from_json
-
-NAME = 'my "rows"; --'
-
-
-def in_sqlite(X, query):
-    with contextlib.closing(sqlite3.connect(":memory:")) as database:
-        X.to_sql(NAME, database, index=False)
-        return pd.read_sql(query, database)
-
-
-def in_duckdb(X, query):
-    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
-        database.register(NAME, X)
-        return database.sql(query).df()
-
-
-@pytest.mark.parametrize("run", [in_sqlite, in_duckdb])
-@pytest.mark.parametrize("kind", KINDS)
-def test_sql_equals_python(kind, run):
-    model, X = fitted(kind), strange_rows().astype({"ward": float}).assign(key=range(80))
-    found = run(X, model.to_sql(NAME, contributions=True, keep="key")).sort_values("key")
-    predicted, explanation = found.filter(regex="^prediction"), quietly(model.explain, X)
-    if kind == "classes":
-        assert found["prediction"].tolist() == quietly(model.predict, X).tolist()
-        assert_allclose(
-            found.filter(like="probability"), quietly(model.predict_proba, X), atol=1e-9
-        )
-    elif kind == "binary":
-        assert_allclose(predicted, quietly(model.predict_proba, X)[:, :1], atol=1e-9)
-    else:
-        assert_allclose(predicted.squeeze(), quietly(model.predict, X), 1e-9, 1e-9)
-    shares = found.filter(regex="^contribution of").to_numpy()
-    expected = explanation.contributions.swapaxes(1, 2).reshape(80, -1)
-    assert_allclose(shares, expected, 1e-8, 1e-8)
-    assert_allclose(found.filter(regex="^bias"), explanation.bias, 1e-8, 1e-8)
-
-
-@pytest.mark.parametrize("run", [in_sqlite, in_duckdb])
-def test_sql_follows_an_edit_and_reads_columns_of_other_types(run):
-    X = table(300, 0).assign(smoker=lambda X: X["smoker"].astype("category"))
-    model = CENRegressor(context=[]).fit(X, X["age"] + 9 * X["smoker"].astype(int) + X.index % 3)
-    model = model.with_terms(
-        model.terms().assign(weight=lambda t: t["weight"] * 2 + t["term"].eq(SITE))
-    )
-    stored = X.astype({"smoker": bool, "ward": int})
-    stored["lab"] = [" " if np.isnan(one) else repr(one) for one in X["lab"]]
-    found = run(stored, model.to_sql(NAME))
-    assert list(found) == ["prediction"]
-    assert_allclose(found["prediction"], model.predict(X), atol=1e-9)
-
-
-@pytest.mark.parametrize("run", [in_sqlite, in_duckdb])
-def test_a_bad_exposure_gives_null(run):
-    found = run(table(4, 0).assign(years=[-1, 0, None, 1]), fitted("counts").to_sql(NAME))
-    assert found["prediction"].isna().tolist() == [True, True, True, False]
-
-
-def test_a_column_that_the_database_lacks_is_an_error():
-    with pytest.raises(pd.errors.DatabaseError, match="no such column"):
-        in_sqlite(table(3, 0).drop(columns="age"), fitted("binary").to_sql(NAME))
-    with pytest.raises(ValueError, match="must be a name"):
-        fitted("binary").to_sql(table(3, 0))
 
 
 @pytest.mark.table

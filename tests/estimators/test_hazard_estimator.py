@@ -154,7 +154,7 @@ def test_intervals_cover_and_time_is_not_invented(rows):
         {"proportional": True, "keep_network": True},
         {"proportional": False, "encoder": "additive"},
         {"proportional": True, "encoder": "deterministic", "keep_network": True},
-        {"signs": {"age": [1, -1]}, "keep_network": True},
+        {"signs": {"age": [1, -1]}, "keep_network": True, "encoder": "dictionary"},
     ],
     ids=str,
 )
@@ -191,8 +191,8 @@ def test_nothing_happens_before_the_first_entry():
     model, times = CENHazard(**COX).fit(table, y), [20, 39.9, 44, 48]
     expected = KaplanMeierFitter().fit(y["time"], y["event"], entry=entry).predict(times).fillna(1)
     assert_allclose(model.predict_survival_function(table, times).mean(axis=0), expected, atol=0.05)
-    with pytest.warns(UserWarning, match="No row enters before 40"):
-        CENHazard(**COX, time_grid=[45, 50]).fit(table, y)
+    own_grid = CENHazard(**COX, time_grid=[45, 50]).fit(table, y)
+    assert_allclose(own_grid.predict_survival_function(table, [39.9]), 1, atol=0.02)
     with pytest.warns(UserWarning, match="'cause 2' happened fewer than 5"):
         CENHazard(**COX).fit(table, y.assign(event=y["event"].mask(y.index < 2, 2)))
 
@@ -233,8 +233,10 @@ def test_targets_are_read_by_name_or_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             CENHazard().fit(table, bad)
-    with pytest.warns(UserWarning, match="subtract one"):
+    with pytest.raises(ValueError, match=r"subtract one.*cause_names"):
         CENHazard().fit(table, y.assign(event=1 + (y["event"] > 0)))
+    named = CENHazard(cause_names=["a", "b"]).fit(table, y.assign(event=1 + (y["event"] > 0)))
+    assert named.cause_names_ == ("a", "b")
     with pytest.raises(ValueError, match="CENHazard"):
         CENSurvival().fit(table, y)
     with pytest.raises(ValueError, match="effects are proportional"):
@@ -276,3 +278,16 @@ def test_scores_of_several_causes_warn_of_a_recoded_event():
         cen.survival.integrated_brier_score(logs, [2, 4], **seen)
     with pytest.raises(ValueError, match="For the predictions 'Cox'"):
         cen.survival.score_table({"Cox": logs[:, :1]}, [2, 4], time=[1, 2, 3, 4], event=[1, 2] * 2)
+
+
+@pytest.mark.parametrize("kind", [CENHazard, CENSurvival])
+def test_the_events_field_must_have_a_name_that_means_the_event(kind):
+    table, y = trial(100)
+    expected = kind().fit(table, y).predict(table)
+    for name in ("Status", "died", "DEATH_EVENT", "isDead", "fstat", 1):
+        assert_allclose(
+            kind().fit(table, y.rename(columns={"event": name})).predict(table), expected
+        )
+    for name in ("censored", "CNSR", "lost", "still_active", "no_event", "event_free", "alive"):
+        with pytest.raises(ValueError, match=f"{name}.*make_targets"):
+            kind().fit(table, y.rename(columns={"event": name}))

@@ -59,7 +59,10 @@ def test_the_table_and_the_rule_give_every_score(kind):
     model, X = fitted(kind), strange_rows()
     terms, offset = model.terms(), np.log(X[["years"]].to_numpy()) * (kind == "counts")
     assert_allclose(by_the_rule(terms, X) + offset, quietly(model._scores, X), 1e-9, 1e-9)
-    assert (terms.groupby(["term", "output"])["rows"].sum() == 1200).all()
+    assert (
+        terms[terms["term"].isin(["ward", "smoker"])].groupby(["term", "output"])["rows"].sum()
+        == 1200
+    ).all()
     assert ((terms["lower"] <= terms["weight"]) & (terms["weight"] <= terms["upper"])).all()
     assert "column_2" in terms
     assert kind != "numbers" or "column_3" in terms
@@ -73,8 +76,8 @@ def test_intervals_order_and_rows_are_those_of_least_squares():
     expected = sm.OLS(y, sm.add_constant(X - X.mean())).fit()
     sizes = (expected.params[1:] * X.std()).abs().sort_values(ascending=False)
     assert terms["term"].unique().tolist() == [*sizes.index, "intercept"]
-    oldest = terms[(terms["term"] == "age") & (terms["value"] == X["age"].max())].iloc[0]
-    ends = expected.conf_int(0.1).loc["age"] * (X["age"].max() - X["age"].mean())
+    oldest = terms.query("term == 'age'").nlargest(1, "value").iloc[0]
+    ends = expected.conf_int(0.1).loc["age"] * (oldest["value"] - X["age"].mean())
     assert_allclose(oldest[["lower", "upper"]].astype(float), ends, rtol=1e-3)
     assert terms.query("term == 'age'")["value"].nunique() > 8
     assert terms.query("term == 'smoker' and value == 1")["rows"].item() == X["smoker"].sum()
@@ -137,9 +140,9 @@ def test_an_edit_is_named_and_takes_only_its_own_intervals_away(tmp_path):
     pd.testing.assert_frame_equal(
         *(t[t["term"] == "age"].reset_index(drop=True) for t in (after, terms))
     )
-    summary, is_site = edited.summary(), model.summary().index.str.startswith(SITE)
+    summary, is_site = edited.summary(), edited.summary().index.str.startswith(SITE)
     assert summary.loc[is_site, ["lower", "p", "p_term"]].isna().all(axis=None)
-    pd.testing.assert_frame_equal(summary[~is_site], model.summary()[~is_site])
+    pd.testing.assert_frame_equal(summary[~is_site], model.summary().loc[summary.index[~is_site]])
     assert edited.explain(X).weights_std is None
     for call in (lambda: edited.predict_interval(X), edited.explain(X).weights_interval):
         with pytest.raises(ValueError, match="edit"):
@@ -167,12 +170,37 @@ def test_no_cell_can_be_taken_for_a_formula():
     assert not [one for one in cells if re.match(r"\s*[-=+@]", one)]
 
 
-def test_a_weight_that_follows_from_others_cannot_be_edited_in_silence():
-    terms = fitted("binary").terms()
-    line = terms.query("term == 'ward' and level == '(other)'").index[0]
-    terms.loc[line, "weight"] = 3
-    with pytest.warns(UserWarning, match=f"lines {line + 2} were not used"):
-        assert fitted("binary").with_terms(terms).edited_terms_ == []
+@pytest.mark.parametrize("kind", ["numbers", "classes", "hazards"])
+def test_every_line_can_be_edited_even_other_and_missing(kind):
+    model, X, terms = fitted(kind), strange_rows(), fitted(kind).terms()
+    terms["weight"] += np.random.default_rng(0).normal(0, 0.01, len(terms))
+    edited = cen.estimators.from_json(model.with_terms(terms).to_json())
+    assert_allclose(quietly(edited._scores, X), by_the_rule(terms, X), 1e-8, 1e-8)
+    assert_allclose(quietly(edited.explain, X).scores, by_the_rule(terms, X), 1e-8, 1e-8)
+    assert_allclose(by_the_rule(edited.terms(), X), by_the_rule(terms, X), 1e-8, 1e-8)
+
+
+def test_an_added_point_caps_a_curve():
+    X, y = patients()
+    model = CENRegressor(context=[]).fit(X, y)
+    terms = model.terms()
+    own = terms.query("term == 'age'").dropna(subset="value")
+    cap = np.interp(65.25, own["value"], own["weight"])
+    terms = pd.concat([terms, own[:1].assign(value=65.25)], ignore_index=True)
+    terms.loc[terms.eval("term == 'age' and value >= 65.25"), "weight"] = cap
+    terms.loc[terms.eval("term == 'age' and level == '(per unit beyond)'"), "weight"] = 0
+    capped = model.predict(X.assign(age=X["age"].clip(own["value"].min(), 65.25)))
+    assert_allclose(model.with_terms(terms).predict(X), capped, atol=1e-9)
+
+
+def test_a_curve_is_not_flattened_while_another_term_still_reads_its_column():
+    model, terms = fitted("binary"), fitted("binary").terms()
+    terms.loc[terms["term"] == "age", "weight"] = 0
+    with pytest.raises(ValueError, match=r"'age' flat.*through 'age and lab'"):
+        model.with_terms(terms)
+    edited = model.with_terms(terms[~terms["term"].str.contains("age and")])
+    X = table(20, 1)
+    assert_allclose(edited.predict_proba(X.assign(age=30)), edited.predict_proba(X))
 
 
 @pytest.mark.parametrize(
@@ -184,7 +212,7 @@ def test_a_weight_that_follows_from_others_cannot_be_edited_in_silence():
         ("weight", True, "finite"),
         ("term", "agee", "a term of this model"),
         ("term", None, "It is empty"),
-        ("value", 33.3, "only `weight` can be edited"),
+        ("value", "old", "finite"),
         ("value", None, "`level` must be one of"),
         ("level", "north", "must be empty"),
         ("output", "good", "one of the term's"),
@@ -234,10 +262,19 @@ def test_the_plot_draws_the_tables_terms_in_order():
     panels = {ax.get_title(): ax for ax in cen.analysis.plot_terms(model, output="cause 2").axes}
     assert_allclose(panels["age"].lines[0].get_xydata(), terms[["value", "weight"]])
     assert "smoker and time" in panels
-    figure = cen.analysis.plot_terms(fitted("numbers"), count=7)
+    figure = cen.analysis.plot_terms(fitted("numbers"), count=8)
     titles = [ax.get_title().split("\n")[0] for ax in figure.axes if ax.get_title()]
-    assert titles == [one.lstrip("'") for one in fitted("numbers").terms()["term"].unique()[:7]]
+    assert titles == [one.lstrip("'") for one in fitted("numbers").terms()["term"].unique()[:8]]
     assert any(ax.images for ax in figure.axes)
+
+
+def test_the_plot_does_not_take_a_class_for_an_interval():
+    X, y = patients()
+    classes = np.array(["Died", "Died in hospital", "Lived"])[np.digitize(y, [-1, 1])]
+    model = cen.estimators.CENClassifier(context=[]).fit(X, classes)
+    figure = cen.analysis.plot_terms(model, output="Died")
+    assert not any(ax.get_legend() for ax in figure.axes)
+    assert cen.analysis.plot_terms(model, output="Died in hospital").axes
 
 
 def test_a_forest_plot_tells_close_figures_apart_and_marks_curves():

@@ -149,9 +149,9 @@ def test_nullable_and_boolean_columns():
     assert explanation.attribute_names == ["a", "b"]
 
 
-def test_frames_with_different_indexes_are_reported(model):
+def test_frames_with_different_indexes_are_refused(model):
     frames = [pd.DataFrame(CONTEXT), pd.DataFrame(ATTRIBUTES, index=range(9, -1, -1))]
-    with pytest.warns(UserWarning, match="matched by position"):
+    with pytest.raises(ValueError, match="another order"):
         cen.explain(model, frames)
 
 

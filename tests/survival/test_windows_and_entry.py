@@ -56,8 +56,10 @@ def test_many_events_at_one_moment_drop_the_curve_there(kind, moment):
     found = kind(context=[]).fit(table * 0, y).predict_survival_function(0 * ARMS, [moment + 0.01])
     assert found[0, 0] == pytest.approx(np.mean(time > moment + 0.01), abs=0.005)
     if not moment:
-        with pytest.warns(UserWarning, match="events are at time 0"):
-            kind(context=[], time_grid=[30, 90]).fit(table, y)
+        own_grid = kind(context=[], time_grid=[30, 90]).fit(table * 0, y)
+        assert own_grid.predict_survival_function(0 * ARMS, [0.01])[0, 0] == pytest.approx(
+            found[0, 0], abs=0.005
+        )
 
 
 def inspected(rows, seed):

@@ -28,9 +28,9 @@ MOMENTS = pd.date_range("2010-01-01", periods=40, freq="31D1h7min")
     ],
     ids=lambda levels: ascii(levels[1]),
 )
-def test_levels_that_differ_only_in_their_digits_get_a_warning(levels):
+def test_levels_that_differ_only_in_their_digits_are_refused(levels):
     table, y = pd.DataFrame({"x": np.tile(levels, 5)}), np.arange(200.0) % 7
-    with pytest.warns(UserWarning, match="'x' is read as .* categories.*should hold numbers"):
+    with pytest.raises(ValueError, match=r"'x' should hold numbers.*category"):
         CENRegressor(**GLOBAL).fit(table, y)
     assert CENRegressor(**GLOBAL).fit(table.astype("category"), y).n_features_in_ == 1
 
@@ -42,22 +42,37 @@ def stores(count, rows, seed=0):
 
 
 def test_many_levels_are_shrunk_as_a_random_effect_whatever_their_names():
-    store, _, y = stores(80, 3)
+    store, _, y = stores(80, 5)
     found = []
     for names in (np.arange(80), np.random.default_rng(1).permutation(80)):
         table = pd.DataFrame({"store": pd.Categorical(names[store])})
-        found.append(CENRegressor(**GLOBAL).fit(table, y).predict(table)[::3])
+        found.append(CENRegressor(**GLOBAL).fit(table, y).predict(table)[::5])
     assert_allclose(*found, atol=1e-6)
-    means, within = y.reshape(80, 3).mean(axis=1), y.reshape(80, 3).var(axis=1, ddof=1).mean()
-    kept = 1 - within / 3 / means.var(ddof=1)  # the analysis of variance's
+    means, within = y.reshape(80, 5).mean(axis=1), y.reshape(80, 5).var(axis=1, ddof=1).mean()
+    kept = 1 - within / 5 / means.var(ddof=1)  # the analysis of variance's
     assert_allclose(found[0], y.mean() + kept * (means - y.mean()), atol=0.03)
 
 
-def test_levels_beyond_the_limit_are_pooled_by_their_size_and_named():
-    store = np.r_[np.arange(10).repeat(50), np.arange(10, 610).repeat(3)]
-    table = pd.DataFrame({"store": pd.Categorical(store)})
-    with pytest.warns(UserWarning, match="610 levels.*rarest 600, with 78% of the rows"):
-        assert len(CENRegressor(**GLOBAL).fit(table, store % 3.0).summary()) == 11
+@pytest.mark.parametrize("form", ["P{:04d}", "{:05d}", "store {}"])
+def test_thousands_of_levels_do_as_well_as_their_shrunk_means(form, monkeypatch):
+    monkeypatch.setattr("cen._table.columns._MAX_LEVELS", 60)
+    store, effect, y = stores(1500, 8)
+    x = np.random.default_rng(5).normal(size=len(y))
+    table = pd.DataFrame({"store": list(map(form.format, store)), "x": x})
+    model = CENRegressor(**GLOBAL).fit(table, y + x)
+    shrunk = 8 / 9 * y.reshape(-1, 8).mean(axis=1).repeat(8)
+    error = np.mean((model.predict(table) - x - effect) ** 2)
+    assert error < 1.1 * np.mean((shrunk - effect) ** 2)
+    lower, upper = model.predict_interval(table, 0.9)
+    assert 0.87 < np.mean((lower < effect + x) & (effect + x < upper)) < 0.95
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_thousands_of_levels_without_an_effect_get_none(classes, monkeypatch):
+    monkeypatch.setattr("cen._table.columns._MAX_LEVELS", 50)
+    table = pd.DataFrame({"store": pd.Categorical(np.arange(1000).repeat(6))})
+    y = np.random.default_rng(0).integers(classes, size=6000)
+    assert CENClassifier(**GLOBAL).fit(table, y).predict_proba(table).std(axis=0).max() < 0.04
 
 
 @pytest.mark.parametrize("blank", ["", "  ", None])
@@ -72,14 +87,6 @@ def test_labels_of_type_object_fit(kind):
     y = (score > 0).astype(kind)
     found, expected = (CENClassifier(**GLOBAL).fit(table, one) for one in (y.astype(object), y))
     assert found.score(table, y.astype(object)) == expected.score(table, y) > 0.6
-
-
-@pytest.mark.parametrize("levels", [["01", "02", "x"], ["True", "maybe", "no"]])
-def test_a_level_that_comes_back_as_a_number_is_named(levels):
-    table = pd.DataFrame({"code": pd.Categorical(levels * 10)})
-    model = CENRegressor(**GLOBAL).fit(table, np.arange(30.0))
-    with pytest.warns(UserWarning, match=f"'1', which looks like the level '{levels[0]}'.*type"):
-        model.predict(pd.DataFrame({"code": [1]}))
 
 
 def test_a_mask_marks_missing_values():
@@ -131,12 +138,12 @@ def test_a_sign_that_the_data_contradict_names_the_class(encoder):
 
 def test_options_that_would_be_dropped_are_named_and_a_zero_is_no_sign():
     table, score = patients(120)
-    with pytest.warns(UserWarning, match="ignores `num_pieces`"):
+    with pytest.raises(ValueError, match="takes no `num_pieces`"):
         CENRegressor(encoder=cen.layers.AdditiveEncoder(20)).fit(table, score)
     model = CENHazard(signs={"age": 0}, proportional=False, time_grid=3).fit(table, outcomes(score))
     assert np.ptp(model.explain(table).weights[0, 0]) > 0
-    with pytest.raises(ValueError, match=r'encoder="additive"`. That takes `signs` too'):
-        CENRegressor(signs={"age": 1}, keep_network=False).fit(table, score).summary()
+    with pytest.raises(ValueError, match="no `signs`"):
+        CENRegressor(signs={"age": 1}, keep_network=True).fit(table, score)
 
 
 def test_pipelines_and_searches_may_nest():

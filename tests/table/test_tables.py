@@ -1,15 +1,12 @@
 """How the estimators read and encode a table."""
 
 import io
-import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, normal
 from tables import SMALL, patients
 
-from cen._table import wild
 from cen.estimators import CENRegressor
 
 pytestmark = pytest.mark.table
@@ -37,6 +34,11 @@ def through_csv(table, write=None, read=None, edit=lambda text: text):
         lambda t: t.convert_dtypes(dtype_backend="pyarrow"),
         lambda t: t.astype({"site": "category"}),
         lambda t: t.astype(object),
+        lambda t: t.astype(str),
+        lambda t: t.assign(lab=t["lab"].astype(object).fillna("?")),
+        lambda t: t.assign(site=t["site"].mask(np.arange(len(t)) % 40 == 0, t["site"].str.upper())),
+        lambda t: through_csv(t, edit=lambda text: text.replace(",", ", ")),
+        lambda t: through_csv(t, edit=lambda text: text.replace("\n", ",\n")),
         lambda t: t.to_numpy(),
         lambda t: t.to_numpy().tolist(),
         lambda t: t.set_index([np.zeros(len(t)), t.index]),
@@ -57,10 +59,11 @@ def test_other_forms_of_a_table_give_the_same_fit(convert, reference):
     [
         (lambda t: t.assign(lab=np.nan), "'lab' has only missing"),
         (lambda t: t.assign(name=t.index), "'name'.*identifier"),
-        (lambda t: t.assign(day=pd.Timestamp("2020-01-01")), "'day' holds dates"),
-        (lambda t: t.assign(day="31.01.2020"), "'day' holds dates"),
-        (lambda t: t.astype({"age": str}), "'age' should hold numbers"),
-        (lambda t: t.assign(lab=t["lab"].astype(object).fillna("?")), r"'lab'.*'\?'"),
+        (lambda t: t.assign(day=pd.Timedelta("1D")), "'day' .* durations"),
+        (lambda t: t.assign(day="31.01.2020"), "'day' should hold dates.*format="),
+        (lambda t: t.assign(age=t["age"].map("${}".format)), "'age' should hold numbers"),
+        (lambda t: t.assign(lab=t["lab"].astype(object).fillna("high")), "'lab'.*'high'"),
+        (lambda t: through_csv(t[1:], edit="Patients,,,,\n".__add__), "skiprows="),
         (lambda t: through_csv(t, {"sep": ";", "decimal": ","}, {"sep": ";"}), "'age'.*decimal="),
         (lambda t: through_csv(t, {"sep": ";"}), "another separator"),
         (lambda t: through_csv(t.reset_index(names="")), "no header"),
@@ -77,11 +80,11 @@ def test_tables_that_could_be_misread_are_refused(convert, message):
 
 def test_constant_columns_counters_and_many_levels():
     table, score = patients(300)
-    table = table.assign(one=3.3, town=pd.Categorical(np.arange(300) % 90), number=range(300))
+    table = table.assign(one=3.3, town=pd.Categorical(np.arange(300) % 60), number=range(300))
     with pytest.warns(UserWarning, match="'number' counts up"):
         model = CENRegressor(**SMALL).fit(table, score)
     assert not model.explain(table).weights[:, 5].any()
-    assert model.model_inputs(table)[1].shape[1] == 7 + 1 + 90 + 1
+    assert model.model_inputs(table)[1].shape[1] == 7 + 1 + 60 + 1
 
 
 def test_long_tables_get_a_piecewise_context():
@@ -101,61 +104,6 @@ def test_bounds_among_a_few_levels_make_a_category():
     table = pd.DataFrame({"children": ["1", "2", ">2"] * 15})
     model = CENRegressor().fit(table, np.tile([0.0, 5, 1], 15))
     np.testing.assert_allclose(model.predict(table[:3]), [0, 5, 1], atol=0.2)
-
-
-def spoilt(rows, values):
-    x = normal(700, 1)[:, 0].astype(float)
-    y = 2 * x
-    x[:rows] = values
-    return pd.DataFrame({"dose": x}), y
-
-
-@pytest.mark.parametrize(
-    ("rows", "values", "message"),
-    [
-        (10, [99999, 99998] * 5, "99998, 99999 in 10"),
-        (56, -9999, "-9999 in 56"),
-        (500, -9999, "-9999 in 500"),
-        (100, 1e5 * normal(100), "in 100"),
-    ],
-)
-def test_wild_values_are_named_in_training(rows, values, message):
-    with pytest.warns(UserWarning, match=f"'dose' has the value.*{message}") as caught:
-        CENRegressor(**SMALL).fit(*spoilt(rows, values))
-    # The oldest Keras adds notices of its own if a network is tried.
-    assert len([one for one in caught if one.category is not DeprecationWarning]) == 1
-
-
-def test_wild_rows_without_weight_do_no_harm():
-    table, y = spoilt(100, 1e5 * normal(100))
-    model = CENRegressor(**SMALL).fit(table, y, np.where(np.arange(700) < 100, 1e-12, 1))
-    assert model.explain(table[100:]).weights.mean() == pytest.approx(2, abs=0.02)
-
-
-def test_wild_values_are_named_in_prediction_even_by_an_old_pickle(reference):
-    old = pickle.loads((ROOT / "tests/saved/format-1/knots.estimator").read_bytes())
-    table = patients(5)[0].assign(age=[60, 99999, 50, 110, 0], lab=-9999)
-    for model in (reference, old):
-        with pytest.warns(UserWarning, match="'age' has the value 99999 in 1 .*'lab'") as caught:
-            model.predict(table)
-        assert len(caught) == 1
-
-
-@pytest.mark.parametrize("rows", [30, 300, 3000])
-def test_long_tails_and_rare_flags_are_seldom_called_wild(rows):
-    rng = np.random.default_rng(rows)
-    draws = (
-        lambda: rng.normal(size=rows),
-        lambda: rng.lognormal(0, 1, rows),
-        lambda: rng.standard_t(3, rows),
-        lambda: rng.normal(size=rows) + 100 * rng.integers(2, size=rows),
-        lambda: rng.poisson(0.3, rows),
-        lambda: rng.random(rows) < 0.02,
-        lambda: rng.lognormal(8, 1, rows) * (rng.random(rows) < 0.3),
-    )
-    for draw in draws:
-        columns = [draw().astype(float) for _ in range(100)]
-        assert sum(wild.is_wild(one, wild.usual_range(one)).any() for one in columns) <= 3
 
 
 def test_a_warning_points_at_the_callers_line():

@@ -1,5 +1,6 @@
 """Counterfactuals for a model's rows."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,9 +11,10 @@ from cen import _checks, _progress
 from cen._explain import batches
 from cen._explain.subject import Subject, open_subject, read
 from cen._places.places import Segments
-from cen._table.columns import Categorical
+from cen._table import dates
+from cen._table.coders import Categorical
 from cen._types import Array
-from cen.analysis._counterfactuals import choices, goal, searches
+from cen.analysis._counterfactuals import choices, dummies, goal, searches
 from cen.analysis._counterfactuals.choices import Choices
 from cen.analysis._counterfactuals.searches import Changes, Trials
 from cen.analysis._diagnosis import alignment
@@ -52,7 +54,8 @@ def counterfactuals(
         inputs: The estimator's table, or as in `cen.explain`.
         target: A class, or a (low, high) range of the prediction, with None for an open end. With
             two classes, a range is of the positive one's probability.
-        mutable: The columns that may change. By default, all.
+        mutable: The columns that may change. By default, all but dates. One category's indicators
+            change together.
         limits: A dict from a column to a (low, high) range, a list of levels, `"increase"` or
             `"decrease"`. By default, a column stays within its usual range.
         reference: Rows like `inputs`, which set usual ranges, levels and scales, and what stands
@@ -124,10 +127,7 @@ class _Search:
         if wanted.is_met(own)[0]:
             return None
         options = self._search(Trials(margins), wanted.slopes(own[0]), count)
-        return [
-            ([self._describe(*c) for c in sorted(one)], wanted.prediction(scores[one][None])[0])
-            for one in options
-        ]
+        return [(self._describe(one), wanted.prediction(scores[one][None])[0]) for one in options]
 
     def _scorer(self, row: int) -> Scorer:
         """Also makes this the row that the other methods speak of."""
@@ -136,7 +136,7 @@ class _Search:
     def _search(self, trials: Trials, slopes: Array, count: int) -> list[Changes]:
         raise NotImplementedError
 
-    def _describe(self, place: int, new: Any) -> tuple[Any, Any, Any]:
+    def _describe(self, changes: Changes) -> list[tuple[Any, Any, Any]]:
         raise NotImplementedError
 
 
@@ -155,9 +155,13 @@ class _Table(_Search):
             self.names = list(self.raw.names[0] or ())
             seen = seen[:, [usual.places.labels.index(name) for name in self.names]]
         if is_own and subject.coders is not None:
-            each = list(map(Choices.of_coder, subject.coders, seen.T))
+            each = list(map(Choices.of_coder, subject.coders))
+            self.groups = dummies.of_coders(subject.coders)
         elif len(seen) >= _MIN_REFERENCE:
-            each = list(map(Choices.of_rows, seen.T))
+            each, self.groups = (
+                list(map(Choices.of_rows, seen.T)),
+                dummies.of_rows(self.names, seen),
+            )
         else:
             raise ValueError(
                 f"The columns' usual ranges need at least {_MIN_REFERENCE} rows, and there are "
@@ -166,8 +170,10 @@ class _Table(_Search):
         for place, coder in enumerate(subject.coders or ()):
             if isinstance(coder, Categorical):  # a level must be one that the model knows
                 each[place] = Choices(
-                    np.intersect1d(each[place].values, Choices.of_coder(coder, seen).values)
+                    np.intersect1d(each[place].values, np.array(coder.levels, object))
                 )
+            elif coder.season_of or (coder.is_date and mutable is None):
+                each[place] = dataclasses.replace(each[place], values=np.zeros(0))
         self.choices = choices.allowed(self.names, each, mutable, limits)
 
     def _scorer(self, row: int) -> Scorer:
@@ -182,8 +188,13 @@ class _Table(_Search):
     def _changed(self, arrays: list[Array], options: list[Changes]) -> list[Array]:
         result, source = [one.repeat(len(options), 0) for one in arrays], self.usual.position
         for line, changes in zip(result[source], options, strict=True):
-            for place, new in changes:
+            for place, new in self._by_column(changes):
                 line[place] = new
+        for place, coder in enumerate(coders := self.subject.coders or []):
+            if coder.season_of:  # it follows its date
+                date = self.names.index(coder.name.removesuffix(f" ({coder.season_of[1]})"))
+                years = coders[date].amounts(result[source][:, date].astype(float))
+                result[source][:, place] = dates.season(years, coder.season_of[1])
         for position, names in enumerate(self.raw.names):  # a column may be in several tables
             for place, name in enumerate(names or () if position != source else ()):
                 if (
@@ -196,10 +207,33 @@ class _Table(_Search):
         return result
 
     def _search(self, trials: Trials, slopes: Array, count: int) -> list[Changes]:
-        return searches.of_columns(trials, self._row, self.choices, count)
+        """A set of indicators is one more column. Its value is the position of the active one."""
+        row, allowed = list(self._row), dict(self.choices)
+        for group in self.groups:
+            moves = {p: allowed.pop(p).instead_of(row[p]) for p in group if p in allowed}
+            on = [place for place in group if row[place] == 1]
+            if all(0 in moves.get(place, ()) for place in on):
+                allowed[len(row)] = Choices(np.array([p for p in moves if 1 in moves[p]], int))
+            row.append(on[0] if on else -1)
+        allowed = {place: one for place, one in allowed.items() if len(one.values)}
+        return searches.of_columns(trials, np.array(row, object), allowed, count)
 
-    def _describe(self, place: int, new: Any) -> tuple[Any, Any, Any]:
-        return self.names[place], self._row[place], new
+    def _by_column(self, changes: Changes) -> list[tuple[int, Any]]:
+        result = []
+        for place, new in changes:
+            if place < len(self.names):
+                result.append((place, new))
+            else:
+                group = self.groups[place - len(self.names)]
+                result += [(p, float(p == new)) for p in group if self._row[p] != (p == new)]
+        return sorted(result)
+
+    def _describe(self, changes: Changes) -> list[tuple[Any, Any, Any]]:
+        shown = self.subject.as_given
+        return [
+            (self.names[place], shown(place, self._row[place]), shown(place, new))
+            for place, new in self._by_column(changes)
+        ]
 
 
 class _Removals(_Search):
@@ -231,6 +265,6 @@ class _Removals(_Search):
             trials, -self._row.claims() if len(self._row) else slopes[:0], count
         )
 
-    def _describe(self, place: int, new: Any) -> tuple[Any, Any, Any]:
-        name = self._row.labels()[place]
-        return name, name, None
+    def _describe(self, changes: Changes) -> list[tuple[Any, Any, Any]]:
+        labels = self._row.labels()
+        return [(labels[place], labels[place], None) for place, _ in sorted(changes)]

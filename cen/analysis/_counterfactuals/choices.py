@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cen import _checks
-from cen._table import reading, wild
-from cen._table.columns import Categorical, Numeric
+from cen._table import outliers, reading, spelling
+from cen._table.coders import Categorical, Coder, count_decimals
 from cen._types import Array
 from cen.analysis._counterfactuals.goal import read_range
 
@@ -24,6 +24,7 @@ class Choices:
     scale: float | None = None  # of a number's change; a level's counts as 1
     decimals: int | None = None  # of the numbers between the values, if those are allowed too
     direction: int = 0
+    centre: float = 0.0  # where a change of a missing number is measured from
 
     @classmethod
     def of_rows(cls, seen: Array) -> Self:
@@ -33,23 +34,28 @@ class Choices:
             return cls(np.unique(seen))
         seen = seen.astype(float)
         scale = float(np.median(np.abs(seen - np.median(seen))) or seen.std() or 1)
-        distinct = np.unique(seen[~wild.is_wild(seen, wild.usual_range(seen))])
+        numbers, sizes = np.unique(seen, return_counts=True)
+        is_far = outliers.find_outliers(numbers, sizes)
+        is_code = outliers.find_codes(numbers, sizes, is_far) & np.isin(
+            numbers, outliers.USUAL_CODES
+        )
+        distinct, centre = numbers[~is_far & ~is_code], float(np.median(seen))
         if len(distinct) <= _FEW_VALUES < len(seen) / 2:
-            return cls(distinct, scale)
+            return cls(distinct, scale, centre=centre)
         inner = np.quantile(distinct, np.linspace(0, 1, _POINTS), method="nearest")
-        return cls(inner, scale, _decimals(distinct, scale))._spread(*distinct[[0, -1]])
+        found = cls(inner, scale, count_decimals(distinct, scale), centre=centre)
+        return found._spread(*distinct[[0, -1]])
 
     @classmethod
-    def of_coder(cls, coder: Numeric | Categorical, seen: Array) -> Self:
+    def of_coder(cls, coder: Coder) -> Self:
         """From what an estimator kept of its training. Distances are in standard deviations."""
         if isinstance(coder, Categorical):
-            return cls(np.array([one for one in coder.slots if one is not None], object))
+            return cls(np.array(sorted(coder.levels), object))
         if coder.is_flag:
-            return cls(np.unique(coder.usual), coder.scale)
-        decimals = _decimals(
-            np.append(seen[~pd.isna(seen)], coder.usual).astype(float), coder.scale
+            return cls(np.unique(coder.usual), coder.scale, centre=coder.mean)
+        return cls(coder.knots, coder.scale, coder.decimals, centre=coder.mean)._spread(
+            *coder.usual
         )
-        return cls(coder.knots, coder.scale, decimals)._spread(*coder.usual)
 
     def _spread(self, low: float, high: float) -> Self:
         values = np.append(self.values, np.linspace(low, high, _POINTS))
@@ -65,9 +71,8 @@ class Choices:
         subject = f"The limit of {name!r}"
         is_list = isinstance(limit, Sequence | np.ndarray | set) and not isinstance(limit, str)
         if self.scale is None:
-            levels: Any = (
-                reading.read_levels(pd.Series(list(limit), dtype=object), name) if is_list else []
-            )
+            find = spelling.Vocabulary(self.values).find
+            levels: Any = np.array(list(map(find, limit if is_list else ())), object)
             if not len(levels) or not set(levels) <= set(self.values):
                 known = _checks.listing(self.values, 20)
                 raise ValueError(
@@ -97,23 +102,20 @@ class Choices:
     def instead_of(self, old: Any, new: Any = None) -> Array:
         """With `new`, also some values on the way there."""
         values = self.values
-        if new is not None and self.decimals is not None and not pd.isna(old):
-            between = (old + (new - old) * _NEARER).round(self.decimals)
+        if new is not None and self.decimals is not None:
+            start = self.centre if pd.isna(old) else old
+            between = (start + (new - start) * _NEARER).round(self.decimals)
             values = np.union1d(values, between[(values[0] <= between) & (between <= values[-1])])
         return (
             values[(values - old) * self.direction > 0] if self.direction else values[values != old]
         )
 
     def distance(self, old: Any, new: Array) -> Array:
-        if self.scale is None or pd.isna(old):
+        if self.scale is None:
             return np.ones(len(new))
+        if pd.isna(old):
+            return 1 + np.abs(new - self.centre) / self.scale
         return np.abs(new - old) / self.scale
-
-
-def _decimals(seen: Array, scale: float) -> int:
-    """As many as the column has, but no finer than a thousandth of its scale."""
-    most = max(1, int(np.ceil(3 - np.log10(scale))))
-    return next((n for n in range(most) if np.allclose(seen.round(n), seen, 1e-7, 0)), most)
 
 
 def allowed(
@@ -122,9 +124,8 @@ def allowed(
     """By the column's position."""
 
     def find(argument: str, name: Any) -> int:
-        for text in (str(reading.tidy(name)), f"column {name}"):
-            if text in names:
-                return names.index(text)
+        for text in spelling.find_headers([name, f"column {name}"], names).values():
+            return names.index(text)
         if isinstance(name, int) and 0 <= name < len(names):
             return name
         raise ValueError(

@@ -11,7 +11,9 @@ import numpy as np
 
 from cen import _checks
 from cen._explain import batches
+from cen._explain.names import row_labels
 from cen._explain.subject import read
+from cen._table import reading
 from cen._types import Array
 from cen.analysis import _files
 from cen.analysis._diagnosis import alignment
@@ -36,6 +38,8 @@ class Explorer:
     def _repr_html_(self) -> str:
         """A frame keeps its styles and scripts apart from the notebook's, and from other pages'."""
         return (
+            "<p><small>If no explorer shows below, trust this notebook or run the cell again. Or "
+            "call its <code>save</code>, and open the file.</small></p>"
             '<div style="height:760px;resize:vertical;overflow:hidden"><iframe title="Explorer" '
             'sandbox="allow-scripts" style="width:100%;height:100%;border:0" '
             f'srcdoc="{escape(self._html)}"></iframe></div>'
@@ -88,7 +92,8 @@ def explore(
         raise ValueError(
             f"`y` needs one target for each of the {total:,} rows. Received {len(y):,}"
         )
-    _checks.same_order(getattr(inputs, "index", None), y, "y")
+    _checks.same_rows(inputs=(given := row_labels(inputs)) and given.as_index(), y=y)
+    inputs, y = reading.to_pandas(inputs), reading.to_pandas(y)
 
     def open_rows(chosen: Array) -> Any:
         names = attribute_names, output_names
@@ -102,6 +107,7 @@ def explore(
             len(positions),
         )
     subject = open_rows(positions)
+    subject.index = None  # the labels were compared on all rows
     data = None if y is None else alignment.observe(subject, _take(y, positions), None)
     try:
         parts = alignment.match(subject, subject.parts, np.zeros(0))[0]

@@ -12,7 +12,7 @@ import numpy as np
 
 SAMPLE = 100  # rows, from which a page's size is foreseen
 _MAX_BYTES = 60 * 10**6
-_SCRIPTS = ("data", "model", "dom", "charts", "overview", "rows", "row", "peers", "main")
+_SCRIPTS = ("data", "dates", "model", "dom", "charts", "overview", "rows", "row", "peers", "main")
 
 
 def _packed(value: Any) -> Any:

@@ -51,13 +51,21 @@ def _of_columns(subject: Subject, parts: LinearParts, views: Views) -> dict[str,
     names, sizes = parts.importance()
     kept = np.sort(np.argsort(-sizes.sum(axis=1), kind="stable")[:_MAX_COLUMNS])
     left_out = set(names) - {names[i] for i in kept} if subject.coders is None else ()
+    calendar = {
+        one.name: {"isDate": one.is_date, "season": one.season_of and one.season_of[1]}
+        for one in subject.coders or ()
+    }
     return {
         "kind": "table",
         "sources": [names[i] for i in kept],
         "evidence": np.concatenate(
             [one.summands()[:, kept] @ views.matrix for one in parts.chunks()]
         ),
-        "columns": [_column(*one) for one in subject.columns().items() if one[0] not in left_out],
+        "columns": [
+            _column(name, values) | calendar.get(name, {})
+            for name, values in subject.columns().items()
+            if name not in left_out
+        ],
     }
 
 
@@ -132,7 +140,13 @@ def of_glass_box(subject: Subject, views: Views) -> dict[str, Any]:
 
 def _panel(panel: panels.Panel) -> dict[str, Any]:
     sides = [
-        {"name": s.name, "labels": s.labels, "positions": s.positions, "joined": s.joined}
+        {
+            "name": s.name,
+            "labels": s.labels,
+            "positions": s.positions,
+            "joined": s.joined,
+            "isDate": s.is_date,
+        }
         for s in panel.sides
     ]
     grid = dict(

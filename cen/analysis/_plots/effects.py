@@ -8,8 +8,10 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from cen import _checks
-from cen._table import reading
+from cen._explain.subject import open_subject
+from cen._table import dates, reading
 from cen._table.columns import select
+from cen._types import Array
 from cen.analysis._plots import drawing
 from cen.explanations._view import show_value
 
@@ -46,9 +48,20 @@ def plot_effect(
             "`plot_effect` takes a fitted estimator from `cen.estimators`. For a Pipeline, pass "
             f"`pipeline[-1]` and the transformed table. Received a {type(estimator).__name__}"
         )
-    table = reading.as_frame(X, None)
+    table, subject = (
+        reading.as_frame(X, None),
+        open_subject(estimator, X, None, (None, None), False),
+    )
     label = select("column", [column], list(table.columns))[0]
-    values, reference, is_curve = _grid(table[label], str(label))
+    coders = {one.name: one for one in subject.coders or ()}
+    name = f"column {label}" if f"column {label}" in coders else label
+    coder = coders[select("column", [name], list(coders))[0]]
+    seen = subject.columns()[coder.name]
+    seen = seen[pd.Index(seen).isin(coder.levels)] if seen.dtype == object else coder.amounts(seen)
+    values, reference, is_curve = _grid(seen := seen[~pd.isna(seen)], coder.name)
+    if coder.is_date:
+        reference = coder.show(reference)
+        values, seen = np.unique(dates.to_moments(values)), dates.to_moments(seen)
     rows = np.sort(np.random.default_rng(0).permutation(len(table))[:_MAX_ROWS])
     if np.ndim(by) == 1 and len(by) == len(table):
         by = pd.Series(by).iloc[rows]
@@ -68,8 +81,7 @@ def plot_effect(
             ax.vlines(x, lower, upper, color=style["color"])
             marks[name] = ax.plot(x, middle, "o", color=style["color"])[0]
     if is_curve:
-        numbers = reading.read_numbers(table[label], str(label))
-        deciles = np.nanquantile(numbers, np.arange(1, 10) / 10)
+        deciles = np.sort(seen)[len(seen) * np.arange(1, 10) // 10]
         ax.plot(deciles, [0.02] * 9, "|", color="black", transform=ax.get_xaxis_transform())
     else:
         drawing.name_ticks(ax.xaxis, map(show_value, values), rotation=30, ha="right")
@@ -85,21 +97,19 @@ def plot_effect(
     return drawing.label(ax, f"{title}\n{band}", str(label), _axis_label(found, ""))
 
 
-def _grid(column: pd.Series, name: str) -> tuple[list[Any], Any, bool]:
+def _grid(seen: Array, name: str) -> tuple[Any, Any, bool]:
     """The values to draw, the reference, and whether they lie on a curve."""
-    if reading.is_numeric(column, name):
-        numbers = reading.read_numbers(column, name)
-        numbers = numbers[~np.isnan(numbers)]
-        values: Any = np.unique(numbers)
+    if seen.dtype != object:
+        values: Any = np.unique(seen)
         if len(values) > _POINTS:
-            ends = np.quantile(numbers, [0.005, 0.995])
-            inner = np.quantile(numbers, np.linspace(0.005, 0.995, _POINTS // 2))
+            ends = np.quantile(seen, [0.005, 0.995])
+            inner = np.quantile(seen, np.linspace(0.005, 0.995, _POINTS // 2))
             values = np.union1d(np.linspace(ends[0], ends[1], _POINTS // 2), inner)
-        reference = np.quantile(numbers, 0.5, method="lower") if len(numbers) else None
+        reference = np.quantile(seen, 0.5, method="lower") if len(seen) else None
         is_curve = len(values) > 2
         values = np.union1d(values, [reference]).tolist() if len(values) else []
     else:
-        common = pd.Series(reading.read_levels(column, name)).value_counts().index[:_MAX_LEVELS]
+        common = pd.Series(seen).value_counts().index[:_MAX_LEVELS]
         values, reference, is_curve = sorted(common), next(iter(common), None), False
     if len(values) < 2:
         raise ValueError(f"The column {name!r} needs two or more values in X. Pass more rows.")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from cen._table import dates
 from cen._types import Array
 
 MAX_LEVELS, _MAX_CURVES = 16, 4
@@ -16,18 +17,24 @@ class Side(NamedTuple):
     name: str
     numbers: Array  # they come first among its points
     levels: list[str]
+    is_date: bool = False  # the numbers are years
+
+    def show(self, numbers: Array) -> list[str]:
+        if self.is_date:
+            return [text[:10] for text in dates.to_texts(numbers)]
+        return [f"{one:.4g}" for one in numbers]
 
     @property
     def labels(self) -> list[str]:
-        return [*(f"{one:.4g}" for one in self.numbers), *self.levels]
+        return [*self.show(self.numbers), *self.levels]
 
     @property
     def positions(self) -> Array:
-        """A missing number stands to the right of the others."""
+        """Codes and a missing number stand to the right of the others."""
         if not len(self.numbers):
             return np.arange(len(self.levels), dtype=float)
-        beyond = self.numbers[-1] + 0.25 * np.ptp(self.numbers)
-        return np.append(self.numbers, [beyond] * len(self.levels))
+        steps = 0.25 * np.ptp(self.numbers) * np.arange(1, len(self.levels) + 1)
+        return np.append(self.numbers, self.numbers[-1] + steps)
 
     @property
     def joined(self) -> int:
@@ -47,17 +54,19 @@ def _plain(text: str) -> str:
     return text.removeprefix("'")
 
 
+def _views(table: pd.DataFrame) -> dict[str, str]:
+    """For each output, what a user chooses it by: a cause stands for its intervals too."""
+    intervals = table.attrs["intervals"]
+    return {o: intervals[o][0] if o in intervals else _plain(o) for o in table["output"].unique()}
+
+
 def outputs(table: pd.DataFrame) -> list[str]:
-    """A cause stands for its intervals too."""
-    names = list(map(_plain, table.loc[table["term"] != "intercept", "output"].unique()))
-    return [one for one in names if not any(one.startswith(f"{other} in ") for other in names)]
+    return list(dict.fromkeys(_views(table).values()))
 
 
 def panels(table: pd.DataFrame, output: str) -> list[Panel]:
     """Of the terms that act on this output, or were edited."""
-    own = [
-        one for one in table["output"].unique() if f"{_plain(one)} in ".startswith(f"{output} in ")
-    ]
+    own = [one for one, view in _views(table).items() if view == output]
     table = table[table["output"].isin(own) & (table["term"] != "intercept")]
     least = 1e-12 * table["weight"].abs().max()
     return [
@@ -83,24 +92,25 @@ def _panel(title: str, lines: pd.DataFrame) -> Panel:
 
 
 def _as_grid(lines: pd.DataFrame, names: dict[str, str]) -> tuple[list[Side], Array]:
-    """Without the points that no training row has, such as `(other)`."""
+    """Without the marks that next to no training row has, such as `(other)`."""
     for suffix in names:
         level = lines[f"level{suffix}"]
         rows = lines["rows"].groupby(level).sum(min_count=1)
-        rows = rows.fillna(~rows.index.str.startswith("(") * pd.Series(1.0, rows.index))
+        is_mark = rows.index.isin(["(per unit beyond)", "(other)", "(missing)"])
+        rows = rows.fillna(0) + ~is_mark
         lines = lines[level.isna() | level.isin(rows[rows > 0].nlargest(MAX_LEVELS).index)]
         names[suffix] += f" (the {MAX_LEVELS} commonest)" if (rows > 0).sum() > MAX_LEVELS else ""
     sides, codes = [], []
     for suffix, name in names.items():
         numbers, levels = lines[f"value{suffix}"], lines[f"level{suffix}"]
         codes.append(pd.factorize(levels.astype(object).where(levels.notna(), numbers))[0])
-        sides.append(
-            Side(name, numbers.dropna().unique(), list(map(_plain, levels.dropna().unique())))
-        )
+        is_date = f"date{suffix}" in lines and lines[f"date{suffix}"].notna().any()
+        texts = list(map(_plain, levels.dropna().unique()))
+        sides.append(Side(name, numbers.dropna().unique(), texts, bool(is_date)))
     if lines["output"].nunique() > 1:
         places, intervals = pd.factorize(lines["output"])
         codes.append(places)
-        sides.append(Side("time", np.zeros(0), [one.rpartition(" in ")[2] for one in intervals]))
+        sides.append(Side("time", np.zeros(0), [lines.attrs["intervals"][o][1] for o in intervals]))
     order = np.argsort([len(side.labels) for side in sides], kind="stable")
     grid = np.zeros((4, *(len(sides[i].labels) for i in order)))
     grid[:, *(codes[i] for i in order)] = lines[["weight", "lower", "upper", "rows"]].to_numpy().T

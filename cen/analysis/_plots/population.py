@@ -36,7 +36,8 @@ def plot_importance(
     even = np.full(parts.num_outputs, 1 / parts.num_outputs)
     shares = even if output is None else np.abs(choose_output(parts, output).signs)
     count = _checks.integer("max_attributes", max_attributes)
-    sizes = (explanation.importance() @ shares).nlargest(count)
+    every = explanation.importance() @ shares
+    sizes = every.nlargest(count)
     lines = parts.unconstrained().bias_lines()
     rest = {f"{name} (from its mean)": one for name, one in lines.items() if name != INTERCEPT}
     centred = [parts.family.centre(parts.flat(one)) for one in rest.values()]
@@ -50,9 +51,8 @@ def plot_importance(
     drawing.name_ticks(ax.yaxis, names)
     subject = "all outputs" if shares.max() < 1 else parts.names.outputs[shares.argmax()]
     x = drawing.with_units("Mean absolute contribution", parts.family.wording.units)
-    return drawing.label(
-        ax, f"Importance over {len(parts):,} rows, for {subject}", x, "Attribute", parts
-    )
+    y = "Attribute" if len(every) <= count else f"The {count} largest of {len(every):,} attributes"
+    return drawing.label(ax, f"Importance over {len(parts):,} rows, for {subject}", x, y, parts)
 
 
 def plot_weight_distribution(
@@ -125,7 +125,8 @@ def plot_weight_against(
             f"`values` needs one entry for each of the {len(parts)} rows. Received shape"
             f" {np.shape(values)}"
         )
-    parts.labels.warn_if_reordered(values, "values")
+    if not np.array_equal(parts.labels.levels[0], range(len(parts))):  # as of arrays
+        _checks.same_rows(X=parts.labels.as_index(), values=values)
     series, ax = pd.Series(values), drawing.axes(ax, 7.5, 4)
     name = name or str("context variable" if series.name is None else series.name)
     is_number = series.dtype.kind in "iuf"

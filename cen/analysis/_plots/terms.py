@@ -5,9 +5,11 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator
 from matplotlib.figure import Figure
 
 from cen import _checks
+from cen._table import dates
 from cen.analysis._plots import drawing, fonts, panels
 
 _MAX_TERMS, _ACROSS = 120, 3
@@ -101,7 +103,12 @@ def _curves(ax: Axes, panel: panels.Panel) -> None:
     if not joined:
         _ticks(ax.xaxis, side.labels, x)
         ax.margins(x=0.1)
-    elif side.levels:
-        ticks = [one for one in ax.get_xticks() if x[0] <= one <= x[joined - 1]]
-        _ticks(ax.xaxis, [*(f"{one:g}" for one in ticks), "missing"], [*ticks, x[-1]])
+    elif side.levels or side.is_date:
+        ticks = ax.get_xticks()
+        if side.is_date:
+            ends = dates.to_moments(x[[0, joined - 1]]).tolist()
+            days = AutoDateLocator(minticks=3).tick_values(*ends)
+            ticks = 1970 + np.multiply(days, 86400 / dates.SECONDS_A_YEAR)
+        ticks = ticks[(x[0] <= ticks) & (ticks <= x[joined - 1])]
+        _ticks(ax.xaxis, [*side.show(ticks), *side.levels], [*ticks, *x[joined:]])
     drawing.label(ax, panel.title, side.name, "weight")

@@ -61,6 +61,7 @@ def as_plain(credit: Credit) -> dict[str, Any]:
             "column": axis.column.name,
             "numbers": [node.value for node in axis.nodes if not np.isnan(node.value)],
             "levels": [node.level for node in axis.nodes if np.isnan(node.value)],
+            "codes": axis.coder.codes if isinstance(axis, grid.NumberAxis) else [],
         }
         for axis in credit.axes
     ]

@@ -10,9 +10,9 @@ import pandas as pd
 from cen import _checks
 from cen._additive.model import Additive
 from cen._additive.terms import Term
-from cen._table import reading
+from cen._table import spelling
 from cen._types import Array
-from cen.estimators._acting.grid import Axis, Grid, along_axes, grids
+from cen.estimators._acting.grid import BEYOND, Axis, Grid, NumberAxis, grids
 from cen.estimators._acting.table import SUFFIXES, as_text, level_of
 from cen.estimators._fitting.fitted import Fitted
 
@@ -28,15 +28,26 @@ def with_terms(fitted: Fitted, table: Any) -> Fitted:
             f"The table lacks the term {known[0].name!r}, which `terms()` writes last. Was the "
             "file cut short? To remove the intercept, set its weight to 0."
         )
-    model, rows = known[0].model, dict(fitted.rows)
+    edits = {}
+    for number in np.unique(owners):
+        grid = _with_points(known[number], own := lines[owners == number])
+        if (weights := _weights(grid, own)) is not None:
+            edits[number] = grid, weights
+    untouched = [one for n, one in enumerate(known) if n in owners and n not in edits]
+    rows = dict(fitted.rows)
     changes: dict[Grid, Array | None] = {}
     for number, grid in enumerate(known):
+        if number in edits:
+            _refuse_partial_flattening(*edits[number], untouched)
+            fitted = _with_room(fitted, *edits[number])
+        if number not in owners or edits.get(number, [grid])[0].shape != grid.shape:
+            rows.pop(grid.name, None)
+    for number, grid in enumerate(grids(fitted)):
         if number not in owners:
             changes[grid] = None
-            rows.pop(grid.name, None)
-        elif (weights := _free_weights(grid, lines[owners == number])) is not None:
-            changes[grid] = weights
-    return fitted.replace(additive=_edited(model, changes), rows=rows)
+        elif number in edits:
+            changes[_current(fitted, edits[number][0])] = edits[number][1]
+    return fitted.replace(additive=_edited(grid.model, changes), rows=rows)
 
 
 def _read(table: Any, depth: int) -> pd.DataFrame:
@@ -46,7 +57,7 @@ def _read(table: Any, depth: int) -> pd.DataFrame:
             "Pass the table from `terms()` as a DataFrame, such as `pd.read_csv(path)`. "
             f"Received a {type(table).__name__}"
         )
-    headers = [str(reading.tidy(one)).lower() for one in table.columns]
+    headers = [spelling.fold(str(one)) for one in table.columns]
     needed = _HEADERS[: 3 + 2 * depth]
     if wrong := [one for one in needed if headers.count(one) != 1]:
         raise ValueError(
@@ -63,10 +74,7 @@ def _tidy(cell: Any) -> Any:
 
 
 def _texts(cells: pd.Series) -> list[str | None]:
-    return [
-        None if pd.isna(c) else str(int(c) if isinstance(c, float) and c.is_integer() else c)
-        for c in cells
-    ]
+    return [None if pd.isna(cell) else spelling.as_text(cell) for cell in cells]
 
 
 def _find(cells: pd.Series, options: list[Any], what: str) -> Array:
@@ -99,6 +107,20 @@ def _is_same(given: Array, own: Array) -> Array:
     return np.abs(given - own) <= np.minimum(1e-8 * np.abs(own).clip(0.1), 1e-5 * np.abs(own))
 
 
+def _with_points(grid: Grid, lines: pd.DataFrame) -> Grid:
+    """With the numbers that the lines add."""
+    axes = list(grid.axes)
+    for place, (suffix, axis) in enumerate(zip(SUFFIXES, axes, strict=False)):
+        if isinstance(axis, NumberAxis):
+            given = _numbers(lines[f"value{suffix}"].dropna())
+            nearest = np.searchsorted((axis.numbers[1:] + axis.numbers[:-1]) / 2, given)
+            if len(new := given[~_is_same(given, axis.numbers[nearest])]):
+                axes[place] = NumberAxis(
+                    axis.column, axis.coder, np.union1d(axis.numbers, new), False
+                )
+    return dataclasses.replace(grid, axes=axes)
+
+
 def _places(axis: Axis, values: pd.Series, levels: pd.Series) -> Array:
     """Each line's node."""
     nodes, has_value = axis.nodes, values.notna().to_numpy()
@@ -112,13 +134,11 @@ def _places(axis: Axis, values: pd.Series, levels: pd.Series) -> Array:
         given = _numbers(values[has_value])
         _require(np.isfinite(own[:1]).repeat(len(given)), values[has_value], "must be empty")
         result[has_value] = axis.nearest(given)
-        rule = f"must be {what} that `terms()` lists, as only `weight` can be edited"
-        _require(_is_same(given, own[result[has_value]]), values[has_value], rule)
     return result
 
 
-def _free_weights(grid: Grid, lines: pd.DataFrame) -> Array | None:
-    """At the nodes that do not follow from others. None if the term is as it was."""
+def _weights(grid: Grid, lines: pd.DataFrame) -> Array | None:
+    """None if the term is as it was."""
     places = [_find(lines["output"], list(map(as_text, grid.outputs)), "one of the term's")]
     for suffix, axis in zip(SUFFIXES, grid.axes, strict=False):
         places.append(_places(axis, lines[f"value{suffix}"], lines[f"level{suffix}"]))
@@ -141,18 +161,48 @@ def _free_weights(grid: Grid, lines: pd.DataFrame) -> Array | None:
     # Rounding errors of a weight that should be zero are no edit either.
     noise = 1e-13 * np.abs([given, grid.weights]).max()
     is_kept = _is_same(given, grid.weights) | (np.abs(given - grid.weights) <= noise)
-    bases = [axis.basis() for axis in grid.axes]
-    free = (slice(None), *(slice(len(basis)) for basis in bases))
-    weights = np.where(is_kept, grid.weights, given)[free]
-    implied = along_axes(weights, map(grid.read, bases))
-    is_lost = ~is_kept & ~np.isclose(given, implied, 1e-5, 1e4 * noise)
-    if is_lost.any():
-        _checks.warn(
-            f"The edits on lines {_checks.listing(sorted(lines.index[order][is_lost.ravel()]))} "
-            "were not used, as those weights follow from the term's other lines. What training "
-            "never saw counts as the average, and rare levels share the weight of the first."
+    return None if is_kept.all() else np.where(is_kept, grid.weights, given)
+
+
+def _refuse_partial_flattening(grid: Grid, weights: Array, untouched: list[Grid]) -> None:
+    """Whoever flattens a stretch of a curve wants the score flat there, which other terms undo."""
+    if len(grid.axes) != 1 or not isinstance(axis := grid.axes[0], NumberAxis):
+        return
+    count, is_beyond = len(axis.numbers), [node.mark == BEYOND for node in axis.nodes]
+    new, old = (
+        np.abs(np.c_[np.diff(one[:, :count]), one[:, is_beyond]]) <= 1e-8 * np.abs(one).max()
+        for one in (weights, grid.weights)
+    )
+    others = [one.name for one in untouched if any(a.column is axis.column for a in one.axes)]
+    if others and (new & ~old).any():
+        raise ValueError(
+            f"The edit makes the term {grid.name!r} flat in places, but the score would still "
+            f"change with it there, through {_checks.listing(others)}. Edit or delete that too."
         )
-    return None if is_kept[free].all() else weights
+
+
+def _current(fitted: Fitted, grid: Grid) -> Grid:
+    """The grid with its own points, on this fit's model and coders."""
+    own = next(one for one in grids(fitted) if one.name == grid.name)
+    pairs = zip(grid.axes, own.axes, strict=True)
+    axes = [dataclasses.replace(old, column=new.column, coder=new.coder) for old, new in pairs]  # type: ignore[arg-type]
+    return dataclasses.replace(own, axes=axes)
+
+
+def _with_room(fitted: Fitted, grid: Grid, weights: Array) -> Fitted:
+    """With an encoded value for each node whose weight no longer follows from the others'."""
+    for place, axis in enumerate(_current(fitted, grid).axes, 1):
+        own = np.moveaxis(weights, place, -1).reshape(-1, weights.shape[place])
+        implied = own[:, axis.free] @ axis.read(axis.basis())
+        is_apart = (np.abs(own - implied) > 1e-7 * np.abs(own).max()).any(axis=0)
+        is_apart[axis.free] = False
+        if is_apart.any() and fitted.additive is not None:
+            coder, matrix = axis.freeing(np.flatnonzero(is_apart))
+            fitted = fitted.replace(
+                columns=fitted.columns.with_coder(fitted.columns.label_of(coder.name), coder),
+                additive=fitted.additive.widened(coder.name, matrix),
+            )
+    return fitted
 
 
 def _edited(model: Additive, changes: dict[Grid, Array | None]) -> Additive:
@@ -168,5 +218,6 @@ def _edited(model: Additive, changes: dict[Grid, Array | None]) -> Additive:
             known = model.directions.shape[1]
             directions = tuple(range(known, known + len(grid.tie)))
             model = dataclasses.replace(model, directions=np.hstack([model.directions, grid.tie.T]))
-            model = model.with_fixed(Term(tuple(a.basis() for a in grid.axes), directions), weights)
+            free = weights[np.ix_(np.arange(len(weights)), *(axis.free for axis in grid.axes))]
+            model = model.with_fixed(Term(tuple(a.basis() for a in grid.axes), directions), free)
     return model

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -12,7 +12,8 @@ from scipy import linalg
 from cen._additive.bases import Basis, Column
 from cen._additive.model import Additive
 from cen._additive.terms import Term
-from cen._table.columns import Categorical, Encoded, Numeric
+from cen._rounding import MIN_ROWS
+from cen._table.coders import Categorical, Numeric
 from cen._types import Array
 from cen.estimators._fitting.fitted import Fitted
 
@@ -21,7 +22,7 @@ _FEW_KNOTS = 8
 
 
 class Node(NamedTuple):
-    """A number, a level, or one of the three marks above."""
+    """A number, a level, or a mark: one of the three above, or a code's."""
 
     value: float = math.nan
     level: str | None = None
@@ -30,7 +31,7 @@ class Node(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class NumberAxis:
-    """Its nodes are some numbers, then a slope beyond them unless it is straight, then missing."""
+    """Its nodes are some numbers, a slope beyond them unless it is straight, codes and missing."""
 
     column: Column
     coder: Numeric
@@ -49,18 +50,32 @@ class NumberAxis:
 
     @property
     def nodes(self) -> list[Node]:
-        marks = [MISSING] if self.is_straight else [BEYOND, MISSING]
+        codes = (f"(exactly {self.coder.show(code)})" for code in self.coder.codes)
+        marks = [*([] if self.is_straight else [BEYOND]), *codes, MISSING]
         return [*map(Node, self.numbers.tolist()), *(Node(mark=mark) for mark in marks)]
+
+    @property
+    def free(self) -> Array:
+        """The nodes whose weights do not follow from the others'."""
+        return np.arange(len(self.nodes) - (None not in self.coder.flags))
+
+    def freeing(self, nodes: Array) -> tuple[Numeric, Array]:
+        """A coder with room for those too, and the matrix from its encoded values to the old."""
+        flags, width = self.coder.flags | {None: 0.0}, len(self.coder.names)
+        return dataclasses.replace(self.coder, flags=flags), np.eye(width, width + 1)
 
     def read(self, basis: Basis, is_change: bool = False) -> Array:
         """(functions, nodes). `is_change` measures them from the average row's."""
-        values = basis.at_own(self.coder.attributes(np.append(self.numbers, np.nan)).T)
+        points = np.concatenate([self.numbers, self.coder.codes, [np.nan]])
+        values = basis.at_own(self.coder.attributes(points).T)
         values = values - basis.at_average[:, None] if is_change else values
-        return values if self.is_straight else np.insert(values, -1, basis.linear[:, 0], axis=1)
+        if self.is_straight:
+            return values
+        return np.insert(values, len(self.numbers), basis.linear[:, 0], axis=1)
 
     def basis(self) -> Basis:
         """With a function for each node that is free, which is 1 there and 0 at the others."""
-        knots, share = self.numbers - self.coder.mean, self.coder.missing_share
+        knots, flags = self.numbers - self.coder.mean, self.coder.flags
         slopes = np.diff(np.eye(len(knots))) / np.diff(knots)
         if self.is_straight:
             linear, bends, at_mean = slopes[:, 0], slopes[:, :0], [1, 0] - knots[0] * slopes[:, 0]
@@ -71,27 +86,32 @@ class NumberAxis:
             )
             hats = [np.interp(0, knots, one) for one in np.eye(len(knots))]
             at_mean = np.append(hats, -np.clip(0, knots[0], knots[-1]))
-        linear = linear[:, None]
-        if share:
-            linear = np.block([[linear, -at_mean[:, None]], [np.array([0, 1])]])
-            bends, at_mean = (
-                np.pad(bends, ((0, 1), (0, 0))),
-                np.append(at_mean * (1 - share), share),
-            )
+        shares = np.array(list(flags.values()))
+        order = np.argsort([flag is None for flag in flags], kind="stable")  # that of the nodes
+        linear = np.vstack(
+            [np.column_stack([linear, *[-at_mean] * len(flags)]), np.eye(1 + len(flags))[1 + order]]
+        )
+        bends = np.pad(bends, ((0, len(flags)), (0, 0)))
+        at_mean = np.append(at_mean * (1 - shares.sum()), shares[order])
         knots = knots[:0] if self.is_straight else knots
         return Basis(self.column, at_mean, linear, knots, bends, np.zeros_like(linear))
 
     def typical(self) -> tuple[Array, Array]:
         """Maps from the nodes' weights and rows to those of points that stand for the data."""
         if not self.is_straight:
-            return (np.delete(np.eye(len(self.nodes)), -2, axis=1),) * 2
+            return (np.delete(np.eye(len(self.nodes)), len(self.numbers), axis=1),) * 2
         steps = (self.coder.mean + self.coder.scale * np.array([-1, 1]) - self.numbers[0]) / np.ptp(
             self.numbers
         )
-        return linalg.block_diag([1 - steps, steps], 1), linalg.block_diag(np.full((2, 2), 0.5), 1)
+        marks = np.eye(len(self.nodes) - 2)
+        return linalg.block_diag([1 - steps, steps], marks), linalg.block_diag(
+            np.full((2, 2), 0.5), marks
+        )
 
     def nearest(self, values: Array) -> Array:
         places = np.searchsorted((self.numbers[1:] + self.numbers[:-1]) / 2, values)
+        for node, code in enumerate(self.coder.codes, len(self.nodes) - 1 - len(self.coder.codes)):
+            places[values == code] = node
         return np.where(np.isnan(values), len(self.nodes) - 1, places)
 
 
@@ -107,9 +127,34 @@ class LevelAxis:
         own = (Node(mark=MISSING) if one is None else Node(level=one) for one in self.coder.slots)
         return [*own, Node(mark=OTHER)]
 
+    @property
+    def _slots(self) -> Array:
+        """Each node's, or -1 for the average."""
+        other = self.coder.other
+        return np.array([*self.coder.slots.values(), -1 if other is None else other])
+
+    @property
+    def free(self) -> Array:
+        slots, first = np.unique(self._slots, return_index=True)
+        return first[slots >= 0]
+
+    def freeing(self, nodes: Array) -> tuple[Categorical, Array]:
+        coder, slots, width = self.coder, self._slots, len(self.coder.names)
+        matrix = np.c_[np.eye(width), coder.shares][:, [*range(width), *slots[nodes]]]
+        slots[nodes] = width + np.arange(len(nodes))
+        labels = np.array([node.mark or node.level for node in self.nodes], object)[nodes]
+        coder = dataclasses.replace(
+            coder,
+            slots=dict(zip(coder.slots, slots.tolist(), strict=False)),
+            names=coder.names + [f"{coder.name} = {label}" for label in labels],
+            shares=np.pad(coder.shares, (0, len(nodes))),
+            other=None if slots[-1] < 0 else int(slots[-1]),
+        )
+        return coder, matrix
+
     def read(self, basis: Basis, is_change: bool = False) -> Array:
         changes = basis.linear - (basis.linear @ self.coder.shares)[:, None]
-        changes = np.pad(changes[:, list(self.coder.slots.values())], ((0, 0), (0, 1)))
+        changes = np.pad(changes, ((0, 0), (0, 1)))[:, self._slots]
         return changes if is_change else changes + basis.at_average[:, None]
 
     def basis(self) -> Basis:
@@ -129,7 +174,7 @@ Axis = NumberAxis | LevelAxis
 
 def axis_of(fitted: Fitted, column: Column, terms: Iterable[Term], is_alone: bool = False) -> Axis:
     """A number that `is_alone` in a term of few knots gets more, to show where its rows lie."""
-    coder = next(one for one in fitted.columns.coders.values() if one.name == column.name)
+    coder = fitted.columns.coders[fitted.columns.label_of(column.name)]
     if isinstance(coder, Categorical):
         return LevelAxis(column, coder)
     knots = np.concatenate([b.knots for t in terms for b in t.bases if b.column is column])
@@ -228,13 +273,14 @@ def grids(fitted: Fitted) -> list[Grid]:
     return list(result.values())
 
 
-def count_rows(fitted: Fitted, encoded: Encoded, counts: Array) -> dict[str, Array]:
-    """For each grid, how many people are nearest to each of its points."""
-    values = {coder.name: encoded.values[label] for label, coder in fitted.columns.coders.items()}
+def count_rows(fitted: Fitted, columns: dict[Any, Array], counts: Array) -> dict[str, Array]:
+    """For each grid, how many people are nearest to each of its points. Under five, 0 or 5."""
+    values = {coder.name: columns[label] for label, coder in fitted.columns.coders.items()}
     result = {}
     for grid in grids(fitted):
         cells = np.zeros(len(counts), int)
         for axis in grid.axes:
             cells = cells * len(axis.nodes) + axis.nearest(values[axis.column.name])
-        result[grid.name] = np.bincount(cells, counts, math.prod(grid.shape[1:]))
+        sizes = np.bincount(cells, counts, math.prod(grid.shape[1:]))
+        result[grid.name] = np.where(sizes < MIN_ROWS, MIN_ROWS * (sizes > MIN_ROWS / 2), sizes)
     return result

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cen._table import dates
 from cen._types import Array
-from cen.estimators._acting.grid import Grid, Node, along_axes, grids
+from cen.estimators._acting.grid import Grid, Node, along_axes, grids, output_names
 from cen.estimators._fitting.fitted import Fitted
 
 SUFFIXES = ("", "_2", "_3")  # of the headers for a term's first, second and third column
@@ -38,10 +39,16 @@ def terms(fitted: Fitted, level: float) -> pd.DataFrame:
     table = pd.concat(
         [_lines(fitted, one, level) for one in (*others, intercept)], ignore_index=True
     )
-    places = [name + suffix for suffix in SUFFIXES for name in ("column", "value", "level")]
+    places = [name + suffix for suffix in SUFFIXES for name in ("column", "value", "date", "level")]
     figures = ["weight", "lower", "upper", "rows", "is_edited"]
     table = table[["term", "output", *(one for one in places if one in table), *figures]]
     table.attrs = {"level": level, "units": fitted.outcome.family.wording.units}
+    names = output_names(fitted)
+    table.attrs["intervals"] = {  # the outputs that are one cause's hazard in one interval
+        as_text(names[place]): (cause, names[place].removeprefix(f"{cause} in "))
+        for cause, shares in fitted.outcome.family.pools().items()
+        for place in np.flatnonzero(shares)
+    }
     return table
 
 
@@ -58,7 +65,7 @@ def _size(grid: Grid, rows: Array) -> float:
         along_axes(grid.weights, of_weights),
         along_axes(np.nan_to_num(rows[None], nan=1), of_rows),
     )
-    flat, shares = weights.reshape(len(weights), -1), rows.ravel() / rows.sum()
+    flat, shares = weights.reshape(len(weights), -1), (rows.ravel() + 1e-9) / (rows + 1e-9).sum()
     return float(np.mean((flat - (flat @ shares)[:, None]) ** 2 @ shares) ** 0.5)
 
 
@@ -69,6 +76,8 @@ def _lines(fitted: Fitted, grid: Grid, level: float) -> pd.DataFrame:
     for suffix, axis, own in zip(SUFFIXES, grid.axes, places, strict=False):
         table[f"column{suffix}"] = as_text(axis.column.name)
         table[f"value{suffix}"] = np.array([node.value for node in axis.nodes])[own]
+        if axis.coder.is_date:
+            table[f"date{suffix}"] = dates.to_texts(table[f"value{suffix}"])
         table[f"level{suffix}"] = np.array(list(map(level_of, axis.nodes)), object)[own]
     weights, is_edited = grid.weights.ravel(), grid.name in grid.model.edited
     down, up = (np.nan, np.nan) if is_edited else grid.margins(level).reshape(2, -1)

@@ -13,7 +13,8 @@ from cen._additive.model import CHUNK, Additive
 from cen._additive.sharing import Layout
 from cen._families import resolve
 from cen._linear.traits import FREE, SHARED
-from cen._table.columns import Columns, Encoded, Numeric
+from cen._table.coders import Numeric
+from cen._table.columns import Columns, Encoded
 from cen._types import Array
 from cen.estimators._fitting.ensemble import Ensemble, set_atoms
 from cen.explanations._additive_parts import AdditiveParts

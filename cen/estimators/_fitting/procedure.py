@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from cen._additive.likelihood import Sample
 from cen._additive.sharing import Layout
 from cen._additive.tuning import TUNING
 from cen._linear import global_fit
-from cen._table.columns import Encoded
+from cen._table.columns import Columns, Encoded
 from cen._types import Array
-from cen.estimators._fitting import probe, repeats
+from cen.estimators._fitting import levels, probe, repeats
 from cen.estimators._fitting.fitted import EFFECTS, Fitted, Outcome
 from cen.estimators._fitting.trainer import Settings, Trainer
 
@@ -23,51 +24,84 @@ _FOLDS = 5
 _SHARES = np.linspace(0.1, 1, 10)  # that a network may have of the scores
 
 
-def fit(encoded: Encoded, sample: Sample, outcome: Outcome, settings: Settings) -> Fitted:
-    fitted = Fitted(columns=encoded.columns, outcome=outcome, findings=Findings([], []))
+def fit(
+    encoded: Encoded,
+    sample: Sample,
+    outcome: Outcome,
+    settings_for: Callable[[Columns, Sample], Settings],
+) -> Fitted:
+    settings = settings_for(encoded.columns, sample)
     count = fitting.count_shared(settings.roles, sample)
-    if count <= MAX_SHARED:
-        fitted = _with_curves(fitted, encoded, sample, settings)
-    elif settings.encoder is None:
-        raise ValueError(
-            f"The additive fit takes at most {MAX_SHARED:,} shared weights, and this table needs "
-            f"{count:,}: one for each number or level among the attributes, times the outputs. "
-            'Choose fewer `attributes`, or use `encoder="deterministic"` with a context.'
-        )
-    if count > MAX_SHARED or not settings.is_additive:
+    if count > MAX_SHARED:
+        if settings.encoder is None:
+            raise ValueError(
+                f"The additive fit takes at most {MAX_SHARED:,} shared weights, and this table "
+                f"needs {count:,}: one for each number or level among the attributes, times the "
+                'outputs. Choose fewer `attributes`, or use `encoder="deterministic"` with a '
+                "context."
+            )
+        fitted = Fitted(columns=encoded.columns, outcome=outcome, findings=Findings([], []))
+        return _network_alone(fitted, encoded, sample, settings)
+    fitted, contradicted = _curves(encoded, sample, outcome, settings)
+    # A first fit shows which rows are copies, which levels are alike, and which seasons help.
+    scores = fitted.scores(encoded)
+    if (copies := repeats.find(encoded, sample, scores, fitted.effect != "none")) is not None:
+        sample = dataclasses.replace(sample, groups=copies)
+    groupings = levels.group(encoded, sample, scores)
+    unused = _unused_seasons(fitted) if settings.is_additive else []
+    if copies is not None or groupings or unused:
+        columns, values = encoded.columns.without(unused), dict(encoded.values)
+        for label, grouping in groupings.items():
+            columns, values[label] = columns.with_coder(label, grouping.coder), grouping.values
+        encoded, settings = Encoded(columns, values, encoded.index), settings_for(columns, sample)
+        fitted, contradicted = _curves(encoded, sample, outcome, settings)
+        fitted = fitted.replace(additive=levels.widen(fitted.additive, sample, groupings.values()))
+    if contradicted:
+        _warn_of_signs(contradicted, outcome.classes)
+    if not settings.is_additive:
         return _network_alone(fitted, encoded, sample, settings)
     keep = settings.keep_network
     if settings.encoder is None and keep:
-        raise ValueError('`keep_network=True` needs a context, and `encoder="auto"`.')
+        raise ValueError('`keep_network=True` needs a context, `encoder="auto"` and no `signs`.')
     is_wanted = len(encoded.index) >= TUNING.rows_to_add if keep is None else keep
     if settings.encoder is None or not is_wanted:
         return fitted
     return _with_network(fitted, encoded, sample, settings)
 
 
-def _with_curves(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Settings) -> Fitted:
-    """Or with the global model, if that is only to start a network."""
+def _curves(
+    encoded: Encoded, sample: Sample, outcome: Outcome, settings: Settings
+) -> tuple[Fitted, list[str]]:
+    """Or the global model, if that is only to start a network. With any contradicted signs."""
     roles = settings.roles
     if not settings.is_additive:
         roles = [dataclasses.replace(role, is_context=False) for role in roles]
     model, findings, contradicted = fitting.fit(encoded.everything, roles, sample, settings.verbose)
-    if contradicted:
-        classes = fitted.outcome.classes
-        hint = ""
-        if classes is not None and len(classes) == 2:
-            hint = (
-                f" A sign of 1 raises the chance of {_checks.listing(classes[1:])}. To speak of "
-                "the other class, set `positive_class`."
-            )
-        _checks.warn(
-            f"The data clearly contradict the sign of {_checks.listing(contradicted)}, so the fit "
-            f"holds that weight at or near zero, and predicts worse. Check `signs`.{hint}"
-        )
     layout = Layout(model)
     effect = "weights" if layout.shares else "bias" if layout.used else "none"
-    fitted = fitted.replace(additive=model, findings=findings, effect=effect)
-    repeats.warn(encoded, sample, fitted.scores(encoded), effect != "none")
-    return fitted
+    fitted = Fitted(
+        columns=encoded.columns, outcome=outcome, findings=findings, additive=model, effect=effect
+    )
+    return fitted, contradicted
+
+
+def _unused_seasons(fitted: Fitted) -> list[Any]:
+    assert fitted.additive is not None
+    used = {c.name for term in fitted.additive.in_use if not term.is_global for c in term.columns}
+    return [c for c, one in fitted.columns.coders.items() if one.season_of and one.name not in used]
+
+
+def _warn_of_signs(names: list[str], classes: Array | None) -> None:
+    hint = ""
+    if classes is not None and len(classes) == 2:
+        hint = (
+            f" A sign of 1 raises the chance of {_checks.listing(classes[1:])}. To speak of "
+            "the other class, set `positive_class`."
+        )
+    _checks.warn(
+        f"The data clearly contradict the sign of {_checks.listing(names)}, so the fit "
+        f"holds that weight at or near zero, and predicts worse. Check `signs`.{hint}"
+    )
 
 
 def _with_network(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Settings) -> Fitted:

@@ -1,6 +1,7 @@
 // Curves, maps and photos.
 
 import { data, largest, range } from "./data.js";
+import { dayOf } from "./dates.js";
 import { html, shown, svg, tint } from "./dom.js";
 
 const COLOURS = ["var(--down)", "var(--up)", "#009e73", "#cc79a7"];
@@ -21,6 +22,8 @@ function roundTicks([low, high], label = shown) {
   const all = range(7).map((i) => (Math.ceil(low / step) + i) * step);
   return all.filter((one) => one <= high).map((one) => [one, label(one)]);
 }
+
+const ticksOf = ({ isDate }, ends) => roundTicks(ends, isDate ? dayOf : shown);
 
 // `marks` gets the two scales. Ticks are [position, label].
 function chart({ xs, ys, xTicks, yTicks, xName, yName, left = LEFT }, marks) {
@@ -73,7 +76,7 @@ export function termChart(panel, sign) {
   );
   if (panel.isMap) return termMap(panel, weight);
   const named = labels.map((text, i) => [positions[i], text]).slice(joined);
-  const xTicks = [...(joined ? roundTicks(span(positions.slice(0, joined))) : []), ...named];
+  const xTicks = [...(joined ? ticksOf(side, span(positions.slice(0, joined))) : []), ...named];
   const [low, high] = span([...weight, ...lower, ...upper]);
   const ys = [low - 0.2 * (high - low), high];
   const curves = range(weight.length / count);
@@ -169,7 +172,7 @@ export function scatter(column, points) {
   const ys = span(points.map(([, size]) => size));
   const xTicks = levels
     ? levels.map((text, i) => [i, text]).filter(([i]) => i % Math.ceil(levels.length / 16) === 0)
-    : roundTicks(xs);
+    : ticksOf(column, xs);
   return chart({ xs, ys, xTicks, yTicks: roundTicks(ys), xName: name, yName: "adds" }, (x, y) => {
     const d = points.map(([value, size]) => `M${x(value)} ${y(size)}h0`).join("");
     return svg("path", {

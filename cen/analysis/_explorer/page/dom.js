@@ -1,6 +1,7 @@
 // Elements and numbers. Text only ever enters the page as a text node.
 
 import { outcome, state } from "./data.js";
+import { isoOf } from "./dates.js";
 import { classOf, isChance } from "./model.js";
 
 function fill(element, attributes, children) {
@@ -54,6 +55,14 @@ export function shown(value) {
   if (value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e12)) return value.toExponential(2);
   return (Math.abs(value) >= 1000 ? WHOLE : DIGITS).format(value || 0);
 }
+
+// A column's value.
+export const written = (column, value) =>
+  column.isDate && value !== null
+    ? isoOf(value)
+        .replace(/T(00:00:00)?/, " ")
+        .trim()
+    : shown(value);
 
 export function percent(share) {
   if (share > 0 && share < 0.0005) return "under 0.1%";

@@ -71,11 +71,12 @@ export const confidence = (row) => largest(predicted(row));
 export const classOf = (row) => predicted(row).indexOf(confidence(row));
 
 // The nodes of an axis that count for a value, as [node, share].
-function shares({ numbers, levels }, value) {
+function shares({ numbers, levels, codes }, value) {
   const last = numbers.length + levels.length - 1;
   if (!numbers.length) return [[levels.includes(value) ? levels.indexOf(value) : last, 1]];
   if (value === null) return [[last, 1]];
-  const isStraight = levels.length === 1;
+  if (codes.includes(value)) return [[last - codes.length + codes.indexOf(value), 1]];
+  const isStraight = levels.length === 1 + codes.length;
   const inside = isStraight ? value : Math.max(numbers[0], Math.min(numbers.at(-1), value));
   let low = 0;
   while (low < numbers.length - 2 && numbers[low + 1] < inside) low++;
@@ -84,7 +85,7 @@ function shares({ numbers, levels }, value) {
     [low, 1 - step],
     [low + 1, step],
   ];
-  return isStraight ? between : [...between, [last - 1, value - inside]];
+  return isStraight ? between : [...between, [numbers.length, value - inside]];
 }
 
 // Runs the glass box on a Map from columns to values. Contributions are for the chosen view.

@@ -18,6 +18,7 @@ import {
   truth,
   views,
 } from "./data.js";
+import { isoOf, seasonOf, yearsOf } from "./dates.js";
 import {
   bar,
   button,
@@ -38,6 +39,7 @@ import {
   tint,
   update,
   viewName,
+  written,
 } from "./dom.js";
 import { inView, isScore, predict, run } from "./model.js";
 import { listed } from "./rows.js";
@@ -132,10 +134,11 @@ function reasons(row, values) {
   }
   const found = values ? run(values) : stored(row);
   const own = predict(found.scores);
-  const written = (name) => shown(values ? values.get(name) : cell(columnNamed.get(name), row));
+  const label = (column) =>
+    `${column.name} = ${written(column, values ? values.get(column.name) : cell(column, row))}`;
   const names =
     data.words?.[row] ??
-    sources.map((name) => (columnNamed.has(name) ? `${name} = ${written(name)}` : name));
+    sources.map((name) => (columnNamed.has(name) ? label(columnNamed.get(name)) : name));
   return card(
     values ? `Row ${data.labels[row]}, with your changes` : `Row ${data.labels[row]}`,
     html(
@@ -159,10 +162,14 @@ function reasons(row, values) {
 }
 
 function whatIf(redraw) {
-  const controls = columns.map(({ name, levels }, i) => {
+  const controls = columns.map(({ name, levels, isDate, season }, i) => {
+    if (season) return null;
     const [id, value] = [`what-if-${i}`, trial.values.get(name)];
     const set = (changed) => {
       trial.values.set(name, changed);
+      for (const one of columns.filter((other) => other.name === `${name} (${other.season})`)) {
+        trial.values.set(one.name, changed ? seasonOf(changed, one.season) : null);
+      }
       trial.isChanged = true;
       redraw();
     };
@@ -179,11 +186,15 @@ function whatIf(redraw) {
     }
     const oninput = ({ target }) => {
       if (target.validity.badInput) set(Number.NaN);
-      else set(target.value === "" ? null : target.valueAsNumber);
+      else if (target.value === "") set(null);
+      else set(isDate ? yearsOf(target.valueAsNumber) : target.valueAsNumber);
     };
+    const kind = isDate
+      ? { type: "datetime-local", value: value && isoOf(value) }
+      : { type: "number", value };
     return field(
       name,
-      html("input", { type: "number", step: "any", id, value, placeholder: "missing", oninput }),
+      html("input", { ...kind, step: "any", id, placeholder: "missing", oninput }),
     );
   });
   const undo = () => {

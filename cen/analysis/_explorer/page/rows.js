@@ -28,6 +28,7 @@ import {
   shownPrediction,
   update,
   viewName,
+  written,
 } from "./dom.js";
 import { classOf, confidence, predicted } from "./model.js";
 
@@ -174,7 +175,12 @@ function fields() {
     data.words && { key: "text", name: "Text", value: textOf, write: (text) => text.slice(0, 200) },
     ...columns
       .slice(0, 60)
-      .map((one, i) => ({ key: `column-${i}`, name: one.name, value: (row) => cell(one, row) })),
+      .map((one, i) => ({
+        key: `column-${i}`,
+        name: one.name,
+        value: (row) => cell(one, row),
+        write: (value) => written(one, value),
+      })),
   ].filter(Boolean);
 }
 
