@@ -24,10 +24,11 @@ def knots(numbers: Array, sizes: Array, places: Array) -> Array:
     still span all rows. The two values of a flag stay.
     """
     result = numbers[places]
-    is_rare = (sizes[places] < MIN_ROWS) & (len(numbers) > 2)
+    is_rare = (sizes[places] < MIN_ROWS) & (not _is_flag(numbers))
     if is_rare.any():
         first, last = np.diff(numbers[:5]).mean(), np.diff(numbers[-5:]).mean()
-        neighbours = np.concatenate([[numbers[0] - first], numbers[2:], [numbers[-1] + last]])
+        inner = numbers[1:-1] + np.diff(numbers[1:]) / 5  # any further, and a sharp bend is lost
+        neighbours = np.concatenate([[numbers[0] - first], inner, [numbers[-1] + last]])
         result[is_rare] = between(result[is_rare], neighbours[places[is_rare]])
     return result
 
@@ -35,6 +36,10 @@ def knots(numbers: Array, sizes: Array, places: Array) -> Array:
 def ends(numbers: Array, sizes: Array) -> tuple[float, float]:
     """The lowest and the highest, of which a rare one moves inward."""
     result = numbers[[0, -1]]
-    if len(numbers) > 2:
+    if not _is_flag(numbers):
         result = np.where(sizes[[0, -1]] < MIN_ROWS, between(result, numbers[[1, -2]]), result)
     return float(result[0]), float(result[1])
+
+
+def _is_flag(numbers: Array) -> bool:
+    return len(numbers) == 1 or (len(numbers) == 2 and set(numbers.round(9)) <= {-1, 0, 1, 2})

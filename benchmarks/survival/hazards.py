@@ -213,6 +213,6 @@ def layers():
 
 
 def main():
-    warnings.filterwarnings("ignore", "Not seen in training|.*far outside the usual")
+    warnings.filterwarnings("ignore", "Not seen in training")
     for part in common.chosen([trial, agreement, one_cause, uncensored, competing, layers]):
         part()

@@ -140,6 +140,6 @@ def intervals():
 
 
 def main():
-    warnings.filterwarnings("ignore", "Not seen in training|.*far outside the usual|.*a near copy")
+    warnings.filterwarnings("ignore", "Not seen in training")
     for part in common.chosen([search, intervals]):
         part()

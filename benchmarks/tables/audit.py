@@ -53,6 +53,5 @@ def large():
 
 
 def main():
-    warnings.filterwarnings("ignore", ".*far outside the usual")
     for part in common.chosen([small, large]):
         part()

@@ -92,7 +92,7 @@ def lightgbm(X, X_test, y, y_test):
 
 
 def main():
-    warnings.filterwarnings("ignore", ".*far outside the usual")
+    warnings.filterwarnings("ignore", "Not seen in training")
     data, results = load(), common.Results(__name__)
     own, peer = (results.get(f.__name__, f, *data) for f in (ours, lightgbm))
     found = {f.__name__: results.get(f.__name__, f, *data) for f in (glm, boosting)}

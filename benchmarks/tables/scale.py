@@ -1,10 +1,12 @@
 """The estimators' time and memory as tables grow, and the cost of explaining.
 
-    python -m benchmarks tables.scale [growth] [memory] [one_row]
+    python -m benchmarks tables.scale [growth] [memory] [one_row] [against]
 
-It needs an idle machine. Each fit has a process of its own.
+It needs an idle machine. Each fit has a process of its own. `against` compares with another
+version, whose checkout `CEN_OTHER` names.
 """
 
+import os
 import timeit
 
 import numpy as np
@@ -52,6 +54,17 @@ def one_row():
     common.print_target("at most 1.3", ratio <= 1.3)
 
 
+def against():
+    if not (other := os.environ.get("CEN_OTHER")):
+        return
+    module = "benchmarks.tables._clean_fits"
+    theirs, ours = (common.in_new_process(module, library=one) for one in (other, common.ROOT))
+    ratios = common.print_ratios({name: (ours[name], theirs[name]) for name in ours})
+    common.print_target(
+        "a clean fit takes at most 5% longer", np.exp(np.mean(np.log(ratios))) <= 1.05
+    )
+
+
 def main():
-    for part in common.chosen([growth, memory, one_row]):
+    for part in common.chosen([growth, memory, one_row, against]):
         part()

@@ -221,6 +221,6 @@ def false_modifiers():
 
 
 def main():
-    warnings.filterwarnings("ignore", ".*far outside the usual")
+    warnings.filterwarnings("ignore", "Not seen in training")
     for part in common.chosen([weights, coverage, contributions, false_modifiers]):
         part()

@@ -32,9 +32,9 @@ class Numeric:
     knots: Array  # of the context's piecewise-linear pieces
     usual: tuple[float, float]  # about the training values' range
     limits: tuple[float, float]  # beyond these, a value counts as missing
+    blanks: list[float]  # so do these codes, which training had seldom or never
     decimals: int  # that the training values have
     iqr: float | None  # the distance between their quartiles, which old pickles lack
-    is_signed: bool = False  # the prediction is monotone in it
     is_date: bool = False  # its values are years
     season_of: tuple[Any, str] | None = None  # the label of a date, and which season of it this is
 
@@ -52,29 +52,35 @@ class Numeric:
                 "is one, make it the index: its weight would mean nothing."
             )
         sizes = np.bincount(places, counts[is_seen])
-        is_far = outliers.find_outliers(numbers, sizes)
-        is_code = outliers.find_codes(numbers, sizes, is_far)
-        if is_signed or "season_of" in kind:
-            is_usual = np.isin(numbers, outliers.USUAL_CODES) & is_signed
-            is_far, is_code = is_far & is_usual, is_code & is_usual
-        missing = counts[~is_seen].sum() + sizes[is_far & ~is_code].sum()
+        is_odd, is_usual = outliers.find_odd(numbers, sizes), np.isin(numbers, outliers.USUAL_CODES)
+        if is_signed:  # a real value with an effect of its own could break the sign
+            is_odd &= is_usual | (outliers.find_outliers(numbers, sizes) & (sizes >= MIN_ROWS))
+        is_odd &= "season_of" not in kind
+        is_code = is_odd & (sizes >= MIN_ROWS)
+        missing = counts[~is_seen].sum() + sizes[is_odd & ~is_code].sum()
         pairs = [(None, missing), *zip(numbers[is_code].tolist(), sizes[is_code], strict=True)]
         flags = {flag: float(size / counts.sum()) for flag, size in pairs if size}
-        numbers, sizes = numbers[~is_far & ~is_code], sizes[~is_far & ~is_code]
+        limits = outliers.limits(numbers[~is_odd | (is_code & ~is_usual)])
+        rare_codes = numbers[is_odd & ~is_code & is_usual].tolist()
+        numbers, sizes = numbers[~is_odd], sizes[~is_odd]
         mean = float(np.average(numbers, weights=sizes) if len(numbers) > 1 else numbers[0])
         scale = float(np.average((numbers - mean) ** 2, weights=sizes) ** 0.5) or 1.0
         low, high = numbers[np.searchsorted(sizes.cumsum(), sizes.sum() * np.array([0.25, 0.75]))]
+        usual, decimals = _rounding.ends(numbers, sizes), count_decimals(numbers, scale)
+        is_count = not (decimals or is_signed)
+        unlikely = outliers.unlikely_codes(numbers[0], numbers[-1], is_count)
+        unlikely = unlikely[is_signed | ((limits[0] <= unlikely) & (unlikely <= limits[1]))]
         return cls(
             name=name,
             mean=mean,
             scale=scale,
             flags=flags,
             knots=_knots(numbers, sizes),
-            usual=_rounding.ends(numbers, sizes),
-            limits=outliers.limits(numbers),
-            decimals=count_decimals(numbers, scale),
+            usual=usual,
+            limits=(-np.inf, np.inf) if is_signed else limits,  # a large value must keep the sign
+            blanks=sorted({*unlikely.tolist(), *rare_codes} - set(flags)),
+            decimals=decimals,
             iqr=float(high - low),
-            is_signed=is_signed,
             **kind,
         )
 
@@ -99,11 +105,11 @@ class Numeric:
         unseen = ["a missing value"] if not self.flags.get(None) and np.isnan(values).any() else []
         for code in self.codes:
             values = np.where(np.abs(values - code) <= self.tolerance, code, values)
-        is_far = (values < self.limits[0]) | (values > self.limits[1])
+        is_far = (
+            (values < self.limits[0]) | (values > self.limits[1]) | np.isin(values, self.blanks)
+        )
         if is_far.any():
             is_far &= ~np.isin(values, self.codes)
-            if self.is_signed:  # a large value must not lower the prediction
-                is_far &= np.isin(values, outliers.USUAL_CODES)
             unseen += [f"the outlier {self.show(one)}" for one in np.unique(values[is_far])[:6]]
         return np.where(is_far, np.nan, values), unseen
 
@@ -222,7 +228,7 @@ class Categorical:
         """Levels as training spelled them, with None for a missing one; and the unseen ones."""
         places, texts = reading.read_levels(column, self.name)
         found = [
-            self.vocabulary.find(text) or (self.gap if spelling.is_gap(text) else text)
+            self.vocabulary.find(text) or (None if spelling.is_gap(text) else text)
             for text in texts
         ]
         levels = np.array([*found, self.gap], object)

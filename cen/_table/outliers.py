@@ -5,10 +5,12 @@ import numpy as np
 from cen import _rounding
 from cen._types import Array
 
-# What people write for "unknown". Where the others could be real values, only these are codes.
-USUAL_CODES = (-1, *(sign * (10**digits - 1) for digits in range(1, 10) for sign in (-1, 1)))
+_NINES = [10**digits - 1 for digits in range(2, 10)]
+_LONG_CODES = [code for n in _NINES for code in (n, n - 1, n - 2, n // 9 * 8, n // 9 * 7, n + 0.9)]
+# What people write for "unknown".
+USUAL_CODES = np.array([*range(-9, 0), 8, 9, *_LONG_CODES, *np.negative(_LONG_CODES)])
 _WIDTHS, _MIN_ROWS = 8, 30
-_MAX_CODES, _MIN_REPEATS, _SPACINGS, _MIN_GAP = 3, 3, 4, 0.05
+_MAX_CODES, _USUAL_SPACINGS, _SPACINGS, _MIN_GAP = 6, 3, 8, 0.05
 
 
 def limits(numbers: Array) -> tuple[float, float]:
@@ -43,29 +45,42 @@ def find_outliers(numbers: Array, sizes: Array) -> Array:
     return is_far & (sizes.sum() >= _MIN_ROWS) & (is_far.sum() <= max(5, count / 100))
 
 
-def find_codes(numbers: Array, sizes: Array, is_outlier: Array) -> Array:
-    """Likewise, of the values that repeat beyond a gap at either end."""
-    is_code = is_outlier & (sizes >= _MIN_REPEATS)
+def find_odd(numbers: Array, sizes: Array) -> Array:
+    """Likewise, of the outliers and of the codes: values that repeat beyond a gap at either end."""
+    is_odd = find_outliers(numbers, sizes)
     for direction in (1, -1):
-        left = np.flatnonzero(~is_code & ~is_outlier)[::direction]
+        left = np.flatnonzero(~is_odd)[::direction]
         for count in range(min(_MAX_CODES, len(left) - 2), 0, -1):
             outer, rest = left[:count], left[count:]
-            if sizes[outer].min() >= _MIN_REPEATS and _stand_apart(numbers, sizes, outer, rest):
-                is_code[outer] = True
+            if _are_codes(numbers, sizes, outer, rest):
+                is_odd[outer] = True
                 break
-    return is_code & (sizes.sum() >= _MIN_ROWS)
+    return is_odd & (sizes.sum() >= _MIN_ROWS)
 
 
-def _stand_apart(numbers: Array, sizes: Array, outer: Array, rest: Array) -> bool:
+def _are_codes(numbers: Array, sizes: Array, outer: Array, rest: Array) -> bool:
     """Both are positions, from one end inward.
 
     A clinic's rows all repeat its values, so any but a usual code must be round and more common.
     """
-    own, others = numbers[outer], numbers[rest]
-    gap, spacing = abs(others[0] - own[-1]), np.abs(np.diff(others[:4])).mean()
-    width = abs(others[len(rest) // 20] - others[-1 - len(rest) // 20])
-    if gap < max(_SPACINGS * spacing, _MIN_GAP * width):
+    own, gap = numbers[outer], abs(numbers[rest[0]] - numbers[outer[-1]])
+    is_negative = own[-1] < 0 < numbers[rest[0]]
+    if not is_negative and sizes[outer].min() < _rounding.MIN_ROWS:
         return False
-    is_spike = (sizes[outer] >= 2 * np.median(sizes[rest])) & np.isclose(own, own.round(1), 0, 1e-4)
-    is_clear = len(rest) > 3 and gap >= 2 * _SPACINGS * spacing
-    return bool(np.all(np.isin(own, USUAL_CODES) | (is_spike & is_clear)))
+    if gap < _MIN_GAP * abs(numbers[rest[len(rest) // 20]] - numbers[rest[-1 - len(rest) // 20]]):
+        return False
+    spacings = gap / np.abs(np.diff(numbers[rest[:4]])).mean()
+    if np.isin(own, USUAL_CODES).all():
+        return bool(
+            spacings >= _USUAL_SPACINGS or (is_negative and len(rest) > 3 and spacings >= 2)
+        )
+    is_spike = sizes[outer] >= max(_rounding.MIN_ROWS, 2 * np.median(sizes[rest]))
+    is_round = np.isclose(own, own.round(1), 0, 1e-4)
+    return bool(len(rest) > 3 and spacings >= _SPACINGS and (is_spike & is_round).all())
+
+
+def unlikely_codes(low: float, high: float, is_count: bool) -> Array:
+    """The usual codes that no value of a column with this range is likely to be."""
+    is_far = (low - (high - low) > USUAL_CODES) | (high + (high - low) < USUAL_CODES)
+    is_long = np.abs(USUAL_CODES) > 9
+    return USUAL_CODES[(is_long & is_far) | ((USUAL_CODES < 0) & (is_count and low > 0))]

@@ -23,6 +23,7 @@ _FORMATTED_DATE = re.compile(
 )
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _DIGITS = re.compile(rf"(({_MONTHS})[a-z]*\W*|(usd|eur|gbp|chf|rs)\W*)?\d([\d\W]*\d)?")
+_BAND = r"\W?\d{1,3}\s*(-|\u2013|to)\s*[1-9]\d{0,2}\W?( [a-z]+)?"  # as of ages
 _FEW_NUMBERED = 12  # levels such as "5 mg" to "60 mg"
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 _LAYOUT = (
@@ -146,6 +147,7 @@ def _refuse_formatted(texts: pd.Series, name: str) -> None:
     is_amount = texts.map(_FORMATTED_NUMBER.fullmatch).notna()
     if is_amount.all() or (is_amount.mean() > 0.5 and len(texts) > 6):
         raise _number_error(name, texts[texts.map(spelling.as_number).isna()])
+    texts = texts[~texts.str.fullmatch(_BAND)]
     # "100 kg", "Apr 2010" and "14:30" have one pattern each. Codes such as "P1234" lead by letters.
     patterns = texts.str.lower().str.replace(_DIGITS, "0", regex=True).value_counts().head(2)
     count = patterns[patterns.index.str.fullmatch(r"\W*0+(\W*[a-z]{0,12}){0,2}\W*")].sum()

@@ -22,6 +22,7 @@ TRUTHS = {"true": 1.0, "false": 0.0}
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)")
 _SPACE = re.compile(rf"[\s{INVISIBLE}]+")
 _GRADE_LETTERS = 2  # in texts as short as "Aa", case usually carries meaning
+_SHORT_WORDS = ("y", "n", "no", "m", "f", "t", "ok", "si", "ja")
 
 
 def tidy(label: Any) -> Any:
@@ -93,7 +94,7 @@ def commonest(texts: Sequence[str], sizes: Array, are_labels: bool = False) -> l
     for folded, cases in forms.items():
         first, *others = sorted(cases.values(), key=lambda positions: -sizes[positions].sum())
         needed = math.inf if are_labels else max(MIN_ROWS, sizes[first].sum() / 3)
-        if len(folded) <= _GRADE_LETTERS:
+        if len(folded) <= _GRADE_LETTERS and folded not in _SHORT_WORDS:
             needed = MIN_ROWS
         for positions in (first, *others):
             winner = positions[0] if sizes[positions].sum() >= needed else first[0]

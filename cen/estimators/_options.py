@@ -18,6 +18,7 @@ from cen.estimators._fitting.trainer import Settings
 from cen.layers._encoders import Encoder, can_export, get_encoder, is_additive, traits_of
 
 _MIN_GROUPS = 8
+_NO_LABELS = ("", "?", "nan", "null", "n/a", "#n/a", "<na>")  # "none" and "NA" may be classes
 
 
 def check_rows(table: pd.DataFrame | Array, y: Any) -> None:
@@ -33,11 +34,11 @@ def require_complete(y: Any) -> None:
     array = np.asarray(y)
     missing = pd.isna(array) | np.ma.getmask(y)
     if array.dtype.kind in "OU":
-        missing |= np.char.strip(array.astype(str)) == ""
+        missing |= np.isin(np.char.lower(np.char.strip(array.astype(str))), _NO_LABELS)
     missing = missing.reshape(len(array), -1).any(axis=1)
     if missing.any():
         raise ValueError(
-            "The target y is missing (NaN or blank) at positions"
+            "The target y is missing (NaN, blank or '?') at positions"
             f" {_checks.listing(np.flatnonzero(missing))}. Drop those rows."
         )
 

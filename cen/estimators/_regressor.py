@@ -60,9 +60,9 @@ class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
     def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
         values = _numbers(y)
         seen = values[weights > 0].T
-        for column in values.T:
-            _refuse_outliers(column, weights > 0)
         family, (mean, scale) = self._new_family(), np.array([[0.0], [1.0]])
+        for column in values.T:
+            _refuse_outliers(column, weights > 0, family.is_identity)
         values = family.check_targets(values, values.shape[1])
         if family.is_identity:
             scaler = StandardScaler().fit(seen.T, sample_weight=counts[weights > 0])
@@ -141,10 +141,11 @@ def _numbers(y: Any) -> Array:
     return values
 
 
-def _refuse_outliers(values: Array, is_used: Array) -> None:
+def _refuse_outliers(values: Array, is_used: Array, is_linear: bool) -> None:
+    """Under a log link, or with an exposure, a huge value is ordinary unless it is a code."""
     numbers, sizes = np.unique(values[is_used], return_counts=True)
-    is_far = outliers.find_outliers(numbers, sizes)
-    is_far |= outliers.find_codes(numbers, sizes, is_far) & np.isin(numbers, outliers.USUAL_CODES)
+    is_far = outliers.find_odd(numbers, sizes) & np.isin(numbers, outliers.USUAL_CODES)
+    is_far = (is_far & (np.abs(numbers) > 9)) | (outliers.find_outliers(numbers, sizes) & is_linear)
     if is_far.any():
         rows = np.flatnonzero(np.isin(values, numbers[is_far]) & is_used)
         raise ValueError(

@@ -22,7 +22,7 @@ FORMAT = 5
 _COLUMNS = ("labels", "context", "attributes", "exposure", "headers")
 _NUMBERS = ("name", "mean", "scale", "flags", "knots", "usual", "limits", "decimals", "iqr")
 _CODERS = {
-    Numeric: (*_NUMBERS, "is_signed", "is_date", "season_of"),
+    Numeric: (*_NUMBERS, "blanks", "is_date", "season_of"),
     Categorical: ("name", "slots", "names", "shares", "other"),
 }
 _ENSEMBLE = {"hidden": "hidden", "gate": "gate", "atoms": "atoms", "moved": "slopes"}
@@ -118,6 +118,7 @@ def _coder(fields: dict[str, Any]) -> Coder:
         flags={None: share} if share else {},
         usual=usual,
         limits=(float(seen.min() - reach), float(seen.max() + reach)),
+        blanks=[],
         decimals=count_decimals(np.array(usual), scale),
         iqr=fields.get("iqr"),
     )

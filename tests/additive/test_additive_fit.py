@@ -263,17 +263,26 @@ def test_copies_of_rows_are_grouped_unasked(copies, jitter):
         x = rng.normal(size=(200, 4))
         y, x = (x @ WEIGHTS + rng.normal(size=200))[rows], x[rows]
         x += jitter * rng.normal(size=x.shape)
-        found = CENRegressor(**ADDITIVE).fit(x, y).summary(0.9)
+        found = CENRegressor(**ADDITIVE).fit(x, y).summary(0.8)
         covered.append((found["lower"] < WEIGHTS) & (found["upper"] > WEIGHTS))
-    expected = CENRegressor(**ADDITIVE).fit(x, y, groups=rows).summary(0.9)
+    expected = CENRegressor(**ADDITIVE).fit(x, y, groups=rows).summary(0.8)
     assert_allclose(found[["lower", "upper"]], expected[["lower", "upper"]], atol=0.01)
-    assert_rate(covered, 0.9)
+    assert_rate(covered, 0.8)
 
 
-def test_an_oversampled_class_invents_no_curves():
+def test_copies_are_found_beside_columns_that_differ_between_them():
+    rng, rows = np.random.default_rng(0), np.arange(200).repeat(5)
+    x, y = rng.normal(size=(200, 3))[rows], rng.normal(size=200)[rows]
+    x = np.c_[x, np.arange(1000) % 5, rng.integers(365, size=1000)]
+    found, expected = (CENRegressor(**ADDITIVE).fit(x, y, groups=g) for g in (None, rows))
+    assert_allclose(found.summary()["std_error"], expected.summary()["std_error"], 1e-5)
+
+
+def test_an_oversampled_class_is_grouped_too():
     rng = np.random.default_rng(0)
     x, rows = rng.normal(size=(300, 5)), np.r_[30:300, rng.integers(30, size=270)]
-    assert not CENClassifier(**ADDITIVE).fit(x[rows], rows < 30).selection_["is_kept"].any()
+    fits = (CENClassifier(**ADDITIVE).fit(x[rows], rows < 30, groups=g) for g in (None, rows))
+    assert_allclose(*(one.predict_proba(x) for one in fits), atol=0.01)
 
 
 def test_groups_are_routed():

@@ -44,7 +44,6 @@ def test_noise_seldom_gets_a_jump():
     assert_at_most(found, 0.02)
 
 
-@pytest.mark.filterwarnings("ignore:.*far outside the usual")
 def test_two_skewed_columns_are_not_multiplied_far_out():
     rng = np.random.default_rng(0)
     logs = rng.normal(size=(6000, 2))

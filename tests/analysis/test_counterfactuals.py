@@ -215,3 +215,4 @@ def test_a_date_changes_only_if_asked_and_then_with_its_seasons():
         rows, counterfactuals(model, rows, target=(1.5, None), mutable="sold")
     )
     assert_allclose(model.predict(changed), predictions, atol=1e-6)
+    assert (changed["sold"] == changed["sold"].dt.normalize()).all()

@@ -49,7 +49,6 @@ def gbsg2():
     return pd.get_dummies(table, drop_first=True, dtype=float)
 
 
-@pytest.mark.filterwarnings("ignore:.*far outside the usual")
 @pytest.mark.parametrize(
     "load",
     [

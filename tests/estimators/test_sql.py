@@ -78,6 +78,7 @@ TYPED = {
         ],
     ),
     "spaces": (["New York", "NA", "ab"], ["new\xa0 york", None, "\uff21\uff22"]),
+    "odd cases": (["\u0130zmir", "\u039f\u0394\u039f\u03a3"],) * 2,
     "decimals": ([1, 2.5, 4], [decimal.Decimal(one) for one in ("1.00", "2.50", "4.00")]),
     "float32": (np.float32([0.1, 0.2, 0.3]), np.float32([0.1, 0.2, 0.3])),
     "float32 later": ([0.1, 0.2, 0.3], np.float32([0.1, 0.2, 0.3])),

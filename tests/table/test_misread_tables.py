@@ -35,6 +35,11 @@ def test_levels_that_differ_only_in_their_digits_are_refused(levels):
     assert CENRegressor(**GLOBAL).fit(table.astype("category"), y).n_features_in_ == 1
 
 
+def test_age_bands_are_levels():
+    table = pd.DataFrame({"age": [f"{age}-{age + 4}" for age in range(10, 90, 5)] * 5})
+    assert len(CENRegressor(**GLOBAL).fit(table, np.arange(80.0)).summary()) == 16
+
+
 def stores(count, rows, seed=0):
     rng = np.random.default_rng(seed)
     store, effects = np.arange(count).repeat(rows), rng.normal(size=count)

@@ -23,13 +23,29 @@ def ages(seed=0, rows=1000):
 
 
 @pytest.mark.parametrize("options", [{}, {"context": []}, {"signs": {"age": 1}}], ids=str)
-@pytest.mark.parametrize("code", [-9999, 999, -99, -1])
+@pytest.mark.parametrize("code", [-9999, 999, 888, -99, -7, -1])
 def test_a_code_does_not_decide_the_weight(code, options):
     table, y = ages()
     table.loc[:49, "age"] = code
     summary = CENRegressor(**options, keep_network=False).fit(table, y).summary()
     assert summary.loc["age", "weight"] == pytest.approx(0.058, abs=0.002)
     assert list(summary.index) == ["age", f"age = {code}", "x"]
+
+
+@pytest.mark.filterwarnings("ignore:Not seen in training")
+@pytest.mark.parametrize(("codes", "count"), [([-1, -2, -7, -8, -9], 100), ([-99], 2)])
+def test_nor_do_several_codes_or_a_rare_one(codes, count):
+    table, y = ages()
+    table.loc[: count - 1, "age"] = np.resize(codes, count)
+    weight = CENRegressor(context=[]).fit(table, y).summary().loc["age", "weight"]
+    assert weight == pytest.approx(0.058, abs=0.002)
+
+
+def test_a_large_count_with_a_large_exposure_is_no_outlier():
+    people = np.r_[2_700_000, np.random.default_rng(0).integers(2000, 60000, 99)]
+    table = pd.DataFrame({"x": np.arange(100) % 2, "people": people})
+    model = CENRegressor(family="poisson", exposure="people").fit(table, people // 500)
+    assert model.predict(table)[0] == pytest.approx(5400, rel=0.02)
 
 
 def test_each_code_and_a_gap_have_effects_of_their_own():
@@ -54,6 +70,11 @@ def test_an_outlier_counts_as_missing_in_training_and_later():
     expected = CENRegressor(context=[]).fit(gap, y).predict(gap)
     with pytest.warns(UserWarning, match="'age' has the outlier 1000000"):
         assert_allclose(CENRegressor(context=[]).fit(spoilt, y).predict(spoilt), expected)
+    with pytest.warns(UserWarning, match="the outlier -99, the outlier -1"):
+        found = (
+            CENRegressor(context=[]).fit(table, y).predict(pd.DataFrame({"age": [-99, -1], "x": 0}))
+        )
+    assert_allclose(found, y.mean(), atol=0.1)
     old = pickle.loads((ROOT / "tests/saved/format-1/knots.estimator").read_bytes())
     signed = CENRegressor(signs={"age": 1}).fit(table, y)
     for model, rows in ((old, patients(5)[0]), (signed, table[:5])):
@@ -88,8 +109,7 @@ def test_long_tails_rare_flags_and_repeated_rows_seldom_count_as_odd(rows):
         count = 0
         for _ in range(100):
             numbers, sizes = np.unique(draw().astype(float), return_counts=True)
-            is_far = outliers.find_outliers(numbers, sizes)
-            count += (is_far | outliers.find_codes(numbers, sizes, is_far)).any()
+            count += outliers.find_odd(numbers, sizes).any()
         assert count <= 5, number
 
 

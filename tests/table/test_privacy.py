@@ -1,6 +1,7 @@
 """A stored model names no one."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -34,9 +35,9 @@ def test_no_rare_name_is_kept(fitted):
     stored = [model.to_json(), model.to_sql("t"), model.terms().to_csv(), repr(model.summary())]
     stored += [cen.explore(model, others)._repr_html_()]
     stored += [repr(pickle.dumps(one)) for one in (model, model.explain(others))]
-    assert all("Ada" in one or "Bo" in one for one in stored)
+    assert all("ada" in one.lower() for one in stored)
     assert not any("person0" in one.lower() or "person1" in one.lower() for one in stored)
-    assert np.ptp(model.explain(table[1:50]).contributions[:, 0]) == 0
+    assert np.ptp(model.explain(table[1:]).contributions[:49, 0]) == 0
 
 
 def test_no_number_of_one_person_and_no_small_count_is_kept(fitted):
@@ -50,6 +51,13 @@ def test_no_number_of_one_person_and_no_small_count_is_kept(fitted):
         kept = np.r_[kept, terms.loc[terms["column"] == name, "value"].dropna()]
         assert len(kept) > 40
         assert np.abs(kept[:, None] - table[name].to_numpy()).min() > 1e-3
+
+
+@pytest.mark.filterwarnings("ignore:Not seen in training")
+def test_nor_is_a_value_that_stands_alone():
+    table = pd.DataFrame({"bonus": [48213.57] + [0] * 199, "pay": np.r_[[2345678] * 3, 3:200]})
+    model = CENClassifier().fit(table, np.arange(200) % 2)
+    assert not re.search(r"48213\.5|2345678", model.to_json() + model.terms().to_csv())
 
 
 def test_the_number_between_two_has_the_fewest_digits():

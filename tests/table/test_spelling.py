@@ -60,6 +60,13 @@ def test_grades_that_are_both_common_stay_apart():
     assert len(CENClassifier(**GLOBAL).fit(y.to_frame(), grades["grade"]).classes_) == 3
 
 
+def test_short_words_are_no_grades_and_a_question_mark_is_no_class():
+    table, y = patients(100)[0], ["Yes"] * 45 + ["No"] * 45 + ["no"] * 10
+    assert list(CENClassifier(**GLOBAL).fit(table, y).classes_) == ["No", "Yes"]
+    with pytest.raises(ValueError, match=r"missing.*positions 98, 99"):
+        CENClassifier(**GLOBAL).fit(table, [*y[2:], "?", "?"])
+
+
 def test_a_label_that_matches_no_class_is_an_error():
     table, score = patients(100)
     model = CENClassifier(**GLOBAL).fit(table, np.where(score > 0, "yes", "no"))

@@ -174,6 +174,8 @@ class _Table(_Search):
                 )
             elif coder.season_of or (coder.is_date and mutable is None):
                 each[place] = dataclasses.replace(each[place], values=np.zeros(0))
+            elif coder.is_date:
+                each[place] = each[place].in_whole_days()
         self.choices = choices.allowed(self.names, each, mutable, limits)
 
     def _scorer(self, row: int) -> Scorer:

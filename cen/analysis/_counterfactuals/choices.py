@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from cen import _checks
-from cen._table import outliers, reading, spelling
+from cen._table import dates, outliers, reading, spelling
 from cen._table.coders import Categorical, Coder, count_decimals
 from cen._types import Array
 from cen.analysis._counterfactuals.goal import read_range
 
-_POINTS, _FEW_VALUES = 16, 12
+_POINTS, _FEW_VALUES, _DAYS = 16, 12, 400
 # Of the way from the old value to the new. They crowd near the new, to home in on a boundary.
 _NEARER = np.append(np.arange(1, 8) / 8, 1 - 0.5 ** np.arange(4, 9))
 
@@ -35,11 +35,9 @@ class Choices:
         seen = seen.astype(float)
         scale = float(np.median(np.abs(seen - np.median(seen))) or seen.std() or 1)
         numbers, sizes = np.unique(seen, return_counts=True)
-        is_far = outliers.find_outliers(numbers, sizes)
-        is_code = outliers.find_codes(numbers, sizes, is_far) & np.isin(
-            numbers, outliers.USUAL_CODES
-        )
-        distinct, centre = numbers[~is_far & ~is_code], float(np.median(seen))
+        is_code = outliers.find_odd(numbers, sizes) & np.isin(numbers, outliers.USUAL_CODES)
+        distinct = numbers[~is_code & ~outliers.find_outliers(numbers, sizes)]
+        centre = float(np.median(seen))
         if len(distinct) <= _FEW_VALUES < len(seen) / 2:
             return cls(distinct, scale, centre=centre)
         inner = np.quantile(distinct, np.linspace(0, 1, _POINTS), method="nearest")
@@ -56,6 +54,12 @@ class Choices:
         return cls(coder.knots, coder.scale, coder.decimals, centre=coder.mean)._spread(
             *coder.usual
         )
+
+    def in_whole_days(self) -> Self:
+        days = dates.to_moments(np.linspace(self.values[0], self.values[-1], _DAYS)).astype(
+            "datetime64[D]"
+        )
+        return dataclasses.replace(self, values=dates.to_years(np.unique(days)), decimals=None)
 
     def _spread(self, low: float, high: float) -> Self:
         values = np.append(self.values, np.linspace(low, high, _POINTS))

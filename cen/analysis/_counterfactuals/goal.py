@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cen import _checks, survival
+from cen._table import spelling
 from cen._types import Array
 from cen.explanations._linear_parts import LinearParts
 
@@ -80,8 +81,9 @@ def _class(argument: str, label: Any, parts: LinearParts, classes: Any) -> int:
     names = list(parts.names.outputs)
     names = names if names[1:] else [parts.names.negative or f"not {names[0]}", *names]
     for options in (names, list(range(len(names)))) if classes is None else (classes.tolist(),):
-        if np.ndim(label) == 0 and label in options:
-            return int(options.index(label))
+        texts = list(map(spelling.as_text, options))
+        if (found := spelling.Vocabulary(texts).find(label)) is not None:
+            return texts.index(found)
     known = _checks.listing(names if classes is None else classes, 20)
     raise ValueError(f"`{argument}` must be one of the classes {known}. Received: {label!r}")
 

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
-from cen._table import dates, outliers, spelling
+from cen._table import dates, spelling
 from cen._table.coders import Categorical, Numeric
 from cen._table.columns import Columns
 from cen.estimators._acting.sql import Query, literal, number, quoted, total
@@ -113,10 +113,10 @@ def _input(label: Any, columns: Columns, values: dict[Any, str], years: dict[Any
         for code in own.codes
     ]
     if all(map(math.isfinite, own.limits)):
-        is_far = f"{x} NOT BETWEEN {number(own.limits[0])} AND {number(own.limits[1])}"
-        if own.is_signed:
-            is_far += f" AND {x} IN {outliers.USUAL_CODES}"
-        cases.append(f"WHEN {is_far} THEN NULL")
+        low, high = map(number, own.limits)
+        cases.append(f"WHEN {x} NOT BETWEEN {low} AND {high} THEN NULL")
+    if own.blanks:
+        cases.append(f"WHEN {x} IN ({', '.join(map(number, own.blanks))}) THEN NULL")
     days = f"FLOOR({seconds} / 86400)"
     if kind == "hour":
         x = f"{seconds} / 3600 - 24 * {days}"
@@ -138,7 +138,7 @@ def _level(text: str, coder: Categorical) -> str:
     for level in folded.values():
         lowered |= dict.fromkeys(_spellings(level), places[level])
     is_read, value = _number(f"LOWER({text})")
-    cases = [f"WHEN {_is_gap(text)} THEN {lowered['']}"]
+    cases = [f"WHEN {_is_gap(text)} THEN {places.get(None, -1)}"]
     if numbers := coder.vocabulary.numbers:
         whole = {number(x): places[level] for x, level in numbers.items() if x.is_integer()}
         near = " ".join(  # a fraction may have been through 32 bits
@@ -158,7 +158,11 @@ def _spellings(level: str) -> list[str]:
     forms.append(forms[1].translate(_FULL_WIDTH))
     forms += [case(one) for one in forms for case in (str.lower, str.upper, str.title)]
     forms = ["".join(one.split()) for one in forms]
-    return [*(one.encode().lower().decode() for one in forms), *map(str.lower, forms)]
+    return [
+        *(one.encode().lower().decode() for one in forms),
+        *("".join(letter.lower()[0] for letter in one) for one in forms),
+        *map(str.lower, forms),
+    ]
 
 
 def _literals(table: dict[str, int]) -> list[tuple[str, int]]:

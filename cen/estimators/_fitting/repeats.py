@@ -1,56 +1,100 @@
 """Finds rows that are copies of each other, which a fit would count as separate evidence."""
 
 import numpy as np
-from scipy.sparse import csgraph
+from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 from cen._additive.likelihood import Sample
 from cen._table.columns import Encoded
 from cen._types import Array
 
-_MIN_ROWS, _QUERIES, _MAX_COLUMNS, _MIN_GROUPS, _NEIGHBOURS = 60, 400, 50, 8, 20
+_MIN_ROWS, _MIN_GROUPS, _QUERIES, _MAX_COLUMNS, _NEIGHBOURS = 60, 8, 400, 50, 50
+_NEARER, _SHARE = 0.25, 0.2
 
 
 def find(encoded: Encoded, sample: Sample, scores: Array, is_flexible: bool) -> Array | None:
-    """A group for each row, if many are copies.
-
-    Twins are rows far closer than any would be if the columns were unrelated. They are copies if
-    they are common, and the model's errors on them agree too.
-    """
-    rows, rng = len(scores), np.random.default_rng(0)
-    if sample.groups is not None or rows < _MIN_ROWS:
+    """A group for each row, if many have a twin, and the model's errors on twins agree."""
+    if sample.groups is not None or len(scores) < _MIN_ROWS:
         return None
     values = encoded.everything
     if values.shape[1] > _MAX_COLUMNS:  # numbers tell rows apart better than levels and flags do
         kinds = [len(np.unique(one)) for one in values[:200].T]
         values = values[:, np.argsort(np.negative(kinds), kind="stable")[:_MAX_COLUMNS]]
+    errors = sample.family.gradient(scores, sample.targets)
+    plain = sample.family.gradient(0 * scores + scores.mean(axis=0), sample.targets)
+    # One linear model that makes no error has invented nothing. Curves may have learnt the copies.
+    if not is_flexible and np.mean(errors**2) <= 0.001 * np.mean(plain**2):
+        return None
+    for groups in (
+        finder(values, np.stack([errors, plain], axis=1))
+        for finder in (_near_copies, _joined_copies)
+    ):
+        if groups is not None and groups.max() + 1 >= _MIN_GROUPS:
+            return groups.astype(int)
+    return None
+
+
+def _agree(own: Array, other: Array) -> bool:
+    """Whether twins' errors, or else their outcomes, differ by far less than those errors' size.
+
+    Both are (rows, 2, outputs). Curves that have learnt the copies leave errors that differ.
+    """
+    differences = np.sum((own - other) ** 2, axis=(0, 2))
+    return bool(differences.min() < 0.4 * np.sum(own[:, 0] ** 2 + other[:, 0] ** 2))
+
+
+def _near_copies(values: Array, errors: Array) -> Array | None:
+    """Twins are far nearer than their next neighbours, and than any are in shuffled columns."""
+    rows, rng = len(values), np.random.default_rng(0)
     values = (values / np.maximum(values.std(axis=0), 1e-300)).astype("float32")
     asked = rng.choice(rows, min(rows, _QUERIES), replace=False)
-    distances, twins = _nearest(values, asked)
-    by_chance = _nearest(rng.permuted(values, axis=0), asked)[0]
-    limit = 0.25 * np.median(by_chance)
-    is_twin = distances < limit
-    if limit < 1e-3 or is_twin.mean() < 0.2 + 1.5 * np.mean(by_chance < limit):
+    by_chance = _nearest(rng.permuted(values, axis=0), asked, 1)[0]
+    if (limit := _NEARER * np.median(by_chance)) < 1e-3:
         return None
-    family = sample.family
-    errors = family.gradient(scores, sample.targets)
-    plain = family.gradient(0 * scores + scores.mean(axis=0), sample.targets)
-    own, other = errors[asked[is_twin]], errors[twins[is_twin]]
-    # One linear model that makes no error has invented nothing. Curves may have learnt the copies.
-    is_noisy = is_flexible or np.mean(own**2) > 0.001 * np.mean(plain**2)
-    if not is_noisy or np.sum((own - other) ** 2) >= 0.4 * np.sum(own**2 + other**2):
+    needed = _SHARE + 1.5 * np.mean(by_chance < limit)
+    if np.mean(_nearest(values, asked, 1)[0] < limit) < needed:
         return None
-    distinct, places = np.unique(values, axis=0, return_inverse=True)
-    search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(distinct) - 1)).fit(distinct)
-    links = search.kneighbors_graph(mode="distance")
-    links.data = (links.data < limit).astype(float)
-    links.eliminate_zeros()
-    count, groups = csgraph.connected_components(links, directed=False)
-    return groups[places].astype(int) if count >= _MIN_GROUPS else None
+    neighbours, are_twins = _twins(values, asked, limit)
+    has_twin = are_twins[:, 0]
+    if has_twin.mean() < needed or not _agree(
+        errors[asked[has_twin]], errors[neighbours[has_twin, 0]]
+    ):
+        return None
+    neighbours, are_twins = _twins(values, np.arange(rows), limit)
+    pairs = np.nonzero(are_twins)[0], neighbours[are_twins]
+    links = sparse.coo_array((np.ones(len(pairs[0])), pairs), (rows, rows))
+    return np.asarray(sparse.csgraph.connected_components(links, directed=False)[1])
 
 
-def _nearest(values: Array, asked: Array) -> tuple[Array, Array]:
-    distances, found = (
-        NearestNeighbors(n_neighbors=2, algorithm="brute").fit(values).kneighbors(values[asked])
-    )
-    return distances[:, 1], np.where(found[:, 0] == asked, found[:, 1], found[:, 0])
+def _joined_copies(values: Array, errors: Array) -> Array | None:
+    """Twins share their values in several columns of many values, as after a join, and no more."""
+    ordered = np.sort(values, axis=0)
+    counts = 1 + np.count_nonzero(np.diff(ordered, axis=0), axis=0)
+    by_chance = (values == np.roll(values, len(values) // 2, axis=0)).mean(axis=0)
+    repeating = np.flatnonzero((counts <= (1 - _SHARE / 2) * len(values)) & (by_chance < 0.05))
+    for column in repeating[np.argsort(-counts[repeating])][:3]:
+        order = np.argsort(values[:, column], kind="stable")
+        ties = np.flatnonzero(np.diff(ordered[:, column]) == 0)
+        first, second = order[ties], order[ties + 1]
+        is_same = values[first][:, repeating] == values[second][:, repeating]
+        is_shared = is_same.mean(axis=0) > 0.5
+        are_twins = is_same[:, is_shared].all(axis=1)
+        if is_shared.sum() > 1 and _agree(errors[first[are_twins]], errors[second[are_twins]]):
+            return np.unique(values[:, repeating[is_shared]], axis=0, return_inverse=True)[1]
+    return None
+
+
+def _twins(values: Array, asked: Array, limit: float) -> tuple[Array, Array]:
+    """(asked, neighbours) twice: their positions, and whether they come before a wide gap."""
+    distances, found = _nearest(values, asked, _NEIGHBOURS)
+    near, further = distances[:, :-1], distances[:, 1:]
+    is_last = (near < limit) & ((near < _NEARER * further) | (near < 0.01 * limit))
+    return found[:, :-1], np.logical_or.accumulate(is_last[:, ::-1], axis=1)[:, ::-1]
+
+
+def _nearest(values: Array, asked: Array, count: int) -> tuple[Array, Array]:
+    """The distances and the positions of other rows."""
+    algorithm = "brute" if len(asked) <= _QUERIES else "auto"
+    search = NearestNeighbors(n_neighbors=count + 1, algorithm=algorithm).fit(values)
+    distances, found = search.kneighbors(values[asked])
+    return distances[:, 1:], np.where(found == asked[:, None], found[:, :1], found)[:, 1:]
