@@ -8,7 +8,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from cen import constraints, explanations, layers, losses, metrics, models, regularizers, survival
-from cen._explain import keras_subject as _keras_subject  # noqa: F401  (it registers itself)
 from cen._explain.api import explain, explain_batches
 from cen._explain.serving import serving_model
 from cen.explanations._explanation import Explanation

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import re
 import sys
 import traceback
@@ -145,6 +146,14 @@ def dataset(batches: Callable[[], Iterator[Any]], count: int) -> Any:
     signature = keras.tree.map_structure(spec, next(batches()))
     pipeline = tf.data.Dataset.from_generator(batches, output_signature=signature)
     return pipeline.apply(tf.data.experimental.assert_cardinality(count))
+
+
+def repeated(made: Any, count: int) -> Any:
+    """What `dataset` made, round and round until it has given so many batches."""
+    if not isinstance(made, _InOrder):
+        return made.repeat().take(count)
+    rounds = (made._batches() for _ in itertools.count())
+    return _InOrder(lambda: itertools.chain.from_iterable(rounds), count)
 
 
 def view(variable: keras.Variable) -> Array:

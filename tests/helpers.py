@@ -176,6 +176,8 @@ class Spans(html.parser.HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
+        if tag in ("b", "i"):
+            return
         self.is_open = bool(dict(attributes).get("title"))
         self.sizes += [float(dict(attributes)["title"])] if self.is_open else []
 

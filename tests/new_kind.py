@@ -6,12 +6,13 @@ import numpy as np
 
 from cen.explanations._explanation import from_parts, parts_of
 from cen.explanations._parts import Parts
+from cen.explanations._stored import KINDS
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class TopicParts(Parts):
     ROW_FIELDS = (*Parts.ROW_FIELDS, "topic_totals")
-    stored_key, title = "topic_totals", "A view by topic"
+    title = "A view by topic"
 
     topic_totals: np.ndarray  # (rows, topics, outputs)
 
@@ -20,6 +21,9 @@ class TopicParts(Parts):
 
     def remarks(self):
         return ["A topic's value is its number of attributes."]
+
+
+KINDS["topics"] = TopicParts
 
 
 def by_topic(explanation, topics):

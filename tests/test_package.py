@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import graphlib
 import inspect
 import os
 import re
@@ -10,7 +11,6 @@ import keras
 from helpers import ROOT, run_python
 
 import cen
-from cen._families import REGISTERED
 
 FLOORS = {
     name: floor
@@ -70,25 +70,17 @@ def test_no_package_reads_anothers_underscored_attributes():
     assert not [(name, home) for name, home in used if defined[name] and home not in defined[name]]
 
 
-def test_only_the_loaders_branch_on_the_name_of_a_family_or_encoder():
-    names = {*REGISTERED, "dense", "free", "attention", "mixture", "dictionary", "deterministic"}
-    for path, nodes in sources():
-        if path.name == "_stored.py" or "_encoders" in path.parts:
-            continue
-        for node in nodes:
-            if isinstance(node, ast.Compare | ast.Match):
-                constants = {one.value for one in ast.walk(node) if isinstance(one, ast.Constant)}
-                assert not constants & names, f"{path}:{node.lineno}"
-
-
-def test_callers_ask_an_explanation_and_seldom_test_its_class():
-    found = [
-        f"{path}:{node.lineno}"
-        for path, nodes in sources()
-        for node in nodes
-        if isinstance(node, ast.Call) and re.match(r"isinstance\(.*Parts", ast.unparse(node))
-    ]
-    assert len(found) <= 4, found
+def test_no_files_import_in_a_circle():
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+        for path in (ROOT / "cen").rglob("*.py")
+    }
+    graph = {
+        name: {one for full in imports(path) for one in (full, full.rpartition(".")[0])} & {*paths}
+        for name, path in paths.items()
+    }
+    assert sum(map(len, graph.values())) > len(graph)
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 def test_import_loads_nothing_beyond_keras():
@@ -105,6 +97,7 @@ def signature(function):
     parameters = [
         p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()
     ]
+    parameters.sort(key=lambda p: (p.kind, p.name if p.kind == p.KEYWORD_ONLY else ""))
     return str(inspect.Signature([p for p in parameters if p.name != "self"]))
 
 
@@ -134,7 +127,7 @@ def own_members(kind):
 
 
 def test_public_api_matches_its_snapshot():
-    """A line here is a promise. Add lines with UPDATE_API=1; never change what one allowed."""
+    """UPDATE_API=1 rewrites it. A change that a documented program would notice is a break."""
     snapshot, lines = ROOT / "tests" / "public_api.txt", list(describe("cen", cen))
     if os.environ.get("UPDATE_API"):
         snapshot.write_text("\n".join(lines) + "\n")

@@ -6,7 +6,7 @@ from keras import layers, ops
 
 import cen
 from cen import _backend
-from cen._places import texts
+from cen.models._text import TextInput
 from cen.models._tokens import Window
 
 MINILM = "hf://sentence-transformers/all-MiniLM-L6-v2"
@@ -38,26 +38,37 @@ class UsualHead(keras.Model):
         return self.logits(self.backbone(self.given(inputs), training=training), training)
 
 
-class Plain(cen.models.TextClassifier):
+class PlainInput(TextInput):
     """The same tokeniser, batches and schedule. A text is cut at 256 tokens."""
 
-    def _network(self, backbone):
-        return UsualHead(backbone, self.num_classes)
+    rate = 1e-4
 
-    def _windows(self, strings):
+    def network(self, outputs):
+        return UsualHead(self.backbone, outputs)
+
+    def learning_rate(self):
+        return self.rate
+
+    def windows(self, rows):
         def cut(values):
             return values[:-1][: LIMIT - 1] + values[-1:]
 
-        frame = [piece for side in self._pieces._frame() for piece in side]
-        rows = self._pieces.windows(list(strings), "word", 10**6)
-        return [[Window(*map(cut, row[0] if row else (frame, [0] * len(frame))))] for row in rows]
+        frame = self.tokenizer.before + self.tokenizer.after
+        empty = frame, *[[0] * len(frame)] * 2
+        found = self.tokenizer.windows(list(rows), "word", 10**6)
+        return [[Window(*map(cut, row[0] if row else empty))] for row in found]
+
+
+class Plain(cen.models.TextClassifier):
+    _input_kind = PlainInput
 
 
 def plain(preset, classes, rate):
     model = Plain.from_preset(preset, classes)
-    model._rate = rate
+    model._input.rate = rate
     if model.network.is_bert:
         model.network.backbone.pooled_dense.trainable = True
+    model.compile()
     return model
 
 
@@ -122,7 +133,9 @@ class Sentence:
 
         (slopes,) = _backend.gradient(score, [ops.convert_to_tensor(path, "float32")])
         pieces = (np.tensordot(weights / 2, _backend.to_host(slopes), 1) * vectors[0]).sum(axis=1)
-        starts = np.array([word.start for word in texts.words([self.text])[0]])
+        starts = np.array(
+            [word.start for word in self.model._input.tokenizer.words([self.text])[0]]
+        )
         return self.add_up(starts[words[words > 0] - 1], pieces[words > 0])
 
 

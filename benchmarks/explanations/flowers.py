@@ -16,7 +16,7 @@ from benchmarks import _common as common
 from benchmarks.speed._measures import alternate
 from cen import _backend
 from cen._places.geometry import overlaps
-from cen.models import _patches
+from cen.models import _patches, _presets
 from notebooks import readers
 
 PRESETS = {"dinov2": "hf://facebook/dinov2-small", "resnet": "hf://timm/resnet18.a1_in1k"}
@@ -44,7 +44,10 @@ def plain(name):
 
     backbone = keras_hub.models.Backbone.from_preset(PRESETS[name], image_shape=(SIDE, SIDE, 3))
     backbone.trainable = False
-    photos, scaling = keras.Input((SIDE, SIDE, 3)), _patches.scaling(backbone, None)
+    photos, scaling = (
+        keras.Input((SIDE, SIDE, 3)),
+        _patches.scaling(backbone, _presets.scaling(PRESETS[name])),
+    )
     pixels = layers.Rescaling(np.diag(scaling).tolist(), scaling[3].tolist())(photos)
     if name == "dinov2":
         tokens = backbone({"images": pixels})

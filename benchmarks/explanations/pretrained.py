@@ -20,7 +20,7 @@ from benchmarks import _common as common
 from benchmarks.explanations import _transformers as nets
 from benchmarks.explanations._transformers import MEASURES, MINILM, Sentence, judge
 from benchmarks.speed._measures import alternate
-from cen._explain.subject import open_subject
+from cen._explain.opening import open_subject
 from cen._places import texts
 from cen.analysis._posthoc import peers
 from cen.analysis._posthoc.removal import Removal, RowRemoval

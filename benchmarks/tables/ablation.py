@@ -16,8 +16,8 @@ from benchmarks import _common as common
 from benchmarks.survival import hazards
 from benchmarks.tables import _data, _peers, suite, truth
 from benchmarks.tables._designs import DESIGNS
-from cen._additive.candidates import Candidates
-from cen._additive.tuning import TUNING
+from cen.estimators._selection.candidates import Candidates
+from cen.estimators._selection.tuning import TUNING
 
 RESULTS = common.Results(__name__)
 TABLES = (
@@ -53,7 +53,9 @@ SEARCH = {
 }
 INTERVALS = {
     "terms that were nearly kept": tuned(doubtful_coefficients=0),
-    "double selection": mock.patch("cen._additive.fitting._confounders", return_value={}),
+    "double selection": mock.patch(
+        "cen.estimators._selection.fitting._confounders", return_value={}
+    ),
     "a confounder's curve in each arm": without("in_each_arm"),
     "confounders' wider prior": tuned(confounding=1),
     "the test for uneven noise": tuned(uneven_noise=np.inf),

@@ -5,8 +5,6 @@
 `--tune` takes other seeds, and a quarter as many.
 """
 
-import warnings
-
 import numpy as np
 
 from benchmarks import _common as common

@@ -1,5 +1,4 @@
-"""Weights that are sums of curves and surfaces over a table's columns, and how they are fitted.
+"""A fitted additive model: weights that are sums of curves and surfaces over a table's columns.
 
-docs/method.md has the equations, and `tuning` the constants.
 Arrays here have the rows on their last axis, which keeps products of bases fast.
 """

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from cen._additive import terms as algebra
-from cen._additive.bases import ATTRIBUTE_ONLY, NO_CLAIM, Basis, Column
+from cen._additive.bases import ATTRIBUTE_ONLY, CONTEXT_ONLY, Basis, Column
 from cen._additive.intervals import Estimate, Weak
 from cen._additive.terms import Lookup, Term
 from cen._types import Array
@@ -46,7 +46,7 @@ class Additive:
         """The attributes whose effect on any of these outputs is not a straight line."""
         terms = (t for t in self.in_use if self.directions[outputs][..., t.directions].any())
         bent = [(b.column, t) for t in terms for b in t.bases if not b.is_linear]
-        own = {c for c, term in bent if c.claim == max(other.claim for other in term.columns)}
+        own = {c for c, term in bent if c.priority == max(other.priority for other in term.columns)}
         return [column for column in self.attributes if column in own]
 
     def without_posterior(self) -> Self:
@@ -119,17 +119,21 @@ class Additive:
             self, attributes=tuple(map(moved.__getitem__, self.attributes)), terms=terms
         )
 
-    def faded(self, share: float) -> Self:
+    def sharing_with_network(self, share: float) -> Self:
         """With scores that are smaller by this share, which a network takes over.
 
         A column that is context too keeps its whole contribution, and copies of its terms that
-        claim no column take the share out of the bias. Those come last, and have no posterior.
+        belong to no column take the share out of the bias. Those come last, and have no posterior.
         """
-        unclaimed = functools.cache(lambda column: dataclasses.replace(column, claim=NO_CLAIM))
-        copy = functools.cache(lambda b: dataclasses.replace(b, column=unclaimed(b.column)))
+        as_context = functools.cache(
+            lambda column: dataclasses.replace(column, priority=CONTEXT_ONLY)
+        )
+        copy = functools.cache(lambda b: dataclasses.replace(b, column=as_context(b.column)))
         factors, terms, pieces = [], list(self.terms), []
         for term, own in zip(self.terms, self.pieces, strict=True):
-            is_whole = NO_CLAIM < max((c.claim for c in term.columns), default=0) < ATTRIBUTE_ONLY
+            is_whole = (
+                CONTEXT_ONLY < max((c.priority for c in term.columns), default=0) < ATTRIBUTE_ONLY
+            )
             factors += [1 if is_whole else 1 - share] * term.size
             if is_whole and own.any():
                 terms.append(Term(tuple(map(copy, term.bases)), term.directions))

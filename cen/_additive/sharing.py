@@ -1,6 +1,6 @@
 """Turns an additive model into each row's weights and bias, in NumPy or in Keras.
 
-A term goes to those of its columns that have the highest claim, as their Shapley values against
+A term goes to those of its columns that have the highest priority, as their Shapley values against
 the average row. What is left with those columns at their averages goes to the next, and last to
 the bias. So a contribution is zero at the column's average, and can be stated as a weight.
 """
@@ -26,7 +26,9 @@ def shares_of(model: Additive, column: Column) -> Iterator[tuple[int, int]]:
     for number, term in enumerate(model.terms):
         for place, basis in enumerate(term.bases):
             if basis.column is column and all(
-                other.at_average.any() for other in term.bases if other.column.claim > column.claim
+                other.at_average.any()
+                for other in term.bases
+                if other.column.priority > column.priority
             ):
                 yield number, place
 
@@ -34,7 +36,9 @@ def shares_of(model: Additive, column: Column) -> Iterator[tuple[int, int]]:
 def source_name(term: Term, place: int) -> str:
     """What a term makes the weight depend on."""
     own = term.bases[place]
-    others = [b.column for b in term.bases if b is not own and b.column.claim <= own.column.claim]
+    others = [
+        b.column for b in term.bases if b is not own and b.column.priority <= own.column.priority
+    ]
     names = [one.name for one in sorted(others, key=lambda one: one.start)]
     return " and ".join(names) or (SHARED if own.is_linear else own.column.name)
 
@@ -117,17 +121,20 @@ class Rows:
 
     def _partners(self, term: Term, place: int) -> list[list[Tensor]]:
         """The term's other factors, in each of the states that its owner's share averages over."""
-        claim, others = term.bases[place].column.claim, term.bases[:place] + term.bases[place + 1 :]
+        priority, others = (
+            term.bases[place].column.priority,
+            term.bases[:place] + term.bases[place + 1 :],
+        )
         if not others:
             return [[]]
-        path = _PATH if any(one.column.claim == claim for one in others) else [0.0]
-        claims = np.array([basis.column.claim for basis in others])
-        shares = (np.where(claims == claim, point, claims < claim) for point in path)
+        path = _PATH if any(one.column.priority == priority for one in others) else [0.0]
+        priorities = np.array([basis.column.priority for basis in others])
+        shares = (np.where(priorities == priority, point, priorities < priority) for point in path)
         return [list(map(self._along, others, one)) for one in shares]
 
     def bias(self, number: int) -> Tensor:
         """(directions, rows)"""
-        factors = [self._along(b, not b.column.claim) for b in self.model.terms[number].bases]
+        factors = [self._along(b, not b.column.priority) for b in self.model.terms[number].bases]
         return contract(self.model.pieces[number], factors, self.ones)
 
     def weights(self, number: int, place: int) -> Tensor:

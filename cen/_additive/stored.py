@@ -3,6 +3,7 @@
 The keys never change, so the working classes are free to.
 """
 
+import dataclasses
 from typing import Any
 
 from cen._additive.bases import Basis, Column
@@ -10,7 +11,7 @@ from cen._additive.intervals import Weak
 from cen._additive.model import Additive
 from cen._additive.terms import Term
 
-_COLUMN = ("name", "start", "stop", "claim", "is_numeric")
+_COLUMN = ("name", "start", "stop", "claim", "is_numeric")  # "claim" is the priority
 _BASIS = ("at_average", "linear", "knots", "bends", "trend")
 _MODEL = ("coefficients", "directions", "start", "covariance")
 
@@ -20,7 +21,7 @@ def dump(model: Additive) -> dict[str, Any]:
     columns = _numbered([*model.attributes, *(basis.column for basis in bases)])
     rare = {"weak": len(model.weak.dof) and model.weak._asdict(), "edited": model.edited}
     return {
-        "columns": [named_fields(column, _COLUMN) for column in columns],
+        "columns": [dict(zip(_COLUMN, dataclasses.astuple(one), strict=True)) for one in columns],
         "attributes": len(model.attributes),
         "bases": [{"column": columns[one.column], **named_fields(one, _BASIS)} for one in bases],
         "terms": [[[bases[b] for b in term.bases], list(term.directions)] for term in model.terms],

@@ -40,7 +40,7 @@ class Term:
     @property
     def is_global(self) -> bool:
         """Whether it is part of one linear model for all rows."""
-        return len(self.bases) < 2 and all(b.is_linear and b.column.claim for b in self.bases)
+        return len(self.bases) < 2 and all(b.is_linear and b.column.priority for b in self.bases)
 
 
 def outer(factors: Sequence[Tensor], ones: Tensor) -> Tensor:

@@ -1,15 +1,16 @@
 """`cen.explain` and `cen.explain_batches`."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
-from cen._explain import scaling
+from cen._explain import batches, scaling
+from cen._explain.opening import is_plain_keras, open_subject
 from cen._explain.reader import Reader
-from cen._explain.subject import open_subject
 from cen.explanations._explanation import Explanation, from_parts
+from cen.explanations._labels import Labels
 
 
 def explain(
@@ -54,15 +55,15 @@ def explain(
         print(explanation[0])
         ```
     """
-    if hasattr(model, "get_params"):
+    if not is_plain_keras(model):
         subject = open_subject(model, inputs, layer, (attribute_names, output_names), verbose)
         return from_parts(subject.parts)
-    reader = reader_for(model, layer, (attribute_names, output_names))
+    reader = Reader(model, layer, (attribute_names, output_names), is_for_one_call=True)
     return from_parts(scaling.apply(reader.read(inputs, verbose, batch_size)[0], scaler))
 
 
 def explain_batches(
-    model: keras.Model,
+    model: Any,
     inputs: Any,
     *,
     layer: str | keras.layers.Layer | None = None,
@@ -77,12 +78,26 @@ def explain_batches(
     The arguments are those of `cen.explain`. Inputs may also be memory-mapped arrays. Row labels
     run on from batch to batch.
     """
-    reader = reader_for(model, layer, (attribute_names, output_names))
+    if not is_plain_keras(model):
+        yield from _explain_pieces(
+            model, inputs, layer, (attribute_names, output_names), batch_size
+        )
+        return
+    reader = Reader(model, layer, (attribute_names, output_names), is_for_one_call=True)
     for parts in reader.read_batches(inputs, verbose, batch_size):
         yield from_parts(scaling.apply(parts, scaler))
 
 
-@functools.singledispatch
-def reader_for(model: Any, layer: Any, given_names: tuple[Any, Any]) -> Any:
-    """A `Reader`. A model that takes raw input, such as strings, registers its own."""
-    return Reader(model, layer, given_names, is_for_one_call=True)
+def _explain_pieces(
+    model: Any, inputs: Any, layer: Any, names: tuple[Any, Any], size: int
+) -> Iterator[Explanation]:
+    if batches.is_stream(inputs) and not isinstance(inputs, Sequence):
+        pieces = (keras.utils.unpack_x_y_sample_weight(one)[0] for one in batches.items(inputs))
+    else:
+        rows = getattr(inputs, "iloc", inputs)
+        pieces = (rows[start : start + size] for start in range(0, len(inputs), size))
+    start = 0
+    for piece in pieces:
+        parts = open_subject(model, piece, layer, names, False).parts
+        positions = Labels((np.arange(start, start := start + len(parts)),))
+        yield from_parts(parts if batches.is_pandas(piece) else parts.replace(labels=positions))

@@ -11,7 +11,7 @@ from cen import _backend
 from cen._explain import batches, names
 from cen._explain.reader import Reader
 from cen._explain.readout import Readout, find_layers
-from cen._explain.subject import Raw, Subject, adapt
+from cen._explain.subject import Raw, Subject
 from cen._types import Array, Tensor
 from cen.explanations._linear_parts import LinearParts
 from cen.layers import ContextualPooling
@@ -20,7 +20,6 @@ from cen.layers._forward import Forward, recording
 _BATCH_ELEMENTS, _STREAM_ROWS = 2**23, 2000
 
 
-@adapt.register(keras.Model)
 class KerasSubject(Subject):
     takes_penalties = True
 

@@ -29,7 +29,7 @@ def check_model(model: Any, layer: Any) -> None:
     if not isinstance(model, keras.Model):
         raise TypeError(
             "`model` must be the `keras.Model` that holds the contextual layer. "
-            f"Received a {type(model).__name__}. An estimator has its own `explain(X)`."
+            f"Received a {type(model).__name__}."
         )
     if not (layer is None or isinstance(layer, str | ContextualLayer)):
         raise TypeError(

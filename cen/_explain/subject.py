@@ -1,19 +1,14 @@
 """A model with some rows, as the analyses see it. Keras models and estimators each have one."""
 
-import functools
-import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 
 from cen import _backend, _checks
-from cen._explain.names import row_labels
+from cen._places.places import Places
 from cen._types import Array
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
-
-if TYPE_CHECKING:
-    from cen._explain.keras_subject import KerasSubject
 
 
 class Raw(NamedTuple):
@@ -28,7 +23,7 @@ class Raw(NamedTuple):
 class GlassBox(NamedTuple):
     """All that it takes to compute an estimator elsewhere."""
 
-    credits: list[dict[str, Any]]
+    components: list[dict[str, Any]]
     terms: Any  # its table
     exposure: str | None
 
@@ -42,7 +37,6 @@ class Subject:
     has_shared_weights = False  # the fit itself found no use for row-specific ones
     has_weights = True  # of named attributes, and not just each place's evidence
     takes_penalties = False
-    unit = "word"  # what its texts are cut into
     reruns_context = False  # `vary` runs the whole model, and not the layer alone
     padding = 0.0  # the value of a sequence's padded steps
     reads_ids = False  # it looks whole numbers up, and does not compute with them
@@ -68,6 +62,10 @@ class Subject:
         """The inputs; of a stream, the first few thousand rows."""
         raise NotImplementedError
 
+    def places(self, baseline: Any, grid: int) -> Places | None:
+        """How parts are removed from its only input, if the model itself knows that."""
+        return None
+
     def explain(self, arrays: list[Array]) -> LinearParts:
         """Of other inputs, laid out as in `raw`."""
         raise NotImplementedError
@@ -76,8 +74,8 @@ class Subject:
         """Likewise, at no more cost than a prediction."""
         raise NotImplementedError
 
-    def in_keras(self, arrays: list[Array]) -> "tuple[KerasSubject, list[Array]]":
-        """The model in a form that has gradients, and these inputs as that form takes them."""
+    def in_keras(self, arrays: list[Array]) -> tuple[Any, list[Array]]:
+        """A `KerasSubject`, which has gradients, and these inputs as that form takes them."""
         raise NotImplementedError
 
     def pieces(self, arrays: list[Array]) -> tuple[Array, Array] | None:
@@ -110,42 +108,3 @@ class Subject:
     def inputs_with(self, row: int, samples: Array) -> Any:
         """What another model of the same attributes takes."""
         return samples
-
-
-def open_subject(
-    model: Any, inputs: Any, layer: Any, names: tuple[Any, Any], verbose: bool
-) -> Subject:
-    """`names` are those of the attributes and of the outputs, or None."""
-    labels = row_labels(inputs)
-    subject = adapt(*unwrap(model, inputs), layer, names, verbose)
-    subject.index = labels and labels.as_index()
-    return subject
-
-
-def unwrap(model: Any, inputs: Any) -> tuple[Any, Any]:
-    """The estimator inside any scikit-learn searches and Pipelines, and the table that it gets."""
-    model = getattr(model, "best_estimator_", model)
-    if not hasattr(model, "named_steps"):
-        return model, inputs
-    return unwrap(model[-1], model[:-1].transform(inputs) if len(model) > 1 else inputs)
-
-
-def read(model: Any, inputs: Any, layer: Any, names: tuple[Any, Any], verbose: bool) -> Subject:
-    """Also explains all rows, and refuses any that hold NaN."""
-    subject, start = open_subject(model, inputs, layer, names, verbose), time.perf_counter()
-    bad = subject.parts.bad_rows()
-    subject.seconds = time.perf_counter() - start
-    if len(bad):
-        raise ValueError(
-            f"The rows at positions {_checks.listing(bad)} hold NaN or infinity, which would spoil "
-            "every figure. Impute or drop them."
-        )
-    return subject
-
-
-@functools.singledispatch
-def adapt(model: Any, *_: Any) -> Subject:
-    raise TypeError(
-        "`model` must be a `keras.Model` with a contextual layer, or a fitted estimator from "
-        f"`cen.estimators`. Received a {type(model).__name__}"
-    )

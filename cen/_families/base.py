@@ -1,6 +1,7 @@
 """What a kind of outcome must say about itself."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,14 @@ REGISTERED: "dict[str, Family]" = {}
 
 def resolve(name: str) -> "Family":
     return REGISTERED[_checks.choice("family", name, REGISTERED)]
+
+
+class Views(NamedTuple):
+    """One score for each class, target or cause."""
+
+    names: list[str]
+    matrix: Array  # (outputs, views)
+    units: str
 
 
 class Directions(NamedTuple):
@@ -121,9 +130,16 @@ class Family:
         """The family, targets and offset that give the same loss for those n outputs."""
         return self, targets, offset
 
-    def pools(self) -> dict[str, Array]:
-        """Named means of outputs, (outputs,) each, which users may ask for like an output."""
+    def causes(self) -> dict[str, Array]:
+        """Competing causes by name, each with the (outputs,) shares that give its mean score."""
         return {}
+
+    def views(self, names: Sequence[str], negative: str | None) -> Views:
+        """The scores that a person follows, from the outputs' names and a lone one's opposite."""
+        if self.has_classes and len(names) == 1:
+            both = [negative or f"not {names[0]}", *names]
+            return Views(both, np.array([[-1.0, 1.0]]), self.wording.units)
+        return Views(list(names), self.centre(np.eye(len(names))), self.wording.units)
 
     def risk(self, scores: Array, at: float | None) -> Array:
         """(rows, n): probabilities, for survival of an event by the time `at`."""

@@ -1,13 +1,14 @@
 """Events of one or several causes, whose hazards are constant inside each interval."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cen import _checks
 from cen._families.arrays import ops_for
-from cen._families.base import Directions, Family, diagonal, edges, waves, weighted_products
+from cen._families.base import Directions, Family, Views, diagonal, edges, waves, weighted_products
 from cen._families.tweedie import Poisson
 from cen._families.wording import Causes
 from cen._types import Array, Tensor
@@ -141,10 +142,15 @@ class Hazard(Family):
         events = self.split(targets)[0].sum(axis=-1)
         return Poisson(), events, np.log(expected.sum(axis=-1).clip(1e-9))
 
-    def pools(self) -> dict[str, Array]:
+    def causes(self) -> dict[str, Array]:
         """A cause stands for its mean over the intervals."""
         tie = self.tie(self.count_outputs(np.zeros(0)))
         return dict(zip(self.cause_names, tie / tie.sum(axis=1, keepdims=True), strict=True))
+
+    def views(self, names: Sequence[str], negative: str | None) -> Views:
+        causes, units = self.causes(), self.wording.units
+        units += "" if len(names) == len(causes) else ", averaged over time"
+        return Views(list(causes), np.transpose([*causes.values()]), units)
 
     def curves(self, scores: Array) -> Array:
         return np.asarray(self.by_cause(self.logs(scores)))

@@ -1,12 +1,13 @@
 """The paper's survival model: the classes are a grid's intervals, then "beyond the grid"."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from cen._families.arrays import ops_for
-from cen._families.base import Directions, edges, waves
+from cen._families.base import Directions, Views, edges, waves
 from cen._families.categorical import Categorical
 from cen._families.wording import Intervals
 from cen._types import Array, Tensor
@@ -106,6 +107,10 @@ class Mtlr(Categorical):
         return -np.log(np.maximum((predicted * targets).sum(axis=1), 1e-12))
 
     mistakes = error
+
+    def views(self, names: Sequence[str], negative: str | None) -> Views:
+        matrix = self.cumulative().view(np.eye(len(names))).mean(axis=1, keepdims=True)
+        return Views(["the event"], matrix, "log-odds against surviving, averaged over time")
 
     def curves(self, scores: Array) -> Array:
         return np.asarray(self.log_probabilities(scores))

@@ -36,5 +36,5 @@ class Points(Family):
     def predict(self, scores: Tensor) -> Tensor:
         return scores
 
-    def pools(self) -> dict[str, Array]:
+    def causes(self) -> dict[str, Array]:
         return dict(zip(self.cause_names, np.eye(len(self.cause_names)), strict=True))

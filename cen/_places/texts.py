@@ -21,7 +21,7 @@ _ENDING = re.compile(
 
 
 class Word(NamedTuple):
-    """Or a sentence."""
+    """A word or a sentence, with its place in the text."""
 
     name: str  # as the model knows it
     start: int
@@ -34,7 +34,7 @@ class Texts:
 
     strings: Array
     read: Callable[[Sequence[str]], list[list[Word]]]
-    filler: str = " "  # what a deleted word leaves behind
+    filler: str | None = " "  # what a deleted word leaves behind. With None, its space goes too
     ngrams: tuple[int, ...] = (1,)  # the model's terms are runs of so many words
     limit: int | None = None  # it reads no more words than this
 
@@ -77,7 +77,8 @@ class Texts:
             for word in itertools.compress(words, ~line):
                 pieces.append(text[position : word.start])
                 position = max(position, word.end)
-            copies.append(self.filler.join([*pieces, text[position:]]))
+            pieces.append(text[position:])
+            copies.append(_closed(pieces) if self.filler is None else self.filler.join(pieces))
         return np.array(copies, object)
 
     def to_stored(self) -> dict[str, Any]:
@@ -93,6 +94,18 @@ class Texts:
             return [list(map(Word._make, known[string])) for string in strings]
 
         return cls(np.array(fields["strings"], object), read, *fields["settings"])
+
+
+def _closed(pieces: list[str]) -> str:
+    """Joins what is left of a text. Each gap takes the space before it, unless words would fuse."""
+    text = pieces[0]
+    for piece in pieces[1:]:
+        if not piece or piece[0].isspace() or _kind(piece[0]) in "pj":
+            text = text.rstrip() if piece else text
+        elif text and _kind(text[-1]) == _kind(piece[0]) == "w":
+            text += " "
+        text += piece
+    return text if pieces[-1] else text.rstrip()
 
 
 def as_strings(values: Any) -> Array:

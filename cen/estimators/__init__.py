@@ -1,6 +1,5 @@
 """scikit-learn estimators that take a table and explain each prediction in its own columns."""
 
-from cen.estimators import _subject  # noqa: F401  (it registers itself)
 from cen.estimators._classifier import CENClassifier
 from cen.estimators._from_json import from_json
 from cen.estimators._hazard import CENHazard

@@ -13,18 +13,20 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from cen import _checks
-from cen._additive.likelihood import Sample
+from cen._explain.subject import Subject
 from cen._table import reading
 from cen._table.columns import Columns, Encoded
 from cen._types import Array
 from cen.estimators import _effects, _options, _stored, _summary
-from cen.estimators._acting import as_json, as_sql, editing, grid, sql
-from cen.estimators._acting import table as term_table
 from cen.estimators._effects import Measure
+from cen.estimators._export import as_json, as_sql, editing, grid, sql
+from cen.estimators._export import table as term_table
 from cen.estimators._fitting import procedure
 from cen.estimators._fitting.ensemble import HEAD_OPTIONS
 from cen.estimators._fitting.fitted import Fitted, Outcome
 from cen.estimators._fitting.network import private_seed
+from cen.estimators._selection.likelihood import Sample
+from cen.estimators._subject import EstimatorSubject
 from cen.explanations._explanation import Explanation, from_parts
 from cen.layers import ContextualDense
 
@@ -35,7 +37,7 @@ ARGUMENTS = """
         attributes: The columns that the explanation is stated in. By default, all.
         encoder: `"additive"` makes each weight a sum of curves, with intervals. `"auto"` adds a
             network to those if held-out rows confirm it, unless there are `signs`.
-            `"deterministic"`, `"dictionary"`, `"variational"` or such an object is only a network.
+            `"deterministic"`, `"dictionary"` or `"variational"` is only a network.
         unpenalized: Attributes, such as a treatment, whose shared weight is never shrunk, and
             whose weight holds the whole of their interactions.
         keep_network: True or False overrides what the held-out rows say.
@@ -59,7 +61,7 @@ class CENEstimator(BaseEstimator):
 
     context: Any = None
     attributes: Any = None
-    encoder: Any = "auto"
+    encoder: str = "auto"
     n_estimators: int = 5
     hidden_units: tuple[int, ...] = (64, 64)
     shrinkage: float = 0.3
@@ -152,7 +154,7 @@ class CENEstimator(BaseEstimator):
             table.columns, getattr(X, "column_names", getattr(X, "columns", ())), strict=False
         )
         columns = dataclasses.replace(columns, headers={a: b for a, b in typed if a != b})
-        if not _options.encoder(self.encoder)[0]:  # a network could undo a sign through the context
+        if not _options.has_curves(self.encoder):  # a network could undo a sign through the context
             columns = dataclasses.replace(
                 columns, context=[c for c in columns.context if c not in signed]
             )
@@ -167,7 +169,7 @@ class CENEstimator(BaseEstimator):
             precision=family.precision(encoded.offset),
         )
         settings_for = functools.partial(_options.settings, self)
-        fitted = procedure.fit(encoded, sample, targets.outcome, settings_for)
+        fitted = procedure.fit(procedure.Problem(encoded, sample, targets.outcome, settings_for))
         if fitted.ensemble is None:
             fitted = fitted.replace(rows=grid.count_rows(fitted, encoded.values, sample.counts))
         self._hold(fitted.transformed(targets.scale * np.eye(sample.outputs), targets.mean))
@@ -395,6 +397,9 @@ class CENEstimator(BaseEstimator):
         """
         encoded = self._encode(X)
         return self._fitted.keras_inputs(encoded)
+
+    def __cen_subject__(self, inputs: Any, layer: Any, names: Any, verbose: bool) -> Subject:
+        return EstimatorSubject(self, inputs, names)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

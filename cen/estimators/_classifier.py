@@ -18,20 +18,15 @@ from cen import _checks
 from cen._table import reading, spelling
 from cen._types import Array
 from cen.estimators import _options
-from cen.estimators._acting import sql
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
+from cen.estimators._export import sql
 from cen.estimators._fitting.fitted import Outcome
 
 _LARGE_CLASS = 20  # rows
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class _OwnParameters:  # a base of its own, because then its parameter comes first
-    class_weight: Any = None
-
-
-@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
+class CENClassifier(ClassifierMixin, CENEstimator):
     __doc__ = f"""A classifier whose every prediction comes from a logistic model made for that row.
 
     For two classes, weights, ratios and `signs` speak of `positive_class`.
@@ -41,6 +36,7 @@ class CENClassifier(ClassifierMixin, CENEstimator, _OwnParameters):
     """
     __module__ = "cen.estimators"  # pickles name this path
 
+    class_weight: Any = None
     positive_class: Any = None
     classes_: Array = dataclasses.field(init=False)
 

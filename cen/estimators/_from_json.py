@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cen.estimators._acting import as_json, grid
 from cen.estimators._classifier import CENClassifier
+from cen.estimators._export import as_json, grid
 from cen.estimators._hazard import CENHazard
 from cen.estimators._regressor import CENRegressor
 from cen.estimators._survival import CENSurvival

@@ -10,9 +10,9 @@ from cen._families.hazard import Hazard
 from cen._families.windows import WindowedHazard
 from cen._types import Array
 from cen.estimators import _options
-from cen.estimators._acting import sql
 from cen.estimators._base import ARGUMENTS, Targets
 from cen.estimators._effects import Measure
+from cen.estimators._export import sql
 from cen.estimators._fitting.fitted import Outcome
 from cen.estimators._timed import TIME_ARGUMENTS, TimedEstimator
 from cen.layers._hazard import ContextualHazard, set_baseline
@@ -44,7 +44,7 @@ class CENHazard(TimedEstimator):
         targets, lower = _causes.read_windows(y)
         is_fixed = _options.switch("proportional", self.proportional)
         varies = None if is_fixed is None else not is_fixed
-        if not _options.encoder(self.encoder)[0]:
+        if not _options.has_curves(self.encoder):
             if varies:
                 raise ValueError(
                     "A network's effects are proportional. For effects that change with time, use "

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from cen import _checks
-from cen._additive.candidates import Role
-from cen._additive.likelihood import Sample
 from cen._table import reading
 from cen._table.coders import Numeric
 from cen._table.columns import Columns, select
 from cen._types import Array
-from cen.estimators._fitting.network import private_seed
-from cen.estimators._fitting.trainer import Settings
-from cen.layers._encoders import Encoder, can_export, get_encoder, is_additive, traits_of
+from cen.estimators._fitting.trainer import Method, Settings
+from cen.estimators._selection.candidates import Role
+from cen.estimators._selection.likelihood import Sample
 
+_CURVES = ("auto", "additive")
+_NETWORKS = {"deterministic": False, "dictionary": True, "variational": True}  # with attention
 _MIN_GROUPS = 8
 _NO_LABELS = ("", "?", "nan", "null", "n/a", "#n/a", "<na>")  # "none" and "NA" may be classes
 
@@ -138,15 +138,19 @@ def switch(name: str, given: Any) -> bool | None:
 
 def settings(estimator: Any, columns: Columns, sample: Sample) -> Settings:
     signs = _sign_table(estimator.signs, columns, len(sample.tie), sample.family.is_relative)
-    is_additive, network = encoder(estimator.encoder, signs is not None)
+    roles = _roles(columns, estimator.unpenalized, None if signs is None else signs @ sample.tie)
+    method, encoder = _method(estimator.encoder, bool(columns.context), signs is not None)
+    keep_network = switch("keep_network", estimator.keep_network)
+    if keep_network and method == "additive":
+        raise ValueError('`keep_network=True` needs a context, `encoder="auto"` and no `signs`.')
     movable = np.array([label in columns.context for label in columns.attributes])
     return Settings(
-        roles=_roles(columns, estimator.unpenalized, None if signs is None else signs @ sample.tie),
+        roles=roles,
         movable=movable[columns.column_of] & (signs is None or ~signs.any(axis=1)),
         members=_checks.integer("n_estimators", estimator.n_estimators),
-        is_additive=is_additive or not columns.context,
-        encoder=network if columns.context else None,
-        keep_network=switch("keep_network", estimator.keep_network),
+        method=method,
+        encoder=encoder,
+        keep_network=keep_network,
         hidden_units=_widths(estimator.hidden_units),
         shrinkage=_checks.non_negative("shrinkage", estimator.shrinkage),
         learning_rate=_checks.non_negative("learning_rate", estimator.learning_rate),
@@ -205,30 +209,20 @@ def signed(signs: Any, labels: list[Any]) -> list[Any]:
     return [select("signs", [key], labels)[0] for key, one in (signs or {}).items() if np.any(one)]
 
 
-def encoder(given: Any, has_signs: bool = False) -> tuple[bool, Encoder | None]:
-    """Whether the fit is additive, and any network's encoder, which is to be copied."""
-    if is_additive(given):
-        if not isinstance(given, str) and given.num_pieces != type(given)().num_pieces:
-            raise ValueError(
-                "An estimator chooses each curve's pieces from the data, so it takes no "
-                '`num_pieces`. Pass `encoder="additive"`.'
-            )
-        return True, None
-    if isinstance(given, str) and given == "auto":
-        return True, None if has_signs else encoder("deterministic")[1]
-    with private_seed(0):
-        result = given if isinstance(given, Encoder) else get_encoder(given)
-        is_usable = can_export(result)
-    if not is_usable:
-        raise ValueError(
-            "Estimators predict in NumPy, so they take the additive or deterministic encoder, or a "
-            "dictionary or variational one with softmax attention over two or more atoms. A "
-            "mixture's explanation would not be exact. "
-            f"For the others, use `cen.layers`. Received: encoder={given!r}"
-        )
-    if has_signs and not traits_of(result).is_convex:
+def has_curves(encoder: Any) -> bool:
+    """Whether an estimator with this encoder is additive, at least in part."""
+    return _checks.choice("encoder", encoder, (*_CURVES, *_NETWORKS)) in _CURVES
+
+
+def _method(encoder: str, has_context: bool, has_signs: bool) -> tuple[Method, str]:
+    """The kind of fit, and the encoder of any network in it."""
+    if not has_context or (has_curves(encoder) and (has_signs or encoder != _CURVES[0])):
+        return "additive", ""
+    if has_curves(encoder):
+        return "blend", "deterministic"
+    if has_signs and not _NETWORKS[encoder]:
         raise ValueError('`signs` needs attention. Use `encoder="auto"`, or else `"dictionary"`.')
-    return False, result
+    return "network", encoder
 
 
 def _sign_table(signs: Any, columns: Columns, outputs: int, is_relative: bool) -> Array | None:

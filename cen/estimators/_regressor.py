@@ -15,22 +15,15 @@ from cen._families.tweedie import LogMean, Tweedie
 from cen._table import outliers, reading, spelling
 from cen._types import Array
 from cen.estimators import _options
-from cen.estimators._acting import sql
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
+from cen.estimators._export import sql
 from cen.estimators._fitting.fitted import Outcome
 
 _FAMILIES = {"gaussian": "linear", "poisson": "poisson", "gamma": "gamma", "tweedie": "tweedie"}
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class _OwnParameters:
-    family: str = "gaussian"
-    exposure: Any = None
-    power: float = 1.5
-
-
-@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
+class CENRegressor(RegressorMixin, CENEstimator):
     __doc__ = f"""A regressor whose every prediction comes from a linear model made for that row.
 
     The target may have several columns. Explanations are in its own units, or with another
@@ -43,6 +36,10 @@ class CENRegressor(RegressorMixin, _OwnParameters, CENEstimator):
         power: For `"tweedie"`, the power of the mean that the variance follows, between 1 and 2.
     """
     __module__ = "cen.estimators"  # pickles name this path
+
+    family: str = "gaussian"
+    exposure: Any = None
+    power: float = 1.5
 
     def _new_family(self) -> Family:
         family = resolve(_FAMILIES[_checks.choice("family", self.family, _FAMILIES)])

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from cen._additive import stored as additive
-from cen._additive.fitting import Findings
 from cen._additive.stored import named_fields
 from cen._families import resolve
 from cen._families.hazard import Hazard
@@ -15,6 +14,7 @@ from cen._table.coders import Categorical, Coder, Numeric, count_decimals
 from cen._table.columns import Columns
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.estimators._fitting.fitted import Fitted, Outcome
+from cen.estimators._selection.fitting import Findings, InteractionTest, TermTest
 
 # 1 and 2 hold no additive model; 3 no positive class, weak directions or edits; 4 no codes, dates
 # or slot for other levels.
@@ -32,7 +32,7 @@ def shown_outcome(outcome: Outcome) -> dict[str, Any]:
     """What an estimator shows of it. The pickle holds these attributes as they are."""
     classes = None if outcome.classes is None else np.sort(outcome.classes)
     found: dict[str, Any] = {"classes_": classes, "time_grid_": outcome.family.time_grid}
-    found["cause_names_"] = tuple(outcome.family.pools()) or None
+    found["cause_names_"] = tuple(outcome.family.causes()) or None
     return {name: value for name, value in found.items() if value is not None}
 
 
@@ -44,7 +44,8 @@ def dump(attributes: dict[str, Any]) -> dict[str, Any]:
             k: named_fields(one, _CODERS[type(one)]) for k, one in fitted.columns.coders.items()
         }
         state["_columns"] = named_fields(fitted.columns, _COLUMNS) | {"coders": coders}
-        state["_findings"] = tuple(fitted.findings)
+        terms, modifiers, *figures = fitted.findings
+        state["_findings"] = (list(map(tuple, terms)), list(map(tuple, modifiers)), *figures)
         state["_rows"] = fitted.rows
         state |= _dump_outcome(fitted.outcome)
         if fitted.ensemble is not None:
@@ -66,10 +67,13 @@ def load(state: dict[str, Any]) -> dict[str, Any]:
     if (columns := state.pop("_columns", None)) is not None:
         coders = {label: _coder(fields) for label, fields in columns["coders"].items()}
         model, ensemble = state.pop("_additive", None), state.pop("_ensemble", None)
+        terms, tests, *figures = state.pop("_findings", ([], []))
         state["_fitted"] = Fitted(
             columns=Columns(**columns | {"coders": coders}),
             outcome=_pop_outcome(state),
-            findings=Findings(*state.pop("_findings", ([], []))),
+            findings=Findings(
+                [*map(TermTest._make, terms)], [*map(InteractionTest._make, tests)], *figures
+            ),
             additive=model and additive.load(model),
             ensemble=ensemble and Ensemble(**{name: ensemble[k] for k, name in _ENSEMBLE.items()}),
             effect=state["context_effect_"],
@@ -84,7 +88,7 @@ def _dump_outcome(outcome: Outcome) -> dict[str, Any]:
     if outcome.classes is not None:
         return {"_classes": outcome.classes}
     if outcome.columns is None:
-        return {"_is_proportional": outcome.is_proportional} if family.pools() else {}
+        return {"_is_proportional": outcome.is_proportional} if family.causes() else {}
     options = {"power": family.power} if family.name == "tweedie" else {}
     names = {"_output_names": outcome.columns, "_is_flat": outcome.is_flat}
     return names | {"_outcome": (family.name, options)}

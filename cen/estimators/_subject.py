@@ -7,22 +7,18 @@ import numpy as np
 import pandas as pd
 
 from cen._explain.keras_subject import KerasSubject
-from cen._explain.subject import GlassBox, Raw, Subject, adapt
+from cen._explain.subject import GlassBox, Raw, Subject
 from cen._table import dates, reading, spelling
 from cen._table.coders import AVERAGE, Numeric
 from cen._table.columns import Encoded
 from cen._types import Array
-from cen.estimators._acting import credits
-from cen.estimators._base import CENEstimator
+from cen.estimators._export import components
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
 
 
-@adapt.register(CENEstimator)
 class EstimatorSubject(Subject):
-    def __init__(
-        self, estimator: CENEstimator, table: Any, layer: Any, names: Any, _: bool
-    ) -> None:
+    def __init__(self, estimator: Any, table: Any, names: Any) -> None:
         self.estimator, self.table, self._names = estimator, table, names
         self._aligned = aligned = estimator._align(table)
         self._fitted, self._columns = estimator._fitted.shown, estimator._fitted.columns
@@ -68,7 +64,7 @@ class EstimatorSubject(Subject):
         if not self.estimator.is_glass_box_:
             return None
         exposure = self._columns.exposure
-        pieces = list(map(credits.as_plain, credits.credits(self._fitted)))
+        pieces = list(map(components.as_plain, components.components(self._fitted)))
         return GlassBox(
             pieces, self.estimator.terms(), None if exposure is None else self._name(exposure)
         )

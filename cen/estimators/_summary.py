@@ -9,15 +9,15 @@ import pandas as pd
 from scipy import stats
 
 from cen import _checks
-from cen._additive.fitting import UNSEARCHED, p_of_evidence
 from cen._additive.intervals import MIN_DOF, Estimate
 from cen._additive.model import Additive
-from cen._additive.tuning import TUNING
 from cen._table.coders import Categorical, Numeric
 from cen._table.columns import Columns, select
 from cen._types import Array
 from cen.estimators._effects import Measure, exp, read_values, with_intervals
 from cen.estimators._fitting.fitted import Fitted
+from cen.estimators._selection.fitting import UNSEARCHED, p_of_evidence
+from cen.estimators._selection.tuning import TUNING
 
 _UNKNOWN = "cannot be estimated: it rests on one row or group"
 _SEPARATED = "no finite estimate: trust only the end that is nearer to no effect"

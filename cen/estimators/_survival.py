@@ -7,9 +7,9 @@ import numpy as np
 from cen import _checks
 from cen._families.mtlr import Mtlr
 from cen._types import Array
-from cen.estimators._acting import sql
 from cen.estimators._base import ARGUMENTS, Targets
 from cen.estimators._effects import Measure
+from cen.estimators._export import sql
 from cen.estimators._fitting.fitted import Outcome
 from cen.estimators._timed import TIME_ARGUMENTS, TimedEstimator, _Curve  # noqa: F401  (pickles name it here)
 from cen.layers import ContextualSurvival

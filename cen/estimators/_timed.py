@@ -19,13 +19,9 @@ TIME_ARGUMENTS = """time_grid: The intervals' right edges, or how many quantile 
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class _OwnParameters:  # a base of its own, because then these parameters come first
+class TimedEstimator(CENEstimator):
     time_grid: Any = 16
     time_unit: str | None = None
-
-
-@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class TimedEstimator(CENEstimator, _OwnParameters):
     time_grid_: Array = dataclasses.field(init=False)
 
     def _predictions(self, scores: Array) -> Array:
@@ -64,7 +60,7 @@ class TimedEstimator(CENEstimator, _OwnParameters):
 
         if scale == "rmst":
             return Measure(event_free_time, ["time"], f"Difference in event-free time up to {time}")
-        names = list(family.pools()) or ["risk"]
+        names = list(family.causes()) or ["risk"]
         return Measure(lambda s: family.risk(s, at), names, f"Difference in the risk by {time}")
 
     def _link(self, at: Any) -> Any:

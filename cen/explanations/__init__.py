@@ -12,10 +12,5 @@ memory linear in the number of steps, which need not be known at trace time.
 """
 
 from cen._chain.inference import log_partition, marginals, path_score, viterbi
-from cen.explanations import (  # noqa: F401  (they register themselves)
-    _additive_parts,
-    _patch_parts,
-    _span_parts,
-)
 
 __all__ = ["log_partition", "marginals", "path_score", "viterbi"]

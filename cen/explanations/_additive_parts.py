@@ -21,15 +21,10 @@ class AdditiveParts(TableParts):
     """The additive model's codes come first. Any others are a network's."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*TableParts.ROW_FIELDS, "column_values")
-    stored_key = "model"
 
     model: Additive
     column_values: Array  # (rows, the encoded values of all columns)
     own_codes: int
-
-    @property
-    def stored_format(self) -> int:  # type: ignore[override]
-        return 4 if len(self.model.weak.dof) or self.model.edited else 3
 
     def detached(self) -> LinearParts:
         return self.as_kind(TableParts)

@@ -17,7 +17,7 @@ from cen.explanations._linear_parts import LinearParts
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class ChainParts(LinearParts):
-    stored_key, predicts_from_scores = "transition_atoms", False
+    predicts_from_scores = False
 
     mask: Array
     transition_atoms: Array  # (atoms or 1, from, to)

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -280,18 +280,19 @@ class Explanation:
         """
         return self._parts.to_frame()
 
-    def to_shap(self, *, common_base: bool = False) -> Any:
+    def to_shap(self, *, common_base: Literal[True] = True) -> Any:
         """A `shap.Explanation` of the contributions, for shap's plots. Needs `shap`.
 
         The values are weight times value, not Shapley values. A single output loses its axis, and
         each real step of a sequence becomes a row.
 
         Args:
-            common_base: shap's plots expect one base value for all rows, so pass True for them.
-                The base is then the mean bias, and a last entry, "bias (from its mean)", holds the
-                rest. With False, `base_values` is each row's own bias.
+            common_base: shap's plots expect one base value for all rows. That is the mean bias, and
+                a last entry, "bias (from its mean)", holds the rest.
         """
-        return _shap.to_shap(self._parts.by_attribute(), self._single, common_base)
+        if not common_base:
+            raise ValueError("shap's plots need one base. For each row's own, read `bias`.")
+        return _shap.to_shap(self._parts.by_attribute(), self._single)
 
     def __len__(self) -> int:
         if self._single:
@@ -324,8 +325,11 @@ class Explanation:
         return _display.as_html(self._parts, self._single)
 
     def __getstate__(self) -> dict[str, Any]:
-        version, fields = _stored.dump(self._parts)
-        return {"format": version, "single": self._single, "parts": fields}
+        return {
+            "format": _stored.FORMAT,
+            "single": self._single,
+            "parts": _stored.dump(self._parts),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._parts, self._single = _stored.load(state["format"], state["parts"]), state["single"]

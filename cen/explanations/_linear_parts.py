@@ -41,7 +41,6 @@ class LinearParts(Parts):
     """The weights are `codes @ atoms`. `row_bias` is any bias that does not come from the atoms."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "codes", "log_codes", "spread")
-    predicts_from_scores: ClassVar[bool] = True  # a shift of the scores acts as the family says
 
     traits: Traits
     atoms: Array  # (atoms, d, outputs)
@@ -77,11 +76,6 @@ class LinearParts(Parts):
     def per_interval(self) -> bool:
         """Whether each survival interval has its own codes, over atoms with one output."""
         return self.codes.ndim > self.attributes.ndim
-
-    @property
-    def token_ids(self) -> Array | None:
-        """(rows, places), if the attributes are words."""
-        return None
 
     # The numbers.
 

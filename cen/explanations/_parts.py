@@ -3,21 +3,18 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from cen import _memory
 from cen._families import Family
+from cen._families.base import Views
 from cen._places.texts import Texts
 from cen._types import Array
 from cen.explanations._labels import Labels
 
-if TYPE_CHECKING:
-    from cen.explanations._linear_parts import LinearParts
-
-KINDS: "dict[str, type[Parts]]" = {}
 OWN, INTERCEPT = "context's own part", "intercept"
 _CHUNK_SIZE = 2**22  # elements in a temporary array
 
@@ -44,8 +41,7 @@ class Parts:
     """Everything an Explanation knows. A kind must give `contributions`; the rest has defaults."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = ("attributes", "mask", "row_bias", "offset", "texts")
-    stored_key: ClassVar[str]  # a field that marks this kind in a pickle
-    stored_format: ClassVar[int] = 1  # the oldest that holds it
+    predicts_from_scores: ClassVar[bool] = True  # a shift of the scores acts as the family says
     title: ClassVar[str] = "This view"  # for messages and displays, like the next two
     bias_name: ClassVar[str] = "bias"
     score_text: ClassVar[str] = "score {:.4g}"
@@ -60,10 +56,6 @@ class Parts:
     labels: Labels = dataclasses.field(default_factory=Labels)
     is_approximate: bool = False  # made by LIME
     note: str | None = None  # for displays and plots
-
-    def __init_subclass__(cls) -> None:
-        if "stored_key" in vars(cls):
-            KINDS[cls.stored_key] = cls
 
     # The numbers.
 
@@ -137,8 +129,15 @@ class Parts:
 
     # Other views of the same explanation.
 
-    def linear(self) -> "LinearParts":
-        """For code that needs weights."""
+    def views(self) -> Views:
+        return self.family.views(*self.names[1:])
+
+    def layer_view(self) -> "Parts":
+        """With one name for each attribute that the layer received."""
+        return self
+
+    def linear(self) -> Any:
+        """Itself as `LinearParts`, for code that needs weights."""
         raise ValueError(f"{self.title} has no weights. Use the explanation that it came from.")
 
     def by_attribute(self) -> Self:
@@ -166,6 +165,11 @@ class Parts:
     def place_shape(self) -> tuple[int, ...]:
         """Of one row, if its prediction is a sum over places."""
         return ()
+
+    @property
+    def token_ids(self) -> Array | None:
+        """(rows, places), if the attributes are words."""
+        return None
 
     @property
     def observed(self) -> Array:

@@ -1,46 +1,29 @@
 """The explanation of a sum over places: words, time steps or an image's patches."""
 
 import dataclasses
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from cen._linear.traits import FREE
-from cen._places.geometry import WHOLE, Frame
 from cen._types import Array
+from cen.explanations._evidence_parts import MAX_COLUMNS, PlaceParts
 from cen.explanations._linear_parts import LinearParts, Regressors, numbered
-from cen.explanations._parts import Terms
-
-_MAX_COLUMNS = 300
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class PooledParts(LinearParts):
+class PooledParts(PlaceParts, LinearParts):
     """Attributes and codes have one or two axes of places. A row makes one prediction."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*LinearParts.ROW_FIELDS, "is_place", "place_bias")
-    stored_key, stored_format, per_interval = "is_place", 2, False
+    per_interval = False
 
     power: float  # of the number of places, which divides their sum
-    row_bias: Array
-    is_place: Array  # (rows, places), False on padding
     place_bias: Array | None = None  # (rows, places, outputs), beyond that of the atoms
-    frame: Frame = WHOLE  # where a grid of places lies in the image
 
     @property
-    def place_shape(self) -> tuple[int, ...]:
-        return self.is_place.shape[1:]
-
-    @property
-    def noun(self) -> str:
+    def noun(self) -> str:  # type: ignore[override]
         return "step" if self.is_place.ndim == 2 else "patch"
-
-    @property
-    def _axes(self) -> tuple[int, ...]:
-        return tuple(range(1, self.is_place.ndim))
 
     def factor(self) -> Array:
         """(rows, places, 1): what pooling multiplies a place's score by. Zero on padding."""
@@ -61,20 +44,6 @@ class PooledParts(LinearParts):
     def evidence(self) -> Array:
         return self.place_scores() * self.factor()
 
-    def summands(self) -> Array:
-        """The evidence as (rows, places, outputs), with an image's patches counted row by row."""
-        return self.evidence().reshape(len(self), math.prod(self.place_shape), self.num_outputs)
-
-    def place_names(self) -> tuple[Array, tuple[str, ...]]:
-        """For each entry of `summands`, a position in a list of names; and that list."""
-        names = tuple(
-            f"{self.noun} {at[0] if len(at) == 1 else at}" for at in np.ndindex(self.place_shape)
-        )
-        return np.broadcast_to(np.arange(len(names)), (len(self), len(names))), names
-
-    def bias(self) -> Array:
-        return self.row_bias if self.offset is None else self.row_bias + self.offset
-
     def scores(self) -> Array:
         totals = self._in_chunks(lambda chunk: chunk.summands().sum(axis=1), self.atom_bias.size)
         return totals + self.bias()
@@ -82,61 +51,10 @@ class PooledParts(LinearParts):
     def real_codes(self) -> Array:
         return self.codes[self.is_place]
 
-    def extras(self) -> dict[str, Callable[[], Any]]:
-        own = {
-            "evidence": self.evidence,
-            "mask": lambda: self.is_place,
-            "frame": lambda: self.frame,
-        }
-        return super().extras() | own
-
-    def to_stored(self) -> dict[str, Any]:
-        fields = super().to_stored()
-        return {name: one for name, one in fields.items() if name != "frame" or one != WHOLE}
-
-    def by_attribute(self) -> Self:
-        raise ValueError(
-            "ContextualPooling has weights for each place, and not for each row. Read `evidence` "
-            "or `to_frame()`, or use `highlight`, `plot_neighbourhoods` or `plot_overlay`."
-        )
-
-    def name_summands(self, predictions: Array, positions: Array) -> dict[str, Any]:
-        sources, names = self.place_names()
-        named = pd.Categorical.from_codes(sources[predictions, positions], names)
-        return {"attribute": named.remove_unused_categories(), "place": positions}
-
-    def to_frame(self, **weights: Array) -> pd.DataFrame:
-        evidence, shape = self.evidence(), self.place_shape
-        kept = np.broadcast_to(self.is_place[..., None], evidence.shape)
-        axes = dict(zip(["step"] if len(shape) == 1 else "yx", map(range, shape), strict=True))
-        table = self.labels.long_table(
-            kept,
-            axes | {"output": self.names.outputs},
-            **weights,
-            contribution=evidence,
-            bias=np.expand_dims(self.bias(), self._axes),
-            score=np.expand_dims(self.scores(), self._axes),
-        )
-        rows, places, _ = np.nonzero(kept.reshape(len(self), math.prod(shape), self.num_outputs))
-        table.insert(0, "attribute", self.name_summands(rows, places)["attribute"])
-        return table
-
-    def importance(self) -> tuple[Sequence[str], Array]:
-        """Of the sources that occur."""
-        total, occurs = np.zeros(()), np.zeros((), bool)
-        for chunk in self.chunks():
-            names, _, sources, sums = chunk.totals()
-            total = total + np.zeros((len(names), self.num_outputs))
-            np.add.at(total, sources, np.abs(self.family.centre(sums)))
-            occurs = occurs | np.isin(range(len(names)), sources)
-        return [names[i] for i in np.flatnonzero(occurs)], total[occurs]
-
-    def terms(self, at: tuple[int, ...]) -> Terms:
-        return Terms(self.noun, self.place_names()[1], None, None, self.summands()[at])
-
     def totals(self) -> tuple[tuple[str, ...], Array, Array, Array]:
-        """The evidence, summed by row and source: the sources' names, then for each sum its row,
-        its source and its (outputs,) values."""
+        """The sources of a place that is no word are its attributes."""
+        if self.token_ids is not None:
+            return super().totals()
         own = self.contributions().sum(axis=self._axes)
         rest = self.evidence().sum(axis=self._axes) - own.sum(axis=1)
         sums = np.concatenate([own, rest[:, None]], axis=1)
@@ -144,11 +62,13 @@ class PooledParts(LinearParts):
         return (*self.names.attributes, "(places' bias)"), rows, sources, sums[rows, sources]
 
     def columns(self) -> tuple[tuple[str, ...], Array]:
-        names, _, values, _ = self.regressors(_MAX_COLUMNS)
+        if self.token_ids is not None:
+            return super().columns()
+        names, _, values, _ = self.regressors(MAX_COLUMNS)
         return names, values
 
     def design(self) -> Array:
-        return self.regressors(_MAX_COLUMNS).values
+        return self.regressors(MAX_COLUMNS).values
 
     def regressors(self, count: int) -> Regressors:
         """A row's values are pooled, and its weights are the means over its places."""
@@ -159,31 +79,6 @@ class PooledParts(LinearParts):
         return Regressors(
             self.names.attributes[:count], np.arange(values.shape[1]), values, weights
         )
-
-    def as_presence(self) -> tuple[LinearParts, Array]:
-        """An attribute is 1 where the row has that word or place, and its weight is the evidence.
-
-        Also returns each place's attribute, in the shape of `is_place`.
-        """
-        sources, names = self.place_names()
-        present = self.is_place.reshape(sources.shape)
-        used = np.unique(sources[present])
-        columns = np.searchsorted(used, sources).clip(max=len(used) - 1)
-        at, values = (np.nonzero(present)[0], columns[present]), np.zeros((len(self), len(used)))
-        weights = np.zeros((*values.shape, self.num_outputs))
-        values[at] = 1
-        np.add.at(weights, at, self.summands()[present])
-        linear = LinearParts(
-            family=self.family,
-            traits=FREE,
-            attributes=values,
-            codes=np.eye(len(self)),
-            atoms=weights,
-            atom_bias=self.bias(),
-            names=self.names._replace(attributes=tuple(names[i] for i in used)),
-            labels=self.labels,
-        )
-        return linear, columns.reshape(self.is_place.shape)
 
     def with_mean_codes(self) -> Self:
         mean, bias = self.real_codes().mean(axis=0), self.place_bias
@@ -199,7 +94,7 @@ class WordParts(PooledParts):
     known_ids: Array
     vocabulary_size: int
 
-    stored_key, noun = "known_ids", "word"
+    noun = "word"
 
     @property
     def token_ids(self) -> Array:
@@ -232,24 +127,8 @@ class WordParts(PooledParts):
     def place_scores(self) -> Array:
         return self._with_place_bias(self.weights())
 
-    def place_names(self) -> tuple[Array, tuple[str, ...]]:
-        return self.attributes, self.names.attributes
-
-    def terms(self, at: tuple[int, ...]) -> Terms:
-        words = [self.names.attributes[word] for word in self.attributes[at]]
-        positions = np.arange(len(words))
-        return Terms(self.noun, words, positions, self.place_scores()[at], self.evidence()[at])
-
-    def totals(self) -> tuple[tuple[str, ...], Array, Array, Array]:
-        keys = np.nonzero(self.is_place)[0] * self.vocabulary_size + self.attributes[self.is_place]
-        keys, owner = np.unique(keys, return_inverse=True)
-        sums = np.zeros((len(keys), self.num_outputs))
-        np.add.at(sums, owner, self.evidence()[self.is_place])
-        return self.names.attributes, *np.divmod(keys, self.vocabulary_size), sums
-
-    def columns(self) -> tuple[tuple[str, ...], Array]:
-        names, values = super().columns()
-        return names, (values > 0).astype(float)
+    def word_weights(self, at: tuple[int, ...]) -> Array:
+        return self.place_scores()[at]
 
     def regressors(self, count: int) -> Regressors:
         """The words with the most evidence. Where a row lacks one, its weight is the mean."""

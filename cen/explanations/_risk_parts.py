@@ -20,7 +20,6 @@ class RiskParts(Parts):
     """`row_bias` is the reference's risk."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "points", "raw_values")
-    stored_key, stored_format = "points", 3
     title, bias_name, score_text = "A view of risk", "reference's risk", "{:.3g}%"
 
     points: Array  # (rows, attributes, risks)
@@ -31,12 +30,6 @@ class RiskParts(Parts):
 
     def contributions(self) -> Array:
         return self.points
-
-    def to_stored(self) -> dict[str, Any]:
-        """The format wants a linear model, so it gets one of zeros."""
-        atoms = np.zeros((1, *self.points.shape[1:]))
-        linear = {"atoms": atoms, "atom_bias": atoms[:, 0], "codes": np.ones((len(self), 1))}
-        return super().to_stored() | linear | {"encoding": "free"}
 
 
 def view(parts: Parts, at: Any, reference: Parts | None) -> RiskParts:
@@ -62,7 +55,7 @@ def view(parts: Parts, at: Any, reference: Parts | None) -> RiskParts:
         f"the same row with {parts.describe_origin()}" if reference is None else "the reference row"
     )
     return RiskParts(
-        family=Points(cause_names=tuple(parts.family.pools())),
+        family=Points(cause_names=tuple(parts.family.causes())),
         attributes=np.ones(points.shape[:2], "float32"),
         row_bias=base,
         points=points,

@@ -8,7 +8,7 @@ from cen import _checks
 from cen.explanations._parts import Parts
 
 
-def to_shap(parts: Parts, single: bool, common_base: bool) -> Any:
+def to_shap(parts: Parts, single: bool) -> Any:
     shap = _checks.optional_import("shap", extra="shap")
     if "components" in parts.extras():
         _checks.warn(
@@ -17,17 +17,10 @@ def to_shap(parts: Parts, single: bool, common_base: bool) -> Any:
         )
     real = slice(None) if parts.mask is None else parts.mask
     values, data = parts.contributions()[real], np.array(parts.shown_values()[real])
-    bias, names = np.array(parts.bias()[real]), list(parts.names.attributes)
-    if common_base:
-        if len(values) < 2:
-            raise ValueError(
-                "A common base is a mean over rows, so convert first and select afterwards: "
-                "`explanation.to_shap(common_base=True)[i]`."
-            )
-        bias = parts.unconstrained().bias()[real].astype(float)
-        rest = bias - bias.mean(axis=0)
-        values, bias = np.hstack([values, rest[:, None]]), bias.mean(axis=0) + 0 * rest
-        data, names = np.hstack([data, np.ones((len(data), 1))]), [*names, "bias (from its mean)"]
+    bias = parts.unconstrained().bias()[real].astype(float)
+    rest, names = bias - bias.mean(axis=0), [*parts.names.attributes, "bias (from its mean)"]
+    values, bias = np.hstack([values, rest[:, None]]), bias.mean(axis=0) + 0 * rest
+    data = np.hstack([data, np.ones((len(data), 1))])
     one_output = values.shape[-1] == 1  # shap's plots want no output axis then
     kind = shap.Explanation
     if not one_output and len(names) == values.shape[-1]:

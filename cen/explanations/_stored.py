@@ -8,30 +8,43 @@ from typing import Any
 
 from cen._families import resolve
 from cen._places.texts import Texts
+from cen.explanations._additive_parts import AdditiveParts
+from cen.explanations._chain_parts import ChainParts
+from cen.explanations._evidence_parts import EvidenceParts
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
-from cen.explanations._parts import KINDS, Names, Parts, fields_for
+from cen.explanations._parts import Names, Parts, fields_for
+from cen.explanations._pooled_parts import PooledParts, WordParts
+from cen.explanations._risk_parts import RiskParts
+from cen.explanations._table_parts import TableParts
 
-FORMAT = 4  # format 1 has no offset, and format 2 only the old links. A kind names its own
+FORMAT = 5
+KINDS: dict[str, type[Parts]] = {
+    "linear": LinearParts,
+    "chain": ChainParts,
+    "pooled": PooledParts,
+    "words": WordParts,
+    "table": TableParts,
+    "additive": AdditiveParts,
+    "risk": RiskParts,
+    "evidence": EvidenceParts,
+}
+# Up to format 4, the first of these fields that a pickle has says its kind.
+_MARKS = {"points": "risk", "model": "additive", "column_of": "table", "transition_atoms": "chain"}
+_MARKS |= {"unit": "evidence", "tiles": "evidence", "known_ids": "words", "is_place": "pooled"}
 _NAMES, _LABELS = ("attribute_names", "output_names", "negative_name"), ("labels", "label_names")
 _OF_FAMILY = ("time_grid", "time_unit", "is_cumulative", "cause_names", "baseline", "power")
-_OLD_LINKS = ("linear", "sigmoid", "softmax", "log_softmax", "survival", "chain", "other")
 
 
-def dump(parts: Parts) -> tuple[int, dict[str, Any]]:
-    """With the oldest format that holds the fields, so that older releases open what they can."""
+def dump(parts: Parts) -> dict[str, Any]:
     fields, family = parts.to_stored(), parts.family
-    del fields["names"]
-    if parts.offset is None:
-        del fields["offset"]
+    del fields["names"], fields["family"]
     if (texts := fields.pop("texts")) is not None:
         fields["texts"] = texts.to_stored()
     fields |= {key: getattr(family, key) for key in _OF_FAMILY if key in vars(family)}
     fields |= zip(_NAMES + _LABELS, parts.names + parts.labels, strict=True)
-    fields["family"] = family.name if family.name in ("survival", "chain") else "dense"
-    fields["link"] = family.name
-    needed = 3 if family.name not in _OLD_LINKS else 2 if "offset" in fields else 1
-    return max(needed, parts.stored_format), fields
+    kind = next(name for name, one in KINDS.items() if one is type(parts))
+    return fields | {"kind": kind, "link": family.name}
 
 
 def load(version: int, fields: dict[str, Any]) -> Parts:
@@ -40,9 +53,7 @@ def load(version: int, fields: dict[str, Any]) -> Parts:
             f"This Explanation was saved in format {version}, and this keras-cen reads formats up "
             f"to {FORMAT}. Upgrade keras-cen."
         )
-    # A kind has its bases' keys too, and registers after them.
-    keys = [key for key in KINDS if fields.get(key) is not None]
-    kind = KINDS[keys[-1]] if keys else LinearParts
+    fields = fields if "kind" in fields else _with_kind(fields)
     family = resolve(fields["link"])
     fields = fields | {
         "family": dataclasses.replace(family, **fields_for(family, fields)),
@@ -50,4 +61,14 @@ def load(version: int, fields: dict[str, Any]) -> Parts:
         "texts": Texts.from_stored(fields["texts"]) if "texts" in fields else None,
         "labels": Labels(*(fields[key] for key in _LABELS)),
     }
-    return kind.from_stored(fields)
+    return KINDS[fields["kind"]].from_stored(fields)
+
+
+def _with_kind(fields: dict[str, Any]) -> dict[str, Any]:
+    """Up to format 4, a text's evidence was stored as a bias, and a photo's as codes."""
+    marks = (kind for mark, kind in _MARKS.items() if fields.get(mark) is not None)
+    if "unit" in fields:
+        fields = fields | {"place_evidence": fields["place_bias"], "noun": fields["unit"]}
+    elif "tiles" in fields:
+        fields = fields | {"place_evidence": fields["codes"], "noun": "patch"}
+    return fields | {"kind": next(marks, "linear")}

@@ -26,7 +26,7 @@ def top_attributes(
     _require_rows(parts)
     count = min(_checks.integer("count", count), parts.take(slice(1)).summands().shape[1])
     chosen = None if output is None else choose_output(parts, output)
-    if chosen is None and parts.family.pools():
+    if chosen is None and parts.family.causes():
         chosen = required_output(parts, None)
     if chosen is None and not parts.family.has_distribution and len(parts.names.outputs) > 1:
         raise ValueError(

@@ -19,7 +19,6 @@ class TableParts(LinearParts):
     """
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*LinearParts.ROW_FIELDS, "raw_values")
-    stored_key = "column_of"
 
     raw_values: Array  # (rows, columns), of objects unless all columns are numbers
     column_of: Array  # (d,), never decreasing

@@ -90,7 +90,7 @@ def output_choices(parts: Parts) -> list[str]:
 
 def leading_cause(parts: Parts) -> str | None:
     """For hazards, the first row's likeliest cause within the grid."""
-    causes, grid = list(parts.family.pools()), parts.family.time_grid
+    causes, grid = list(parts.family.causes()), parts.family.time_grid
     if not causes or grid is None:
         return None
     return causes[parts.family.risk(parts.scores()[:1].astype(float), grid[-1]).argmax()]
@@ -108,11 +108,11 @@ def choose_output(parts: Parts, output: str | int, versus: str | int | None = No
         return Output(output, -np.ones(1))
     if isinstance(output, str) and output in names:
         output = names.index(output)
-    if isinstance(output, str) and output in (pools := parts.family.pools()):
-        own = np.flatnonzero(pools[output])
-        return Output(names[own[0]] if len(own) == 1 else output, pools[output])
+    if isinstance(output, str) and output in (causes := parts.family.causes()):
+        own = np.flatnonzero(causes[output])
+        return Output(names[own[0]] if len(own) == 1 else output, causes[output])
     if isinstance(output, bool) or not _is_position(output, len(names)):
-        known = dict.fromkeys([*parts.family.pools(), *output_choices(parts)])
+        known = dict.fromkeys([*parts.family.causes(), *output_choices(parts)])
         raise ValueError(
             f"`output` must be one of {_checks.listing(known)}, or a position below {len(names)}. "
             f"Received: output={output!r}"
@@ -123,7 +123,7 @@ def choose_output(parts: Parts, output: str | int, versus: str | int | None = No
 def required_output(
     parts: Parts, output: str | int | None, versus: str | int | None = None
 ) -> Output:
-    choices = list(parts.family.pools() or parts.names.outputs)
+    choices = list(parts.family.causes() or parts.names.outputs)
     if output is None and len(choices) > 1:
         raise ValueError(
             "Each output has its own weights, so choose one with `output=`: "

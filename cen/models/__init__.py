@@ -1,6 +1,5 @@
 """Whole models on pretrained backbones, which explain themselves in the user's own input."""
 
-from cen.models import _subject  # noqa: F401  (it registers itself)
 from cen.models._image import ImageClassifier
 from cen.models._text import TextClassifier
 

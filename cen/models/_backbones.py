@@ -1,5 +1,6 @@
-"""Loads backbones, and calls those of different makers in one way."""
+"""Calls backbones of different makers in one way."""
 
+import copy
 from typing import Any
 
 import keras
@@ -9,29 +10,6 @@ from cen import _checks
 from cen._types import Tensor
 
 _INPUTS = {"input_ids": "token_ids", "attention_mask": "padding_mask"}  # Hugging Face's, as ours
-
-
-def keras_hub() -> Any:
-    try:
-        return _checks.optional_import("keras_hub", extra="hub")
-    except ImportError as error:
-        if isinstance(error.__cause__, ModuleNotFoundError):
-            raise
-        raise ImportError(
-            f"KerasHub does not import with Keras {keras.__version__}. Install keras-cen with its "
-            '`hub` extra, which picks a Keras that suits it: `pip install ".[hub]"`.'
-        ) from error
-
-
-def from_preset(kind: Any, preset: Any, **options: Any) -> Any:
-    try:
-        return kind.from_preset(str(preset), **options)
-    except (OSError, ValueError) as error:
-        raise OSError(
-            f"Could not load the preset {preset!r}. Check its name, such as "
-            '"hf://sentence-transformers/all-MiniLM-L6-v2", and the network; or give the path of '
-            f"a folder that holds it. The cause: {error}"
-        ) from error
 
 
 def as_layer(backbone: Any) -> Any:
@@ -52,7 +30,15 @@ def as_layer(backbone: Any) -> Any:
             "Face module. To load one by name, use `from_preset`. "
             f"Received a {type(backbone).__name__}"
         )
-    return keras.layers.TorchModuleWrapper(backbone.base_model)
+    config = backbone.config
+    if getattr(config, "is_encoder_decoder", False) or getattr(config, "mask_ratio", 0):
+        raise ValueError(
+            f"A {type(backbone).__name__} cannot be a backbone: it must be an encoder alone, which "
+            "gives features for every token or patch, in order. Use one such as BERT or ViT."
+        )
+    return keras.layers.TorchModuleWrapper(
+        copy.deepcopy(backbone.base_model)
+    )  # training changes it
 
 
 def to_config(backbone: Any) -> Any:
@@ -90,6 +76,12 @@ def set_trainable(backbone: Any, is_trainable: bool) -> None:
             getattr(backbone, name).trainable = False
 
 
+def restore_trainable(backbone: Any, flags: list[bool]) -> None:
+    backbone.trainable = any(flags)
+    for weight, flag in zip(backbone.weights, flags, strict=True):
+        weight.trainable = flag
+
+
 class TokenFeatures(keras.layers.Layer):
     """From (rows, windows, steps) tokens to (rows, windows * steps, features).
 
@@ -107,9 +99,12 @@ class TokenFeatures(keras.layers.Layer):
         rows, windows, steps = ops.shape(inputs["token_ids"])
         flat = {name: ops.reshape(inputs[name], (-1, steps)) for name in _INPUTS.values()}
         flat |= {theirs: flat[ours] for theirs, ours in _INPUTS.items()}
-        flat["segment_ids"] = flat["token_type_ids"] = ops.zeros_like(flat["token_ids"])
+        segments = inputs.get("segment_ids", 0 * inputs["token_ids"])
+        flat["segment_ids"] = flat["token_type_ids"] = ops.reshape(segments, (-1, steps))
         if isinstance(self.backbone, keras.layers.TorchModuleWrapper):
-            found = self.backbone(**{name: flat[name] for name in _INPUTS}, training=False)
+            has_segments = getattr(self.backbone.module.config, "type_vocab_size", 0) > 1
+            names = [*_INPUTS, "token_type_ids"] if has_segments else _INPUTS
+            found = self.backbone(**{name: flat[name] for name in names}, training=False)
         elif isinstance(wanted := getattr(self.backbone, "input", None), dict):
             found = self.backbone({name: flat[name] for name in wanted}, training=False)
         else:

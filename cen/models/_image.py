@@ -1,6 +1,6 @@
 """A classifier of photos that says what each patch adds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import keras
@@ -8,11 +8,13 @@ import numpy as np
 from keras import ops
 
 from cen import _checks
-from cen._explain import batches
+from cen._places import places
 from cen._types import Array, Tensor
+from cen.explanations._evidence_parts import EvidenceParts
 from cen.layers import ContextualPooling, DictionaryEncoder, RemovalConsistency
-from cen.models import _backbones, _data, _patches, _photos
+from cen.models import _backbones, _patches, _photos, _presets
 from cen.models._classifier import Classifier
+from cen.models._input import Found, Input
 
 _SIDE, _TILES = 224, 2
 _PENALTY, _HIDDEN_UNITS = 30.0, 512
@@ -42,6 +44,42 @@ class PatchEvidence(keras.Model):
         return self.head(hidden * ops.cast(contrast, hidden.dtype))
 
 
+class ImageInput(Input):
+    """Photos, which are resized to a square and read in tiles. A part is a region."""
+
+    def __init__(self, backbone: Any, side: Any, tiles: int, preprocess: Any) -> None:
+        self.backbone, self.tiles = _backbones.as_layer(backbone), _checks.integer("tiles", tiles)
+        self.side = _side(side, self.tiles, _patches.fixed_side(self.backbone))
+        self.scaling = _patches.scaling(self.backbone, preprocess)
+
+    def read(self, x: Any) -> Array:
+        photos = _photos.read(x, self.side)
+        _photos.check_range(photos)
+        return photos
+
+    def encode(self, rows: Array) -> Array:
+        return _photos.sized(rows, self.side)
+
+    def example(self) -> Array:
+        return np.zeros((1, self.side, self.side, 3), "float32")
+
+    def network(self, outputs: int) -> keras.layers.Layer:
+        features = _patches.PatchFeatures(self.backbone, self.tiles, self.scaling)
+        return RemovalConsistency(PatchEvidence(features, outputs), _PENALTY, rate=None, share=0.5)
+
+    def learning_rate(self) -> float:
+        return 1e-4 if self.backbone.trainable_weights else 1e-2
+
+    def explain(self, rows: Array, found: Iterable[Found], **fields: Any) -> EvidenceParts:
+        evidence = np.concatenate([one.evidence for one in found])
+        return EvidenceParts.of_places(evidence, "patch", **fields)
+
+    def places(self, rows: Array, baseline: Any, grid: int) -> places.Places:
+        if baseline is None:  # the mean of a few photos would still show each of them
+            baseline = rows.mean(axis=(0, 1, 2), dtype=float)
+        return places.segments(0, rows[:1], None, baseline, grid, False, 0.0)
+
+
 @keras.saving.register_keras_serializable(package="cen")
 class ImageClassifier(Classifier):
     """Classifies photos with a pretrained backbone, and explains itself in their own patches.
@@ -65,9 +103,8 @@ class ImageClassifier(Classifier):
             give truer evidence, and at some point more errors.
         train_backbone: Whether the backbone is fine-tuned.
         class_names: One for each class, for the explanations.
-        preprocess: A function that scales and shifts NumPy pixels as the backbone expects. By
-            default, a model of `keras.applications` gets its own, one from KerasHub or Hugging Face
-            the usual one for its kind, and any other the pixels as they are.
+        preprocess: A function that scales and shifts NumPy pixels as the backbone expects. It
+            is needed unless the backbone starts by rescaling them, or its preset's files say how.
 
     Example:
         ```python
@@ -77,7 +114,7 @@ class ImageClassifier(Classifier):
         ```
     """
 
-    _batch_size = 16
+    _input: ImageInput
 
     def __init__(
         self,
@@ -91,20 +128,9 @@ class ImageClassifier(Classifier):
         preprocess: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, train_backbone, class_names, **kwargs)
-        backbone = _backbones.as_layer(backbone)
-        self.tiles = _checks.integer("tiles", tiles)
-        self.image_size = _side(image_size, self.tiles, _patches.fixed_side(backbone))
-        self._scaling = _patches.scaling(backbone, preprocess)
-        self.network = self._network(_patches.PatchFeatures(backbone, self.tiles, self._scaling))
-        self(np.zeros((1, self.image_size, self.image_size, 3), "float32"))
-        _backbones.set_trainable(backbone, self.train_backbone)
-        self._rate = 1e-4 if self.train_backbone else 1e-2
-        self._compile_default()
-
-    def _network(self, features: _patches.PatchFeatures) -> Any:
-        network = PatchEvidence(features, self.num_classes)
-        return RemovalConsistency(network, _PENALTY, rate=None, share=0.5)
+        preprocessor = ImageInput(backbone, image_size, tiles, preprocess)
+        super().__init__(preprocessor, num_classes, class_names, train_backbone, **kwargs)
+        self.image_size, self.tiles = preprocessor.side, preprocessor.tiles
 
     @classmethod
     def from_preset(cls, preset: Any, num_classes: int, **kwargs: Any) -> "ImageClassifier":
@@ -114,10 +140,11 @@ class ImageClassifier(Classifier):
             preset: `"hf://owner/name"`, the name of a KerasHub preset, or a folder.
             num_classes: As in the constructor, like `**kwargs`.
         """
-        hub, tiles = _backbones.keras_hub(), _checks.integer("tiles", kwargs.get("tiles", _TILES))
-        tile = _side(kwargs.get("image_size"), tiles, None) // tiles
-        backbone = _backbones.from_preset(hub.models.Backbone, preset, image_shape=(tile, tile, 3))
-        kwargs.setdefault("preprocess", _patches.preset_scaling(preset))
+        tiles = _checks.integer("tiles", kwargs.get("tiles", _TILES))
+        backbone = _presets.image_backbone(
+            preset, _side(kwargs.get("image_size"), tiles, None) // tiles
+        )
+        kwargs["preprocess"] = kwargs.get("preprocess") or _presets.scaling(preset)
         return cls(backbone, num_classes, **kwargs)
 
     @property
@@ -127,48 +154,17 @@ class ImageClassifier(Classifier):
 
     def encode(self, photos: Any) -> Array:
         """The (rows, side, side, 3) pixels that the backbone's tiles are cut from."""
-        return _photos.sized(self._read(photos)[0], self.image_size)
+        return super().encode(photos)
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        photos = _photos.resize(ops.cast(inputs, self.compute_dtype), self.image_size)
+        photos = _photos.resize(ops.cast(inputs, self.compute_dtype), self._input.side)
         return self.network(photos, training=training)
-
-    def _read(self, x: Any, y: Any = None, weights: Any = None) -> tuple[Array, Any, Any]:
-        if batches.is_stream(x):
-            x, y, weights = _data.whole(x, lambda one: self._read(one)[0])
-        photos = _photos.read(x, self.image_size)
-        _photos.check_range(photos)
-        return photos, y, weights
-
-    def _batches(self, rows: Array, size: int | None) -> _data.Batches:
-        size = size or self._batch_size
-        return _data.Batches(
-            lambda order: np.split(order, range(size, len(order), size)),
-            lambda group: _photos.sized(rows[group], self.image_size),
-        )
-
-    def _encoded(self, x: Any, has_labels: bool) -> Any:
-        """A dataset is never held whole. A first pass finds any bad batch before work starts."""
-        if _data.is_encoded(x) or not batches.is_stream(x):
-            return x
-        stream = list(batches.finite(x)) if isinstance(x, Iterator) else x  # it runs only once
-
-        def each() -> Iterator[Any]:
-            for item in batches.finite(stream):
-                photos, y, weights = keras.utils.unpack_x_y_sample_weight(item)
-                photos = self.encode(photos)
-                yield (photos, *self._targets(y, weights, len(photos))) if has_labels else photos
-
-        if not (count := sum(1 for _ in each())):
-            raise ValueError("The dataset has no photos. Check its source and any filter.")
-        return _data.dataset(each, count)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {
-            "backbone": _backbones.to_config(self.backbone),
             "image_size": self.image_size,
             "tiles": self.tiles,
-            "preprocess": self._scaling.tolist(),
+            "preprocess": self._input.scaling.tolist(),
         }
 
 

@@ -1,8 +1,8 @@
 """Calls image backbones of different makers in one way, with the pixels that each expects."""
 
-import contextlib
 import inspect
-import re
+import itertools
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -11,10 +11,9 @@ from keras import ops
 
 from cen._places.places import patch_grid
 from cen._types import Array, Tensor
-from cen.models import _backbones
+from cen.models import _presets
 
-_IMAGENET = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])  # means and deviations
-_CENTRED = ("vit", "siglip", "beit")  # these were trained on pixels from -1 to 1
+_KEEP_PIXELS = ("Input", "Resizing", "CenterCrop", "Random")
 # A map that is linear, plus a shift, is fixed by what it does to the first four.
 _COLOURS = np.array([[255, 0, 0], [0, 255, 0], [0, 0, 255], [0, 0, 0], [40, 90, 200]], "float32")
 
@@ -23,7 +22,7 @@ def scaling(backbone: Any, preprocess: Any) -> Array:
     """(4, 3): a matrix for the colours, then a shift. Unlike a function, it can be saved."""
     if isinstance(preprocess, list):
         return np.array(preprocess, "float32")
-    preprocess = preprocess or _usual_scaling(backbone)
+    preprocess = preprocess or _own_scaling(backbone)
     found = np.asarray(preprocess(_COLOURS[None, None].copy()), float)
     if found.size == _COLOURS.size:
         found = found.reshape(_COLOURS.shape)
@@ -36,28 +35,33 @@ def scaling(backbone: Any, preprocess: Any) -> Array:
     )
 
 
-def _usual_scaling(backbone: Any) -> Any:
-    is_module = isinstance(backbone, keras.layers.TorchModuleWrapper)
-    kind = type(backbone.module if is_module else backbone)
-    if is_module or kind.__module__.startswith("keras_hub"):
-        is_centred = kind.__name__.lower().startswith(_CENTRED)
-        mean, deviation = (0.5, 0.5) if is_centred else _IMAGENET
-        return lambda pixels: (pixels / 255 - mean) / deviation
-    # An application's model is named after its constructor, as "resnet50v2" is after ResNet50V2.
-    name = re.sub(r"[\W_]", "", backbone.name).lower()
-    makers = inspect.getmembers(keras.applications, inspect.isfunction)
-    if found := [maker for key, maker in makers if name.startswith(key.lower())]:
-        return inspect.getmodule(found[-1]).preprocess_input  # type: ignore[union-attr]
-    return np.asarray
+def _own_scaling(backbone: Any) -> Any:
+    """That of a Hugging Face module's own files, or none if the backbone scales pixels itself."""
+    if isinstance(backbone, keras.layers.TorchModuleWrapper):
+        name = backbone.module.config.name_or_path
+        found = name and _presets.hugging_face_scaling(
+            name if Path(name).is_dir() else f"hf://{name}"
+        )
+    else:
+        found = np.asarray if _scales_pixels(backbone) else None
+    if not found:
+        raise ValueError(
+            "Nothing says which pixels this backbone was trained on, so pass `preprocess=`: a "
+            "function of pixels from 0 to 255, such as `keras.applications.resnet.preprocess_input`"
+            ", or `lambda pixels: pixels` if it takes them as they are."
+        )
+    return found
 
 
-def preset_scaling(preset: Any) -> Any:
-    """None if KerasHub has none for the preset."""
-    with contextlib.suppress(OSError):
-        kind = _backbones.keras_hub().layers.ImageConverter
-        if (found := _backbones.from_preset(kind, preset)) is not None:
-            return lambda pixels: pixels * np.array(found.scale or 1) + np.array(found.offset or 0)
-    return None
+def _scales_pixels(layer: Any) -> bool:
+    """Whether its first step, after any resizing or augmenting, is for pixels from 0 to 255."""
+    if isinstance(layer, keras.layers.Rescaling):
+        return bool(np.max(layer.scale) < 0.1)
+    if isinstance(layer, keras.layers.Normalization):
+        return bool(layer.input_mean is not None and np.min(layer.input_mean) > 1)
+    steps = getattr(layer, "operations", None) or getattr(layer, "layers", ())
+    first = (one for one in steps if not type(one).__name__.startswith(_KEEP_PIXELS))
+    return any(map(_scales_pixels, itertools.islice(first, 1)))
 
 
 def fixed_side(backbone: Any) -> int | None:

@@ -1,5 +1,6 @@
 """From photos as people hold them to the pixels that an image model reads."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -19,7 +20,7 @@ _FORM = (
 
 def read(photos: Any, side: int) -> Array:
     """Checked (rows, height, width, 3) pixels. Large or unequal photos are resized."""
-    if isinstance(photos, list | tuple) or str(getattr(photos, "dtype", "")) == "object":
+    if isinstance(photos, Sequence) or str(getattr(photos, "dtype", "")) == "object":
         each = [_as_rgb(_pixels(one)[None]) for one in photos]
     else:
         each = [_as_rgb(_backend.to_host(photos))]
@@ -54,14 +55,18 @@ def _pixels(photo: Any) -> Array:
     if not isinstance(photo, Image.Image):
         return _backend.to_host(photo)
     upright: Any = ImageOps.exif_transpose(photo)
-    # PIL would clip deeper pixels to white. As they are, the check of their range refuses them.
-    is_deep = photo.mode.startswith(("I", "F"))
-    return np.asarray(upright if is_deep else upright.convert("RGBA"))
+    if photo.mode.startswith("I"):  # PIL would clip 16 bits to white
+        return np.asarray(upright, "float32") / (
+            257 if photo.mode != "I" or np.max(upright) > 255 else 1
+        )
+    return np.asarray(upright if photo.mode == "F" else upright.convert("RGBA"))
 
 
 def _as_rgb(photos: Array) -> Array:
     """What is transparent becomes white, as on a page."""
     shape = photos.shape
+    if photos.dtype == np.uint16 and photos.max(initial=0) > 255:
+        photos = photos / np.float32(257)
     if photos.ndim == 3 and shape[2] > 4:
         photos = photos[..., None]
     if photos.dtype.kind not in "iuf" or photos.ndim != 4 or photos.shape[3] not in (1, 3, 4):

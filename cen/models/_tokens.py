@@ -1,7 +1,9 @@
 """From strings to the arrays that a text model reads."""
 
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -9,9 +11,11 @@ import numpy as np
 
 from cen import _backend, _checks
 from cen._places import texts
+from cen._places.texts import Word
 from cen._types import Array
 
-UNITS = {"word": texts.words, "sentence": texts.sentences}
+KEYS = ("token_ids", "padding_mask", "word_ids", "segment_ids")
+_MARKS = re.compile("^##|[\u0120\u2581]")  # that stand for a space, or for its absence
 _BATCH_TOKENS = 2048
 
 
@@ -20,27 +24,31 @@ class Window(NamedTuple):
 
     ids: list[int]
     places: list[int]  # each token's word or sentence, counted from 1; 0 for a special token
+    segments: list[int]  # 1 in the second text of a pair
 
 
-class Pieces:
-    """Cuts words into a tokeniser's pieces. Each word is cut alone, so its pieces are known."""
+class Token(NamedTuple):
+    id: int
+    segment: int
+    start: int  # in the text, like the end. Both are -1 for a special token
+    end: int
+
+
+class Tokenizer:
+    """Runs a backbone's own tokeniser, and finds the words of its tokens.
+
+    A pair of texts is one string, with the tokeniser's separator between the two.
+    """
 
     def __init__(self, tokenizer: Any) -> None:
-        self.tokenizer = tokenizer
-        if not isinstance(tokenizer, keras.layers.Layer):
-            self.tokenizer = _plain_copy(tokenizer)
+        self.is_layer = isinstance(tokenizer, keras.layers.Layer)
+        self.tokenizer = tokenizer if self.is_layer else _plain_copy(tokenizer)
+        self.is_by_word = False  # each word is cut alone, as models were once trained and stored
 
-    def _split(self, words: list[str]) -> list[list[int]]:
-        if not isinstance(self.tokenizer, keras.layers.Layer):
-            found = self.tokenizer.encode_batch(words, add_special_tokens=False)
-            return [one.ids for one in found]
-        padding = getattr(self.tokenizer, "pad_token_id", None)
-        rows = (_backend.to_host(one).tolist() for one in self.tokenizer(words))
-        return [[piece for piece in row if piece != padding] for row in rows]
-
-    def _frame(self) -> tuple[list[int], list[int]]:
-        """The special tokens before a text, and those after it."""
-        if isinstance(self.tokenizer, keras.layers.Layer):
+    @functools.cached_property
+    def _ends(self) -> tuple[list[int], list[int]]:
+        """The special tokens around a text. A layer knows them only once its files are loaded."""
+        if self.is_layer:
             ids = [getattr(self.tokenizer, f"{end}_token_id", None) for end in ("start", "end")]
             before, after = ([] if one is None else [one] for one in ids)
             return before, after
@@ -48,33 +56,155 @@ class Pieces:
         own = np.flatnonzero(np.equal(example.special_tokens_mask, 0))
         return example.ids[: own[0]], example.ids[own[-1] + 1 :]
 
+    @functools.cached_property
+    def separator(self) -> str | None:
+        return self.tokenizer.id_to_token(self._ends[1][-1]) if self._ends[1] else None
+
+    def join(self, first: str, second: str) -> str:
+        if self.separator is None:
+            raise ValueError("This tokeniser has no separator, so it cannot read pairs of texts.")
+        return f"{first} {self.separator} {second}"
+
+    def _sides(self, text: str) -> list[tuple[int, str]]:
+        """The one or two texts in a string, each with its start."""
+        first, mark, second = text.partition(self.separator or "\0")
+        if not mark or self.separator is None or self.is_by_word:
+            return [(0, text)]
+        return [(0, first.rstrip()), (len(text) - len(second.lstrip()), second.lstrip())]
+
+    def _tokens(self, strings: Sequence[str]) -> list[list[Token]]:
+        """Without the special tokens at both ends."""
+        sides = list(map(self._sides, strings))
+        if self.is_layer or self.is_by_word:
+            return self._in_chunks(sides)
+        given = [own[0][1] if len(own) == 1 else (own[0][1], own[1][1]) for own in sides]
+        result = []
+        for own, found in zip(sides, self.tokenizer.encode_batch(given), strict=True):
+            tokens = [
+                Token(i, kind, -1, -1)
+                if at is None
+                else Token(i, kind, own[at][0] + a, own[at][0] + b)
+                for i, kind, at, (a, b) in zip(
+                    found.ids, found.type_ids, found.sequence_ids, found.offsets, strict=True
+                )
+            ]
+            result.append(tokens[len(self._ends[0]) : len(tokens) - len(self._ends[1])])
+        return result
+
+    def _in_chunks(self, sides: list[list[tuple[int, str]]]) -> list[list[Token]]:
+        """KerasHub gives no offsets. No token crosses a space, so each run between is cut alone."""
+        chunks = [[list(self._chunks(start, text)) for start, text in own] for own in sides]
+        distinct = list({typed: 0 for own in chunks for side in own for typed, _ in side})
+        pieces = dict(zip(distinct, self._split(distinct) if distinct else [], strict=True))
+        result = []
+        for own in chunks:
+            tokens: list[Token] = []
+            for segment, side in enumerate(own):
+                tokens += [Token(one, 0, -1, -1) for one in self._ends[1] if segment]
+                for typed, (start, end) in side:
+                    ids, ends = pieces[typed]
+                    cuts = (start + (end - start) * np.append(0, ends)).round().astype(int).tolist()
+                    tokens += map(Token, ids, itertools.repeat(segment), cuts, cuts[1:])
+            result.append(tokens)
+        return result
+
+    def _chunks(self, start: int, text: str) -> Iterator[tuple[str, tuple[int, int]]]:
+        """Each as the tokeniser gets it, and where it lies."""
+        if self.is_by_word:
+            for word in texts.words([text])[0]:
+                typed = text[word.start : word.end]
+                yield f" {typed}" if typed[0].isalnum() else typed, (word.start, word.end)
+        else:
+            for found in re.finditer(r"\s*(\S+)", text):
+                yield found[0], (start + found.start(1), start + found.end(1))
+
+    def _split(self, chunks: list[str]) -> list[tuple[list[int], Array]]:
+        """Each chunk's ids, and the share of the chunk at which each ends."""
+        if self.is_layer:
+            rows = [_backend.to_host(one).tolist() for one in self.tokenizer(chunks)]
+            if self.is_by_word or getattr(self.tokenizer, "sequence_length", None):
+                padding = getattr(self.tokenizer, "pad_token_id", None)
+                rows = [[one for one in row if one != padding] for row in rows]
+        else:
+            rows = [
+                one.ids for one in self.tokenizer.encode_batch(chunks, add_special_tokens=False)
+            ]
+        name = functools.cache(self.tokenizer.id_to_token)
+        sizes = ([len(_MARKS.sub("", name(one))) + 1e-9 for one in row] for row in rows)
+        return [(row, np.cumsum(own) / sum(own)) for row, own in zip(rows, sizes, strict=True)]
+
+    def _cut(self, strings: Sequence[str], cut: Any) -> list[list[Word]]:
+        """Words or sentences, of which a pair's separator is none."""
+        return [
+            [
+                Word(w.name, at + w.start, at + w.end)
+                for at, one in self._sides(text)
+                for w in cut([one])[0]
+            ]
+            for text in strings
+        ]
+
+    def _with_words(
+        self, strings: Sequence[str]
+    ) -> Iterator[tuple[list[Word], list[Token], Array]]:
+        """Each text's words, its tokens, and their words counted from 1.
+
+        Words that share a token are one, since they cannot have evidence of their own.
+        """
+        every = zip(strings, self._cut(strings, texts.words), self._tokens(strings), strict=True)
+        for text, words, tokens in every:
+            if not words:
+                yield [], [], np.zeros(0, int)
+                continue
+            starts, ends = np.array([word[1:] for word in words]).T
+            low, high = np.reshape([token[2:] for token in tokens], (-1, 2)).T
+            first = np.searchsorted(ends, low, "right").clip(max=len(words) - 1)
+            last = np.maximum(np.searchsorted(starts, high) - 1, first)
+            is_new = np.ones(len(words), bool)
+            for a, b in zip(first[last > first], last[last > first], strict=True):
+                is_new[a + 1 : b + 1] = False
+            if not is_new.all():
+                spans = zip(
+                    starts[is_new].tolist(), ends[np.roll(is_new, -1)].tolist(), strict=True
+                )
+                words = [Word(text[a:b].lower(), a, b) for a, b in spans]
+            yield words, tokens, is_new.cumsum()[first] * (low >= 0)
+
+    def words(self, strings: Sequence[str]) -> list[list[Word]]:
+        return [words for words, _, _ in self._with_words(strings)]
+
+    def sentences(self, strings: Sequence[str]) -> list[list[Word]]:
+        return self._cut(strings, texts.sentences)
+
     def windows(self, strings: Sequence[str], unit: str, size: int) -> list[list[Window]]:
         """For each text. A sentence has windows of its own, and none holds over `size` tokens."""
-        groups = []  # for each text, runs of (word as typed, place) that are read together
-        for text, places in zip(strings, UNITS[unit](strings), strict=True):
-            typed = [(text[one.start : one.end], place) for place, one in enumerate(places, 1)]
-            if unit == "word":
-                groups.append([typed])
-            else:
-                groups.append([[(word, place) for word in _typed(one)] for one, place in typed])
-        distinct = list({word: 0 for row in groups for run in row for word, _ in run})
-        # To a byte-pair tokeniser, a word with its space is another word.
-        spaced = [f" {word}" if word[0].isalnum() else word for word in distinct]
-        pieces = dict(zip(distinct, self._split(spaced) if spaced else [], strict=True))
-        before, after = self._frame()
-        room = size - len(before) - len(after)
+        if unit == "word":
+            return [self._framed(*one[1:], size) for one in self._with_words(strings)]
+        sentences = self.sentences(strings)
+        tokens = iter(self._tokens([one.name for own in sentences for one in own]))
+        return [
+            [
+                w
+                for n, one in zip(range(len(own)), tokens, strict=False)
+                for w in self._framed(one, np.full(len(one), n + 1), size)
+            ]
+            for own in sentences
+        ]
 
-        def framed(run: list[tuple[str, int]]) -> Iterator[Window]:
-            tokens = np.array([(piece, place) for word, place in run for piece in pieces[word]])
-            for part in np.array_split(tokens, -(-len(tokens) // room)) if len(tokens) else ():
-                ids, places = part.T.tolist()
-                yield Window(before + ids + after, [0] * len(before) + places + [0] * len(after))
-
-        return [list(itertools.chain(*map(framed, row))) for row in groups]
-
-
-def _typed(sentence: str) -> list[str]:
-    return [sentence[word.start : word.end] for word in texts.words([sentence])[0]]
+    def _framed(self, tokens: list[Token], places: Array, size: int) -> list[Window]:
+        if not tokens:
+            return []
+        before, after = [0] * len(self._ends[0]), [0] * len(self._ends[1])
+        table = np.c_[np.array(tokens)[:, :2], places]
+        parts = np.array_split(table, -(-len(table) // (size - len(before) - len(after))))
+        return [
+            Window(
+                self._ends[0] + ids + self._ends[1],
+                before + own + after,
+                before + kinds + kinds[-1:] * len(after),
+            )
+            for ids, kinds, own in (part.T.tolist() for part in parts)
+        ]
 
 
 def _plain_copy(tokenizer: Any) -> Any:
@@ -104,12 +234,27 @@ def shape_of(rows: Sequence[list[Window]]) -> tuple[int, int]:
 def pack(rows: Sequence[list[Window]], limit: int) -> dict[str, Array]:
     """Each array is (rows, windows, steps)."""
     count, steps = shape_of(rows)
-    ids, mask, places = np.zeros((3, len(rows), count, min(steps, limit)), "int32")
+    arrays = np.zeros((len(KEYS), len(rows), count, min(steps, limit)), "int32")
     for i, row in enumerate(rows):
-        for j, window in enumerate(row):
-            at = i, j, slice(len(window.ids))
-            ids[at], mask[at], places[at] = window.ids, 1, window.places
-    return {"token_ids": ids, "padding_mask": mask, "word_ids": places}
+        for j, (ids, places, segments) in enumerate(row):
+            arrays[:, i, j, : len(ids)] = ids, [1] * len(ids), places, segments
+    return dict(zip(KEYS, arrays, strict=True))
+
+
+def unpack(arrays: Mapping[str, Any]) -> Array:
+    """Undoes `pack`, into an array of lists."""
+    if not set(KEYS[:3]) <= set(arrays):
+        raise ValueError(f"Pass texts, or what `encode` made of them. Received {list(arrays)}")
+    ids, mask, places = (_backend.to_host(arrays[key]) for key in KEYS[:3])
+    table = np.stack([ids, places, _backend.to_host(arrays.get(KEYS[3], 0 * ids))], axis=2)
+    rows = np.empty(len(ids), object)
+    for i, row in enumerate(table):
+        rows[i] = [
+            Window(*one[:, real].tolist())
+            for one, real in zip(row, mask[i] > 0, strict=True)
+            if real.any()
+        ]
+    return rows
 
 
 def alike(rows: Sequence[list[Window]], size: int | None) -> Iterator[Array]:

@@ -15,8 +15,9 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, cross_validate
 from tables import SMALL, outcomes, patients
 
-from cen._additive import bases, fitting, likelihood
+from cen._additive import bases
 from cen.estimators import CENClassifier, CENRegressor, CENSurvival
+from cen.estimators._selection import fitting, likelihood, marginals
 
 ADDITIVE = {"encoder": "additive"}
 
@@ -111,8 +112,8 @@ def test_counts_equal_repeated_rows(kind, monkeypatch):
 def test_a_looked_up_basis_equals_the_product():
     rng = np.random.default_rng(0)
     values = np.array([rng.lognormal(size=500) - 1, rng.random(500) < 0.1])
-    marginal = bases.Marginal(values, np.ones(500), np.ones(2), True)
-    basis = marginal.basis(bases.Column("x", 0, 2, bases.CONTINUOUS, True), bases.FINE, False)
+    marginal = marginals.Marginal(values, np.ones(500), np.ones(2), True)
+    basis = marginal.basis(bases.Column("x", 0, 2, bases.CONTINUOUS, True), marginals.FINE, False)
     values[0, :3] = -50, 500, basis.knots[7]
     assert len(basis.knots) >= 16
     assert_allclose(basis.at(values), basis.change(values) + basis.at_average[:, None], atol=1e-8)

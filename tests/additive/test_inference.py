@@ -13,8 +13,8 @@ from scipy import linalg, optimize, special, stats
 from tables import outcomes, patients
 
 import cen
-from cen._additive.tuning import TUNING
 from cen.estimators import CENClassifier, CENHazard, CENRegressor, CENSurvival
+from cen.estimators._selection.tuning import TUNING
 
 ADDITIVE = {"encoder": "additive"}
 RATES = {"family": "poisson", "exposure": "years"}
@@ -275,7 +275,7 @@ def test_a_modifier_that_was_never_fitted_is_not_significant(monkeypatch):
     x = rng.normal(size=(500, 4))
     y = x[:, 0] * x[:, 1] + rng.normal(size=500)
     assert CENRegressor(encoder="additive").fit(x, y).summary()["p_varies"].min() < 1e-6
-    monkeypatch.setattr("cen._additive.search.Search._choose", lambda *_: [])
+    monkeypatch.setattr("cen.estimators._selection.search.Search._choose", lambda *_: [])
     assert CENRegressor(encoder="additive").fit(x, y).summary()["p_varies"].min() > 0.05
 
 

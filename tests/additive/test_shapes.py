@@ -7,10 +7,11 @@ from chance import assert_at_most, seeds
 from numpy.testing import assert_allclose
 from tables import patients
 
-from cen._additive import bases, screening, terms
-from cen._additive.candidates import Candidates, Role
+from cen._additive import bases, terms
 from cen._families import resolve
 from cen.estimators import CENClassifier, CENRegressor
+from cen.estimators._selection import screening
+from cen.estimators._selection.candidates import Candidates, Role
 
 
 def test_a_jump_is_placed_between_the_two_rows_beside_it():
@@ -89,7 +90,7 @@ def test_a_networks_share_scales_the_scores_and_leaves_the_contributions():
     table, score = patients()
     model = CENRegressor(encoder="additive").fit(table, score + (table["age"] / 10 - 6) ** 2)
     before = model.explain(table)
-    model._hold(model._fitted.replace(additive=model._fitted.additive.faded(0.3)))
+    model._hold(model._fitted.replace(additive=model._fitted.additive.sharing_with_network(0.3)))
     after = model.explain(table)
     assert_allclose(after.scores, 0.7 * before.scores, atol=1e-9)
     assert_allclose(model.predict(table), after.scores[:, 0], atol=1e-9)

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from tables import SMALL, outcomes, patients
 
 import cen
-from cen._explain.subject import open_subject
+from cen._explain.opening import open_subject
 from cen.analysis import faithfulness
 from cen.analysis._posthoc import peers
 from cen.analysis._posthoc.peers import IntegratedGradients

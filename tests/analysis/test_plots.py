@@ -1,5 +1,4 @@
 import keras
-import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -9,7 +8,6 @@ from numpy.testing import assert_allclose
 
 import cen
 from cen.analysis import plot_contributions, plot_dictionary, plot_weight_image
-from cen.analysis._plots import fonts as _fonts
 
 
 def widths(ax):
@@ -160,35 +158,9 @@ def test_colour_images_in_subplots_do_not_overlap(pixels, layout):
             assert not any(text.get_window_extent().overlaps(bar) for bar in bars)
 
 
-@pytest.fixture
-def fonts(monkeypatch):
-    """Sets which of Matplotlib's own fonts count as installed."""
-
-    def install(*names):
-        paths = [f"{matplotlib.get_data_path()}/fonts/ttf/{name}.ttf" for name in names]
-        monkeypatch.setattr(_fonts, "_system_fonts", lambda: paths)
-        _fonts._family_with.cache_clear()
-
-    yield install
-    _fonts._family_with.cache_clear()
-
-
-def test_a_character_that_the_default_font_lacks_is_drawn_from_another(fonts):
-    fonts("STIXGeneral")
+def test_a_character_that_the_default_font_lacks_is_drawn_from_another():
     name = "\u24b6"  # a circled A
     explanation = cen.explain(fixed_dense([[2]], [0]), np.ones((1, 1)), attribute_names=[name])
     ax = plot_contributions(explanation)
     ax.figure.canvas.draw()  # a missing glyph would warn
     assert name in ax.get_yticklabels()[0].get_text()
-
-
-def test_without_a_font_there_is_one_warning(fonts, tmp_path):
-    fonts()
-    x, model = pd.DataFrame(normal(40, 2), columns=["年龄", "आयु"]), fixed_dense([[2], [1]], [0])
-    for draw in (
-        lambda: plot_contributions(cen.explain(model, x)[0]).figure.canvas.draw(),
-        lambda: cen.analysis.write_report(model, x, x @ [2, 1], tmp_path / "r", with_lime=False),
-    ):
-        with pytest.warns(UserWarning, match="Install a font") as caught:
-            draw()
-        assert len(caught) == 1

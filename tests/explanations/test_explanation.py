@@ -91,11 +91,11 @@ def test_a_newer_format_is_refused(cube):
 
 def test_to_shap_keeps_names_on_their_axes(cube):
     converted = cube.to_shap()
-    assert_allclose(converted.values, cube.contributions)
+    assert_allclose(converted.values[:, :-1], cube.contributions)
     row = converted[1, :, "z"]
-    assert list(row.feature_names) == NAMES
-    assert_allclose(row.values, cube.contributions[1, :, 2])
-    assert row.base_values == pytest.approx(cube.bias[1, 2])
+    assert list(row.feature_names) == [*NAMES, "bias (from its mean)"]
+    assert_allclose(row.values[:-1], cube.contributions[1, :, 2])
+    assert row.base_values + row.values[-1] == pytest.approx(cube.bias[1, 2])
     assert_allclose(converted[:, "b"].values, cube.contributions[:, 1])
 
 
@@ -104,7 +104,7 @@ def test_shap_draws_a_row():
 
     explanation = cen.explain(fixed_dense([[2], [-1]], [0.5]), pd.DataFrame({"a": [3], "b": [4]}))
     ax = shap.plots.bar(explanation[0].to_shap(), show=False)
-    assert [bar.get_width() for bar in ax.patches] == [6, -4]
+    assert [bar.get_width() for bar in ax.patches] == [6, -4, 0]
 
 
 def test_a_missing_package_is_named(cube, monkeypatch):
@@ -171,12 +171,12 @@ def test_shaps_plots_draw_with_a_common_base():
     shap.plots.heatmap(converted, show=False)
     shap.plots.violin(converted, show=False)
     shap.plots.decision(converted.base_values[0], converted.values, show=False)
-    assert explanation.to_shap().shape == (20, 3)
-    with pytest.raises(ValueError, match="convert first"):
-        explanation[0].to_shap(common_base=True)
+    assert explanation.to_shap().shape == (20, 4)
 
 
-def test_one_rows_names_survive_as_many_outputs_as_attributes(cube):
+def test_one_rows_names_survive_as_many_outputs_as_entries():
+    model = scramble(wrap(cen.layers.ContextualDense(4)))
+    cube = cen.explain(model, [normal(3, 4), normal(3, 3)], attribute_names=NAMES)
     for row in (cube[1].to_shap(), cube.to_shap()[1]):
-        assert list(row[:, 2].feature_names) == NAMES
-        assert_allclose(row[:, 2].values, cube.contributions[1, :, 2], atol=1e-6)
+        assert list(row[:, 2].feature_names)[:3] == NAMES
+        assert_allclose(row[:, 2].values[:3], cube.contributions[1, :, 2], atol=1e-6)

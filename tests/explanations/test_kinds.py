@@ -24,7 +24,7 @@ def view():
 def test_its_fields_tables_and_summaries(view):
     assert_allclose(view[[4, 2]].scores[:, 0], TOTALS[[4, 2]].sum(axis=1) + 0.5, atol=1e-5)
     assert_allclose(view.to_frame()["contribution"], TOTALS.ravel(), atol=1e-5)
-    assert_allclose(view.to_shap().values, TOTALS, atol=1e-5)
+    assert_allclose(view.to_shap().values[:, :-1], TOTALS, atol=1e-5)
     assert view.importance().loc["habits"].item() == pytest.approx(np.abs(TOTALS[:, 1]).mean())
     largest = np.array(["blood", "habits"])[np.abs(TOTALS).argmax(axis=1)]
     assert list(view.top_attributes(1)["attribute"]) == list(largest)

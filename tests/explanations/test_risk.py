@@ -71,7 +71,7 @@ def test_it_works_as_any_explanation():
     ax = cen.analysis.plot_contributions(view[3])
     assert sum(bar.get_width() for bar in ax.patches) == pytest.approx(view.scores[3, 0])
     assert "percentage points" in ax.get_xlabel().replace("\n", " ")
-    assert_allclose(view.to_shap().values, view.contributions[..., 0])
+    assert_allclose(view.to_shap().values[:, :-1], view.contributions[..., 0])
     assert "weight" not in view.to_frame()
     for misuse in (
         lambda: view.by_context("age"),

@@ -92,7 +92,7 @@ def test_a_normalization_layer_gives_the_attributes_own_units(make):
     explanation = cen.explain(scramble(model), inputs)
     assert_in_own_units(explanation[1], RAW[1])
     assert_allclose(explanation.attributes, (RAW - MEAN) / SCALE, atol=1e-4)
-    assert_allclose(explanation.to_shap().data, RAW, rtol=1e-4)
+    assert_allclose(explanation.to_shap().data[:, :-1], RAW, rtol=1e-4)
     ax = cen.analysis.plot_weight_against(explanation, 0, CONTEXT[:, 0])
     drawn = ax.collections[0].get_offsets()[:, 1]
     assert_allclose(drawn, explanation.weights[:, 0, 0] / SCALE[0], rtol=1e-4)

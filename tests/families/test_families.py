@@ -9,7 +9,7 @@ from helpers import normal, numpy, wrap
 from new_family import CloglogRegressor, cloglog
 from numpy.testing import assert_allclose
 from scipy import optimize, special
-from tables import SMALL, patients
+from tables import SMALL
 
 import cen
 from cen._families import REGISTERED, resolve
@@ -29,7 +29,7 @@ every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES
 def targets_for(family):
     rng = np.random.default_rng(0)
     if family.time_grid is not None:
-        y = np.c_[rng.uniform(0, 5, 200), rng.integers(1 + max(1, len(family.pools())), size=200)]
+        y = np.c_[rng.uniform(0, 5, 200), rng.integers(1 + max(1, len(family.causes())), size=200)]
     else:
         y = (
             rng.integers(3, size=(200, 1))
@@ -111,15 +111,6 @@ def test_a_new_family_works_everywhere(kind):
     assert figures["R²"] == pytest.approx(1 - np.mean((predicted - y) ** 2) / y.var(), abs=1e-4)
     result = cen.analysis.compare_with_lime(model, inputs, rows=2, num_samples=200, num_seeds=1)
     assert_allclose(result.lime.weights, explanation.weights[:2], atol=1e-3)
-
-
-def test_an_encoder_that_inherits_another_functions_export_is_refused():
-    class Sharper(cen.layers.DictionaryEncoder):
-        def _attend(self, logits, *rest):
-            return super()._attend(2 * logits, *rest)
-
-    with pytest.raises(ValueError, match="predict in NumPy"):
-        cen.estimators.CENRegressor(encoder=Sharper(3)).fit(*patients(60))
 
 
 def test_a_new_penalty_is_one_method():

@@ -17,14 +17,14 @@ from cen.models import ImageClassifier, _photos
 def convolutions(side=None):
     """Every place sees the whole tile, through its mean."""
     pixels = keras.Input((side, side, 3))
-    h = layers.Conv2D(8, 2, 2, activation="relu")(pixels / 128 - 1)
+    h = layers.Conv2D(8, 2, 2, activation="relu")(layers.Rescaling(1 / 128, -1)(pixels))
     return keras.Model(pixels, h + keras.ops.mean(h, (1, 2), keepdims=True))
 
 
 def transformer():
     """A class token, and then a flat list of patches."""
     pixels = keras.Input((8, 8, 3))
-    h = layers.Reshape((16, 8))(layers.Conv2D(8, 2, 2)(pixels / 128 - 1))
+    h = layers.Reshape((16, 8))(layers.Conv2D(8, 2, 2)(layers.Rescaling(1 / 128, -1)(pixels)))
     return keras.Model(pixels, keras.ops.concatenate([keras.ops.mean(h, 1, keepdims=True), h], 1))
 
 
@@ -199,8 +199,7 @@ PHOTOS = spots(2)[0]
         (PHOTOS / 255, "from 0 to 255.*Multiply"),
         (list(PHOTOS / 128 - 1), "from 0 to 255"),
         (PHOTOS - 128.0, "leave out any `preprocess_input`"),
-        (PHOTOS.astype("uint16") * 256, "from 0 to 255"),
-        ([Image.fromarray(PHOTOS[0, ..., 0].astype("uint16") * 256)], "from 0 to 255"),
+        (PHOTOS.astype("int32") * 256, "from 0 to 255"),
         (PHOTOS * np.array([1, np.nan])[:, None, None, None], "positions 1 hold NaN"),
         (PHOTOS[0], r"pass `\[photo\]`"),
         (PHOTOS.transpose(0, 3, 1, 2), "channels last"),
@@ -217,7 +216,7 @@ def test_bad_photos_are_named(model, photos, message):
 def test_bad_parts_are_named():
     pooled = keras.Sequential([layers.Conv2D(4, 2), layers.GlobalAveragePooling2D()])
     with pytest.raises(ValueError, match=r"features for each patch.*include_top=False"):
-        ImageClassifier(pooled, 2)
+        ImageClassifier(pooled, 2, preprocess=np.asarray)
     with pytest.raises(ValueError, match="8 times `tiles`"):
         ImageClassifier(transformer(), 2, image_size=32)
     with pytest.raises(ValueError, match="a multiple of `tiles`"):
@@ -230,29 +229,44 @@ def test_bad_parts_are_named():
         ImageClassifier(uneven, 2, image_size=18, tiles=2)
 
 
-@pytest.mark.parametrize(
-    ("name", "module"),
-    [
-        ("resnet50", "resnet"),
-        ("resnet50v2", "resnet_v2"),
-        ("mobilenet_1.00_224", "mobilenet"),
-        ("MobileNetV3Small", "mobilenet_v3"),
-        ("densenet121", "densenet"),
-        ("efficientnetv2-b0", "efficientnet_v2"),
-        ("my_own", "efficientnet"),  # which changes nothing
-    ],
-)
-def test_an_application_gets_its_own_pixels(name, module):
-    pixels = keras.Input((None, None, 3))
-    model = ImageClassifier(keras.Model(pixels, pixels * 1, name=name), 2, image_size=16)
-    expected = getattr(keras.applications, module).preprocess_input(PHOTOS.astype("float32"))
-    assert_allclose(model.network.model.features(PHOTOS.astype("float32")), expected, atol=1e-3)
+def test_pixels_are_never_guessed_from_a_name():
+    pixels, expected = keras.Input((None, None, 3)), keras.applications.resnet.preprocess_input
+    backbone = keras.Model(pixels, pixels * 1, name="resnet50")
+    with pytest.raises(ValueError, match="pass `preprocess=`"):
+        ImageClassifier(backbone, 2)
+    model = ImageClassifier(backbone, 2, image_size=16, preprocess=expected)
+    found = model.network.model.features(PHOTOS.astype("float32"))
+    assert_allclose(numpy(found), expected(PHOTOS.astype("float32")), atol=1e-3)
+
+
+@pytest.mark.hub
+def test_an_application_that_scales_pixels_itself_needs_no_more():
+    options = {"input_shape": (32, 32, 3), "include_top": False, "weights": None, "name": "mine"}
+    kind = keras.applications.MobileNetV3Small
+    assert ImageClassifier(kind(**options), 2).get_config()["preprocess"] == np.eye(4, 3).tolist()
+    with pytest.raises(ValueError, match="pass `preprocess=`"):
+        ImageClassifier(kind(**options, include_preprocessing=False), 2)
+
+
+def test_sixteen_bits_are_read_and_evidence_lies_on_a_turned_photo(model):
+    grey = PHOTOS[0, ..., 0]
+    deep = grey.astype("uint16") * 257
+    assert_allclose(
+        model.encode([Image.fromarray(deep), deep]), model.encode([grey] * 2), atol=1e-3
+    )
+    turned = Image.fromarray(np.rot90(PHOTOS[0, :, :12]))
+    turned.getexif()[0x0112] = 6
+    drawn = [
+        cen.analysis.plot_overlay(cen.explain(model, [one])[0], one).images[0].get_array()
+        for one in (turned, PHOTOS[0, :, :12])
+    ]
+    assert_allclose(*drawn)
 
 
 @pytest.mark.hub
 def test_a_real_application(tmp_path):
     backbone = keras.applications.MobileNet((32, 32, 3), 0.25, include_top=False, weights=None)
-    model = ImageClassifier(backbone, 3, tiles=2)
+    model = ImageClassifier(backbone, 3, preprocess=keras.applications.mobilenet.preprocess_input)
     assert model.image_size == 64
     assert_trains_and_reloads(model, tmp_path)
 
@@ -277,7 +291,9 @@ def test_a_hugging_face_module(kind, tmp_path):
     if kind == "ResNet":
         sizes = {"embedding_size": 8, "hidden_sizes": [8], "depths": [1]}
     module = getattr(package, f"{kind}Model")(getattr(package, f"{kind}Config")(**sizes))
-    model = ImageClassifier(module, 2, image_size=16, train_backbone=kind == "ViT")
+    model = ImageClassifier(
+        module, 2, image_size=16, train_backbone=kind == "ViT", preprocess=np.negative
+    )
     assert assert_trains_and_reloads(model, tmp_path).evidence.shape == (5, 4, 4, 2)
 
 

@@ -143,7 +143,7 @@ def test_a_sign_that_the_data_contradict_names_the_class(encoder):
 
 def test_options_that_would_be_dropped_are_named_and_a_zero_is_no_sign():
     table, score = patients(120)
-    with pytest.raises(ValueError, match="takes no `num_pieces`"):
+    with pytest.raises(ValueError, match="`encoder` must be one of"):
         CENRegressor(encoder=cen.layers.AdditiveEncoder(20)).fit(table, score)
     model = CENHazard(signs={"age": 0}, proportional=False, time_grid=3).fit(table, outcomes(score))
     assert np.ptp(model.explain(table).weights[0, 0]) > 0

@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import stats
 
 from cen import _checks, _progress
-from cen._explain.subject import Subject, read
+from cen._explain.opening import read
+from cen._explain.subject import Subject
 from cen._types import Array
 from cen.analysis._confirm.check import WeightCheck
 from cen.analysis._confirm.correction import LinearRows

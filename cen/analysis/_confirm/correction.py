@@ -23,11 +23,9 @@ class LinearRows:
     def __init__(self, data: Observations) -> None:
         parts, family = data.parts, data.family
         self.directions, self.output_names = np.eye(parts.num_outputs), list(parts.names.outputs)
-        if pools := family.pools():  # too few events fall in one interval to confirm its weight
-            self.directions, self.output_names = np.sign([*pools.values()]).T, list(pools)
-        elif family.time_grid is not None:
-            self.directions = np.ones((parts.num_outputs, 1))
-            self.output_names = ["mean over the intervals"]
+        if family.time_grid is not None:  # too few events fall in one interval to confirm it
+            self.output_names, matrix, _ = parts.views()
+            self.directions = np.sign(matrix)
         if not parts.is_exact or len(self.output_names) > _MAX_OUTPUTS:
             raise ValueError(
                 f"Weights can be confirmed for at most {_MAX_OUTPUTS} outputs, and not for a "

@@ -9,7 +9,8 @@ import pandas as pd
 
 from cen import _checks, _progress
 from cen._explain import batches
-from cen._explain.subject import Subject, open_subject, read
+from cen._explain.opening import open_subject, read
+from cen._explain.subject import Subject
 from cen._places.places import Segments
 from cen._table import dates
 from cen._table.coders import Categorical
@@ -241,7 +242,8 @@ class _Table(_Search):
 class _Removals(_Search):
     def __init__(self, subject: Subject, usual: Removal, attributes_from: Any) -> None:
         self.removal, is_filled = usual, isinstance(usual.places, Segments)
-        if is_filled and usual.count == 1 and usual.raw.baseline is None:
+        is_mean = usual.raw.baseline is None and usual.subject.places(None, 1) is None
+        if is_filled and is_mean and usual.count == 1:
             raise ValueError(
                 f"A removed {usual.places.noun} becomes the rows' mean. Pass more as `reference`."
             )

@@ -100,7 +100,7 @@ def _predictor(parts: LinearParts, classes: Any, output: Any, at: Any) -> Callab
     names = list(parts.names.outputs)
     if at is not None:
         family.wording.name_risks(parts.names.outputs, at)
-        names = list(family.pools()) or ["risk"]
+        names = list(family.causes()) or ["risk"]
     if output not in names and (output is not None or len(names) > 1):
         raise ValueError(f"Say what the range is of, with `output=`: {_checks.listing(names, 20)}.")
     place = 0 if output is None else names.index(output)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from cen import _checks
-from cen._explain.subject import Subject, read
+from cen._explain.opening import read
+from cen._explain.subject import Subject
 from cen.analysis._diagnosis import UNEXAMINED, Diagnosis, Finding, alignment
 from cen.analysis._diagnosis.attributes import check_attributes, check_offset, check_skill
 from cen.analysis._diagnosis.context import NEGLIGIBLE, check_context, check_dictionary
@@ -89,7 +90,7 @@ def diagnose_subject(
     if has_skill:
         findings += check_removal(subject, attributes_from, rng)
     is_spurious = any(one.status == "problem" for one in findings[1:])
-    is_global = subject.has_shared_weights or (len(data.parts.atoms) == 1 and not is_pooled)
+    is_global = subject.has_shared_weights or (not is_pooled and len(data.parts.atoms) == 1)
     # An estimator's weights hold each column's own curve, which is no change by the context.
     has_split = subject.takes_penalties and data.parts.is_exact and not (is_pooled or is_global)
     split = Split.of(data) if has_split and subject.has_weights else None
@@ -105,7 +106,7 @@ def diagnose_subject(
         findings.append(check_weights(subject, data, verbose))
     # The default form sets unearned changes to zero, and its atoms then have nothing to say.
     is_idle = split and data.parts.mean_codes is not None and split.shares()[1] < NEGLIGIBLE
-    if not (subject.has_shared_weights or is_idle):
+    if not (subject.has_shared_weights or is_idle or is_pooled):
         findings += check_dictionary(data, own)
     leaks, suspects = check_leaks(data)
     findings.append(leaks)

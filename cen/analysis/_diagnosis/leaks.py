@@ -54,7 +54,7 @@ def _outcomes(data: Observations) -> list[tuple[Array, Array]]:
     for moment in np.quantile(time[codes > 0], (0.25, 0.5, 0.75)) if codes.any() else ():
         known = (codes > 0) | (time > moment)
         result.append((known, time[known] <= moment))
-    if (causes := len(data.family.pools())) > 1:
+    if (causes := len(data.family.causes())) > 1:
         result += [(everyone, codes == cause + 1) for cause in range(causes)]
     return [(known, outcome[:, None].astype(float)) for known, outcome in result]
 

@@ -12,7 +12,7 @@ import numpy as np
 from cen import _checks
 from cen._explain import batches
 from cen._explain.names import row_labels
-from cen._explain.subject import read
+from cen._explain.opening import is_plain_keras, read
 from cen._table import reading
 from cen._types import Array
 from cen.analysis import _files
@@ -134,7 +134,7 @@ def _is_several(model: Any, inputs: Any) -> bool:
     """Whether it holds a model's inputs, and not its rows."""
     if isinstance(inputs, Mapping):
         return True
-    has_several = isinstance(model, keras.Model) and not hasattr(model, "from_preset")
+    has_several = is_plain_keras(model)
     return (
         has_several
         and isinstance(inputs, list | tuple)
@@ -143,7 +143,7 @@ def _is_several(model: Any, inputs: Any) -> bool:
 
 
 def _count(model: Any, inputs: Any) -> int:
-    if batches.is_stream(inputs) or isinstance(inputs, str):
+    if isinstance(inputs, str) or (batches.is_stream(inputs) and not isinstance(inputs, Sequence)):
         raise TypeError(
             "`inputs` must be a table, arrays, or a list of texts or photos. From a dataset, take "
             f"some batches first. Received a {type(inputs).__name__}"
@@ -170,8 +170,8 @@ def _take_inputs(model: Any, inputs: Any, positions: Array) -> Any:
 def _take(values: Any, positions: Array) -> Any:
     if hasattr(values, "iloc"):
         return values.iloc[positions]
-    if isinstance(values, list | tuple):
-        return [values[position] for position in positions]
+    if isinstance(values, Sequence):
+        return [values[int(position)] for position in positions]
     return (
         keras.ops.take(values, positions, 0) if keras.ops.is_tensor(values) else values[positions]
     )

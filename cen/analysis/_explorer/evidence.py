@@ -10,9 +10,9 @@ import pandas as pd
 from PIL import Image
 
 from cen._explain.subject import Subject
+from cen._families.base import Views
 from cen._places.places import patch_grid
 from cen._types import Array
-from cen.analysis._explorer.outcome import Views
 from cen.analysis._plots import panels, text
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._parts import OWN
@@ -135,7 +135,7 @@ def of_glass_box(subject: Subject, views: Views) -> dict[str, Any]:
         else None
         for name in views.names
     ]
-    return {"model": {"credits": box.credits, "exposure": box.exposure}, "panels": drawn}
+    return {"model": {"components": box.components, "exposure": box.exposure}, "panels": drawn}
 
 
 def _panel(panel: panels.Panel) -> dict[str, Any]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from cen import _progress
 from cen._explain.subject import Subject
+from cen._families.base import Views
 from cen.analysis._diagnosis.observations import Observations
-from cen.analysis._explorer.outcome import Views
 from cen.analysis._posthoc.faithfulness import available
 from cen.analysis._posthoc.removal import Removal, RowRemoval, correlation
 from cen.analysis._report import performance

@@ -59,7 +59,7 @@ def label(ax: Axes, title: str, x: str, y: str, parts: Parts | None = None) -> A
         title = f"{title}\n{parts.caveat}"
     if parts is not None and parts.offset is not None:
         title = f"{title}\n{describe_shares(parts)}"
-    (title, x, y), style = fonts.readable(ax, [title, x, y])
+    style = fonts.style()
     # A longer title would run into a colour bar or a neighbouring subplot.
     width = int(np.clip(_inches(ax) * 72 / (0.58 * plt.rcParams["font.size"]), 12, 55))
     ax.set_title(wrap(title, width), fontsize="medium", **style)
@@ -74,7 +74,7 @@ def _inches(ax: Axes, original: bool = False) -> float:
 
 
 def name_ticks(axis: Any, names: Iterable[str], positions: Any = None, **style: Any) -> None:
-    texts, font = fonts.readable(axis.axes, list(names))
+    texts, font = list(names), fonts.style()
     positions = range(len(texts)) if positions is None else positions
     axis.set_ticks(positions, [wrap(text, 40) for text in texts], **font, **style)
 
@@ -114,7 +114,7 @@ def legend(ax: Axes, marks: dict[str, Any], *, below: bool = False, inside: bool
     box = ax.legend(
         marks.values(), ["entry"] * len(marks), loc=corner, bbox_to_anchor=anchor, frameon=False
     )
-    names, style = fonts.readable(ax, list(marks))
+    names, style = list(marks), fonts.style()
     for text, name in zip(box.get_texts(), names, strict=True):  # Matplotlib hides "_names"
         text.set(text=wrap(name, 60 if below or inside else 26), fontsize="small", **style)
 
@@ -133,5 +133,5 @@ def colour_bar(ax: Axes, image: Any, legend: str, **options: Any) -> None:
     if figure.get_layout_engine() is None:  # nothing else will make room for the bar's labels
         options["fraction"] = min(0.45, max(0.15, 1.15 / _inches(ax, original=True)))
         options["anchor"] = (0, 0.5)
-    (legend,), style = fonts.readable(ax, [legend])
+    style = fonts.style()
     ax.figure.colorbar(image, ax=ax, **options).set_label(wrap(legend, 40), **style)

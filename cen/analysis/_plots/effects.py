@@ -8,7 +8,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from cen import _checks
-from cen._explain.subject import open_subject
+from cen._explain.opening import open_subject
 from cen._table import dates, reading
 from cen._table.columns import select
 from cen._types import Array

@@ -5,6 +5,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from PIL import Image, ImageOps
 
 from cen import _backend
 from cen._places.places import patch_grid
@@ -29,6 +30,7 @@ def plot_overlay(
         ax: Where to draw. By default, a new figure.
     """
     parts = drawing.one_row(explanation)
+    image = ImageOps.exif_transpose(image) if isinstance(image, Image.Image) else image
     pixels = np.atleast_3d(_backend.to_host(image)).astype(float)
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not np.isfinite(pixels).all():
         raise ValueError(
@@ -36,7 +38,7 @@ def plot_overlay(
             f"channels last. Received shape {pixels.shape}"
         )
     grid = patch_grid(parts.place_shape, *pixels.shape[:2])
-    if grid is None or parts.linear().token_ids is not None:
+    if grid is None or parts.token_ids is not None:
         raise ValueError(
             "This plot needs an explanation of ContextualPooling over a grid of patches, or over a "
             "flat list that fits just one grid: reshape any other to (rows, height, width, d) "

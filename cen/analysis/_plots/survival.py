@@ -41,7 +41,7 @@ def plot_time_heatmap(
             "This plot needs an explanation of ContextualSurvival or ContextualHazard."
         )
     columns, subject = np.arange(parts.num_outputs), ""
-    if parts.family.pools():
+    if parts.family.causes():
         chosen = required_output(parts, output)
         columns, subject = np.flatnonzero(chosen.signs), f", for {chosen.name}"
     if len(columns) != len(parts.family.time_grid):

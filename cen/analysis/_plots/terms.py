@@ -54,8 +54,7 @@ def plot_terms(
         f"What each term adds to the score of {output}", table.attrs["units"]
     )
     title = f"{effect}\n{len(shown)} of {len(every)} terms, with {level:.0%} intervals"
-    (title,), style = fonts.readable(figure.axes[0], [title])
-    figure.suptitle(drawing.wrap(title, 45 * across), **style)
+    figure.suptitle(drawing.wrap(title, 45 * across), **fonts.style())
     return figure
 
 

@@ -15,9 +15,9 @@ from cen._places.texts import Texts
 from cen._types import Array
 from cen.analysis._plots import drawing
 from cen.explanations._display import describe_shares
+from cen.explanations._evidence_parts import PlaceParts
 from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._parts import Parts
-from cen.explanations._pooled_parts import WordParts
 from cen.explanations._view import RowView, required_output
 
 _FOR, _AGAINST = "214,96,77", "67,147,195"  # light enough for black text
@@ -168,7 +168,7 @@ def plot_neighbourhoods(
         ax: Where to draw. By default, a new figure.
     """
     parts = parts_of(explanation)
-    if not isinstance(parts, WordParts):
+    if not isinstance(parts, PlaceParts) or parts.token_ids is None:
         raise ValueError("This plot needs an explanation of ContextualPooling over token ids.")
     names, chosen = parts.names.attributes, required_output(parts, output)
     is_word = parts.is_place & (parts.attributes == (names.index(word) if word in names else -1))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cen import _checks, _progress
-from cen._explain.subject import open_subject
+from cen._explain.opening import open_subject
 from cen._types import Array
 from cen.analysis._faithfulness import Faithfulness
 from cen.analysis._posthoc import lime_runners, peers

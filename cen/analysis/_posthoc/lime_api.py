@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cen import _checks
-from cen._explain.subject import read
+from cen._explain.opening import read
 from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._posthoc import lime_runners
 from cen.analysis._posthoc.lime_harness import Options, compare

@@ -58,11 +58,13 @@ class Removal:
         return [batches.dense(one[rows]) for one in self.raw.arrays]
 
     def places_of(self, position: int, baseline: Any, grid: int = 4) -> places.Places:
+        if (own := self.subject.places(baseline, grid)) is not None:
+            return own
         sample, example = self.take(slice(None, None, -(-self.count // _MAX_SAMPLE))), self.example
         array, names = sample[position], self.raw.names[position]
         if array.dtype.kind in "OUS" and baseline is None and array[0:1].size == 1:
             read = example.texts or texts.Texts(np.zeros(0), texts.words)
-            return places.Strings(position, read, self.subject.unit)
+            return places.Strings(position, read)
         first = array[:1].astype(example.attributes.dtype) if array.dtype == float else array[:1]
         is_attributes = np.array_equal(first, example.attributes[:1])
         may_be_ids = self.subject.reads_ids and (example.token_ids is not None or not is_attributes)
@@ -172,15 +174,13 @@ class RowRemoval:
         parts, family = self.parts, self.parts.family
         if output is None and family.has_classes:
             output = output_choices(parts)[parts.predicted_outputs()[0]]
-        if output is None:
-            output = leading_cause(parts)
-        if output is None and family.time_grid is None and parts.num_outputs > 1:
-            raise ValueError(
-                f"Choose one output with `output=`: {_checks.listing(parts.names.outputs)}."
-            )
-        even = np.full(parts.num_outputs, 1 / parts.num_outputs)
-        signs = even if output is None else choose_output(parts, output).signs
-        direction = family.cumulative().view(np.eye(len(signs))) @ family.centre(signs)
+        views, output = parts.views(), leading_cause(parts) if output is None else output
+        if output is None and len(views.names) > 1:
+            raise ValueError(f"Choose one output with `output=`: {_checks.listing(views.names)}.")
+        direction = views.matrix[:, 0]
+        if output is not None:
+            signs = family.centre(choose_output(parts, output).signs)
+            direction = family.cumulative().view(np.eye(len(signs))) @ signs
         if family.has_classes:
             return np.asarray(direction)
         whole, empty = self.all_scores(np.repeat([[True], [False]], len(self), axis=1)) @ direction

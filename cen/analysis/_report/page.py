@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from cen import _checks
-from cen._explain.subject import read
+from cen._explain.opening import read
 from cen.analysis import _files
 from cen.analysis._diagnosis import alignment
-from cen.analysis._plots import fonts
 from cen.analysis._posthoc import lime_runners
 from cen.analysis._report.sections import Sections
 
@@ -72,8 +71,6 @@ def write_report(
     Returns:
         The path.
     """
-    if path is None and isinstance(y, str | os.PathLike):  # a dataset brings its own targets
-        y, path = None, y
     if path is None:
         raise TypeError('`path` is missing. Name the file to write, as in `path="report.html"`.')
     path = _files.checked(path)
@@ -86,10 +83,8 @@ def write_report(
     positions = _checks.rows(rows, len(subject.parts))
     subject.check_row_labels(subgroups, "subgroups")
     data = alignment.observe(subject, y, groups)
-    with fonts.one_warning():
-        html = Sections(subject, attributes_from, with_lime, seed, verbose).all(
-            data, subgroups, positions
-        )
+    sections = Sections(subject, attributes_from, with_lime, seed, verbose)
+    html = sections.all(data, subgroups, positions)
     body = "".join(f"\n<h2>{name}</h2>{section}" for name, section in html.items())
     _files.write(path, _PAGE.format(title=escape(title), body=body))
     return path

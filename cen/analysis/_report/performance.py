@@ -101,12 +101,12 @@ def _plot(data: Observations, predicted: Array) -> Axes:
 
 def _logs(family: Any, predicted: Array) -> Array:
     logs = np.log(predicted.clip(1e-300))
-    return family.by_cause(logs) if family.pools() else logs
+    return family.by_cause(logs) if family.causes() else logs
 
 
 def _causes(family: Family) -> dict[str, int | None]:
     """Each cause's code, by the end of its scores' names."""
-    names = list(family.pools())
+    names = list(family.causes())
     return {f", {n}": code for code, n in enumerate(names, 1)} if len(names) > 1 else {"": None}
 
 
@@ -157,7 +157,7 @@ def _time_plots(
         ]
     at, count = min(np.median(y[:, 0]), grid[-1]), int(np.clip(len(y) // 40, 1, 10))
     plot = functools.partial(plot_calibration, logs, grid, at, time=y[:, 0], event=y[:, 1])
-    labels: Any = {"time_unit": family.time_unit, "cause_names": [*family.pools()]}
+    labels: Any = {"time_unit": family.time_unit, "cause_names": [*family.causes()]}
     return [functools.partial(plot, num_groups=count, cause=c, **labels) for c in causes.values()]
 
 

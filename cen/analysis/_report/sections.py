@@ -148,7 +148,7 @@ def _row(subject: Subject, position: int) -> str:
         return row._repr_html_()
     if "tags" in parts.extras():
         return picture(plot_tags, row)
-    if parts.family.pools():
+    if parts.family.causes():
         return _risks(row) + table
     if parts.family.time_grid is not None:
         return picture(plot_time_heatmap, row.cumulative())
@@ -181,9 +181,9 @@ def _image(subject: Subject, position: int, parts: LinearParts) -> Array:
 
 
 def _dictionary(parts: LinearParts) -> str:
-    if not parts.traits.is_convex or parts.place_shape:
+    if parts.place_shape or not parts.traits.is_convex:
         return ""
-    explanation, outputs = from_parts(parts), [*parts.family.pools()]
+    explanation, outputs = from_parts(parts), [*parts.family.causes()]
     if parts.family.scores_accumulate:
         return picture(
             plot_dictionary, explanation.cumulative(), output=None if parts.per_interval else 0

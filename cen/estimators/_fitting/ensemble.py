@@ -7,9 +7,9 @@ import keras
 import numpy as np
 from keras import layers
 
+from cen._families.arrays import NUMPY
 from cen._linear.traits import ATTENTION, FREE, Traits
 from cen._types import Array, Tensor
-from cen.layers._encoders.base import Exported
 
 _CHUNK = 4096
 _OPTIONS: dict[str, Any] = {"kernel_initializer": "zeros", "dtype": "float32"}
@@ -32,8 +32,9 @@ class Ensemble:
     def member_codes(self, context: Array, member: int) -> Array:
         for kernel, bias in self.hidden:
             context = np.maximum(context @ kernel[member] + bias[member], 0)
-        gate = self.gate and (self.gate[0][member], self.gate[1][member])
-        return Exported(gate).codes(context)
+        if self.gate is None:
+            return np.pad(context, ((0, 0), (0, 1)), constant_values=1)
+        return NUMPY.softmax(context @ self.gate[0][member] + self.gate[1][member])
 
     @property
     def traits(self) -> Traits:

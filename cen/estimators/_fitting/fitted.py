@@ -8,7 +8,6 @@ import keras
 import numpy as np
 
 from cen import _checks
-from cen._additive.fitting import Findings
 from cen._additive.model import CHUNK, Additive
 from cen._additive.sharing import Layout
 from cen._families import resolve
@@ -17,6 +16,7 @@ from cen._table.coders import Numeric
 from cen._table.columns import Columns, Encoded
 from cen._types import Array
 from cen.estimators._fitting.ensemble import Ensemble, set_atoms
+from cen.estimators._selection.fitting import Findings
 from cen.explanations._additive_parts import AdditiveParts
 from cen.explanations._labels import Labels
 from cen.explanations._parts import Names
@@ -104,7 +104,7 @@ class Fitted:
             own + (0 if self.ensemble is None else self.ensemble.atoms[0, -1, -1])
         )
         shown = dataclasses.replace(family, baseline=logs - logs.mean(axis=1, keepdims=True))
-        means = np.transpose([*family.pools().values()])
+        means = np.transpose([*family.causes().values()])
         return self.transformed(means).replace(outcome=Outcome(family=shown))
 
     def scores(self, encoded: Encoded) -> Array:

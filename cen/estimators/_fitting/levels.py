@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.cluster import KMeans
 
-from cen._additive.likelihood import Sample
 from cen._additive.model import Additive
 from cen._additive.terms import offsets
 from cen._table.coders import Categorical
 from cen._table.columns import Encoded
 from cen._types import Array
+from cen.estimators._selection.likelihood import Sample
 
 _GROUPS, _MAX_CLUSTERED = 40, 20_000
 

@@ -16,7 +16,7 @@ from cen._types import Array, Tensor
 from cen.estimators._fitting import ensemble
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.layers import ContextualDense
-from cen.layers._encoders import gate_of, traits_of
+from cen.layers._encoders import gate_of, get_encoder, traits_of
 
 _LOCK = threading.Lock()
 
@@ -95,14 +95,14 @@ class Network:
         starts: Array,
         bundles: Array,
         hidden_units: tuple[int, ...],
-        encoder: Any,
+        encoder: str,
         sparsity: float,
         rng: np.random.Generator,
         **options: Any,
     ) -> None:
         members, width, outputs = starts.shape
         context, attributes = keras.Input((int(bundles.sum()),)), keras.Input((width - 1,))
-        offset, traits = keras.Input((outputs,)), traits_of(encoder)
+        offset, traits = keras.Input((outputs,)), traits_of(get_encoder(encoder))
         self.first = _Bundled(members, bundles, hidden_units[0], sparsity, rng)
         self.hidden = [
             ensemble.member_dense(members, size, "relu", depth)
@@ -127,16 +127,16 @@ class Network:
         self.loss = _MemberLoss(family)
 
     def _with_weights(
-        self, codes: Tensor, attributes: Tensor, starts: Array, encoder: Any, options: Any
+        self, codes: Tensor, attributes: Tensor, starts: Array, encoder: str, options: Any
     ) -> Tensor:
         results, outputs = [], starts.shape[-1]
         for member, own in enumerate(ops.unstack(codes, axis=1)):
-            fresh = encoder.from_config(encoder.get_config() | {"name": "encoder"})
+            fresh = get_encoder(encoder, name="encoder")
             head = ContextualDense(
                 outputs, encoder=fresh, name=f"member_{member}", **ensemble.HEAD_OPTIONS, **options
             )
             results.append(head(attributes, context=own))
-            count, traits = head.kernel.shape[1] // outputs, traits_of(encoder)
+            count, traits = head.kernel.shape[1] // outputs, traits_of(fresh)
             ensemble.set_atoms(head, ensemble.constant_atoms(starts[member], count, traits))
             self.heads.append(head)
         return ops.stack(results, axis=1)
@@ -154,7 +154,7 @@ class Network:
             return Ensemble(hidden, None, atoms, np.zeros_like(atoms[:, 0, :-1]))
         flat = np.stack([np.vstack([read(head.kernel), read(head.bias)]) for head in self.heads])
         atoms = flat.reshape(*flat.shape[:2], -1, self.heads[0].units).swapaxes(1, 2)
-        gates = [gate_of(head.encoder) for head in self.heads]
+        gates: Any = [gate_of(head.encoder) for head in self.heads]
         gate = gates[0] and tuple(np.stack(arrays) for arrays in zip(*gates, strict=True))
         return Ensemble(hidden, gate, atoms, np.zeros_like(atoms[:, 0, :-1]))
 

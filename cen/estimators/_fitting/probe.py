@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from cen._additive.likelihood import Sample
 from cen._types import Array
+from cen.estimators._selection.likelihood import Sample
 
 _MAX_ROWS, _MAX_DIRECTIONS, _FOLDS, _MIXES, _BINS = 100_000, 10, 4, 24, 64
 

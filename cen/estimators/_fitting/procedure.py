@@ -1,54 +1,72 @@
-"""Fits a table: the additive or the global model first, and then any network."""
+"""The three fits of a table: additive, a network, and their blend if that is better."""
 
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cen import _checks
-from cen._additive import fitting
-from cen._additive.fitting import MAX_SHARED, Findings
-from cen._additive.likelihood import Sample
 from cen._additive.sharing import Layout
-from cen._additive.tuning import TUNING
 from cen._linear import global_fit
 from cen._table.columns import Columns, Encoded
 from cen._types import Array
 from cen.estimators._fitting import levels, probe, repeats
 from cen.estimators._fitting.fitted import EFFECTS, Fitted, Outcome
 from cen.estimators._fitting.trainer import Settings, Trainer
+from cen.estimators._selection import fitting
+from cen.estimators._selection.fitting import MAX_SHARED, Findings, TermTest
+from cen.estimators._selection.likelihood import Sample
+from cen.estimators._selection.tuning import TUNING
 
 _FOLDS = 5
 _SHARES = np.linspace(0.1, 1, 10)  # that a network may have of the scores
 
 
-def fit(
-    encoded: Encoded,
-    sample: Sample,
-    outcome: Outcome,
-    settings_for: Callable[[Columns, Sample], Settings],
-) -> Fitted:
+class Problem(NamedTuple):
+    """All that a fit is given."""
+
+    encoded: Encoded
+    sample: Sample
+    outcome: Outcome
+    settings_for: Callable[[Columns, Sample], Settings]
+
+
+def fit(problem: Problem) -> Fitted:
+    encoded, sample, outcome, settings_for = problem
     settings = settings_for(encoded.columns, sample)
-    count = fitting.count_shared(settings.roles, sample)
-    if count > MAX_SHARED:
-        if settings.encoder is None:
+    if (count := fitting.count_shared(settings.roles, sample)) > MAX_SHARED:
+        if settings.method == "additive":
             raise ValueError(
                 f"The additive fit takes at most {MAX_SHARED:,} shared weights, and this table "
                 f"needs {count:,}: one for each number or level among the attributes, times the "
                 'outputs. Choose fewer `attributes`, or use `encoder="deterministic"` with a '
                 "context."
             )
-        fitted = Fitted(columns=encoded.columns, outcome=outcome, findings=Findings([], []))
-        return _network_alone(fitted, encoded, sample, settings)
+        nothing = Fitted(columns=encoded.columns, outcome=outcome, findings=Findings([], []))
+        return fit_network(nothing, encoded, sample, settings)
+    match settings.method:
+        case "additive":
+            return fit_additive(problem, settings)[0]
+        case "blend":
+            return blend_if_better(*fit_additive(problem, settings))
+        case "network":
+            return fit_network(*fit_additive(problem, settings))
+
+
+def fit_additive(problem: Problem, settings: Settings) -> tuple[Fitted, Encoded, Sample, Settings]:
+    """The additive model, or the global one that starts a network; and what it was fitted to.
+
+    A first fit shows which rows are copies, which levels are alike, and which seasons help.
+    """
+    encoded, sample, outcome, settings_for = problem
     fitted, contradicted = _curves(encoded, sample, outcome, settings)
-    # A first fit shows which rows are copies, which levels are alike, and which seasons help.
     scores = fitted.scores(encoded)
     if (copies := repeats.find(encoded, sample, scores, fitted.effect != "none")) is not None:
         sample = dataclasses.replace(sample, groups=copies)
     groupings = levels.group(encoded, sample, scores)
-    unused = _unused_seasons(fitted) if settings.is_additive else []
+    unused = [] if settings.method == "network" else _unused_seasons(fitted)
     if copies is not None or groupings or unused:
         columns, values = encoded.columns.without(unused), dict(encoded.values)
         for label, grouping in groupings.items():
@@ -58,23 +76,15 @@ def fit(
         fitted = fitted.replace(additive=levels.widen(fitted.additive, sample, groupings.values()))
     if contradicted:
         _warn_of_signs(contradicted, outcome.classes)
-    if not settings.is_additive:
-        return _network_alone(fitted, encoded, sample, settings)
-    keep = settings.keep_network
-    if settings.encoder is None and keep:
-        raise ValueError('`keep_network=True` needs a context, `encoder="auto"` and no `signs`.')
-    is_wanted = len(encoded.index) >= TUNING.rows_to_add if keep is None else keep
-    if settings.encoder is None or not is_wanted:
-        return fitted
-    return _with_network(fitted, encoded, sample, settings)
+    return fitted, encoded, sample, settings
 
 
 def _curves(
     encoded: Encoded, sample: Sample, outcome: Outcome, settings: Settings
 ) -> tuple[Fitted, list[str]]:
-    """Or the global model, if that is only to start a network. With any contradicted signs."""
+    """One additive fit, and the columns whose signs it contradicts."""
     roles = settings.roles
-    if not settings.is_additive:
+    if settings.method == "network":
         roles = [dataclasses.replace(role, is_context=False) for role in roles]
     model, findings, contradicted = fitting.fit(encoded.everything, roles, sample, settings.verbose)
     layout = Layout(model)
@@ -104,13 +114,15 @@ def _warn_of_signs(names: list[str], classes: Array | None) -> None:
     )
 
 
-def _with_network(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Settings) -> Fitted:
+def blend_if_better(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Settings) -> Fitted:
     """Averages the curves' scores with a network's, if held-out rows confirm that.
 
     The network trains on the targets, which is more accurate than on the curves' residuals. A
     network's weight for a column that is context too would be arbitrary, so it makes none.
     """
-    assert fitted.additive is not None
+    keep = settings.keep_network
+    if not (len(encoded.index) >= TUNING.rows_to_add if keep is None else keep):
+        return fitted
     scores, optimism = fitted.scores(encoded), fitted.findings.optimism
     explained, remaining = _losses(sample, scores)
     needed = TUNING.material * min(explained, remaining)
@@ -140,7 +152,7 @@ def _with_network(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Se
     if trained.effect == "none" or fitted.additive is None:
         return fitted
     return fitted.replace(
-        additive=fitted.additive.faded(trained.share),
+        additive=fitted.additive.sharing_with_network(trained.share),
         ensemble=trained.ensemble.transformed(trained.share * sample.tie, trained.share * centre),
         effect=max(trained.effect, fitted.effect, key=list(EFFECTS).index),
         findings=fitted.findings._replace(gain=trained.gain / explained),
@@ -159,8 +171,8 @@ def _untie(sample: Sample) -> Array:
     return (sample.tie / sample.tie.sum(axis=1, keepdims=True)).T
 
 
-def _network_alone(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Settings) -> Fitted:
-    """It starts from the global model. The part of that bias which it cannot move is an offset."""
+def fit_network(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Settings) -> Fitted:
+    """A network that starts from the global model. Any bias that it cannot move is an offset."""
     scales = encoded.columns.scales
     if fitted.additive is None:
         bias = sample.family.start(sample.targets, sample.row_weights)
@@ -184,8 +196,9 @@ def _network_alone(fitted: Fitted, encoded: Encoded, sample: Sample, settings: S
     )
 
 
-def _noting(fitted: Fitted, lines: Iterable[tuple[str, float, float, bool]]) -> Fitted:
-    return fitted.replace(findings=fitted.findings._replace(terms=[*fitted.findings.terms, *lines]))
+def _noting(fitted: Fitted, lines: Iterable[tuple[Any, ...]]) -> Fitted:
+    terms = [*fitted.findings.terms, *map(TermTest._make, lines)]
+    return fitted.replace(findings=fitted.findings._replace(terms=terms))
 
 
 def _losses(sample: Sample, scores: Array) -> tuple[float, float]:

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
-from cen._additive.likelihood import Sample
 from cen._table.columns import Encoded
 from cen._types import Array
+from cen.estimators._selection.likelihood import Sample
 
 _MIN_ROWS, _MIN_GROUPS, _QUERIES, _MAX_COLUMNS, _NEIGHBOURS = 60, 8, 400, 50, 50
 _NEARER, _SHARE = 0.25, 0.2

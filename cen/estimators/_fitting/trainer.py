@@ -3,28 +3,30 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import keras
 import numpy as np
 
 from cen import _progress
-from cen._additive.candidates import Role
-from cen._additive.likelihood import Sample
-from cen._additive.tuning import TUNING
 from cen._table.columns import Encoded
 from cen._types import Array
 from cen.constraints import AtomConstraint
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.estimators._fitting.network import Network, Shrinkage, private_seed
+from cen.estimators._selection.candidates import Role
+from cen.estimators._selection.likelihood import Sample
+from cen.estimators._selection.tuning import TUNING
+
+Method = Literal["additive", "blend", "network"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     roles: list[Role]
     members: int
-    is_additive: bool
-    encoder: Any  # of the network, or None
+    method: Method
+    encoder: str  # of any network
     keep_network: bool | None  # None lets held-out rows decide
     hidden_units: tuple[int, ...]
     shrinkage: float
@@ -47,7 +49,7 @@ class Trained(NamedTuple):
     share: float = 0.0  # of the scores
     gain: float = 0.0  # in a held-out row's loss
     epochs: int = 0
-    lines: tuple[tuple[str, float, float, bool], ...] = ()  # the comparisons, for `selection_`
+    lines: tuple[tuple[Any, ...], ...] = ()  # the comparisons, for `selection_`
 
 
 class Trainer:

@@ -7,8 +7,8 @@ from keras import ops
 
 from cen import _backend, _checks
 from cen._linear.traits import ATTENTION
-from cen._types import Tensor
-from cen.layers._encoders.base import Encoder, Encoding, Exported
+from cen._types import Array, Tensor
+from cen.layers._encoders.base import Encoder, Encoding
 from cen.layers._masking import flat_weights, zero_padding
 
 
@@ -61,11 +61,9 @@ class AttentionEncoder(Encoder):
     ) -> Encoding:
         raise NotImplementedError
 
-    def _export(self) -> Exported | None:
-        if self._num_codes == 1 or self._traits.mixes_predictions:
-            return None
+    def _gate(self) -> tuple[Array, Array]:
         kernel, bias = (_backend.view(one).astype(float) for one in (self.kernel, self.bias))
-        return Exported((kernel * self._damping, bias * self._damping))
+        return kernel * self._damping, bias * self._damping
 
     def _faded_balance(self) -> Tensor:
         if self.balance_half_life is None:

@@ -3,10 +3,8 @@
 from typing import ClassVar, NamedTuple
 
 import keras
-import numpy as np
 
 from cen._config import OwnConfig
-from cen._families.arrays import NUMPY
 from cen._linear.traits import Traits
 from cen._types import Array, Shape, Tensor
 
@@ -16,17 +14,6 @@ class Encoding(NamedTuple):
     log_codes: Tensor | None = None  # a mixture's log gate
     spread: Tensor | None = None  # the standard deviation of variational logits
     penalty: Tensor | None = None  # a scalar, in training only
-
-
-class Exported(NamedTuple):
-    """An encoder's inference as arrays: a softmax layer, or else the context followed by a 1."""
-
-    gate: tuple[Array, Array] | None  # the kernel and the bias
-
-    def codes(self, context: Array) -> Array:
-        if self.gate is None:
-            return np.pad(context, ((0, 0), (0, 1)), constant_values=1)
-        return NUMPY.softmax(context @ self.gate[0] + self.gate[1])
 
 
 class Encoder(OwnConfig, keras.layers.Layer):
@@ -53,8 +40,7 @@ class Encoder(OwnConfig, keras.layers.Layer):
     def _encode(self, context: Tensor, mask: Tensor | None, training: bool) -> Encoding:
         raise NotImplementedError
 
-    def _export(self) -> Exported | None:
-        """None if the estimators, which predict in NumPy, cannot use this encoder."""
+    def _gate(self) -> tuple[Array, Array] | None:
         return None
 
     def _sources(self) -> tuple[str, ...] | None:

@@ -5,7 +5,7 @@ from keras import ops
 
 from cen._linear.traits import FREE
 from cen._types import Tensor
-from cen.layers._encoders.base import Encoder, Encoding, Exported
+from cen.layers._encoders.base import Encoder, Encoding
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -29,6 +29,3 @@ class DeterministicEncoder(Encoder):
 
     def _encode(self, context: Tensor, mask: Tensor | None, training: bool) -> Encoding:
         return Encoding(ops.concatenate([context, ops.ones_like(context[..., :1])], axis=-1))
-
-    def _export(self) -> Exported:
-        return Exported(None)

@@ -8,7 +8,7 @@ from keras import ops
 from cen import _checks
 from cen._types import Tensor
 from cen.layers._encoders.attention import AttentionEncoder
-from cen.layers._encoders.base import Encoding, Exported
+from cen.layers._encoders.base import Encoding
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -52,9 +52,6 @@ class DictionaryEncoder(AttentionEncoder):
         # Sparsemax is far steeper than softmax, and an atom outside every row's support gets no
         # gradient, so it starts from flatter logits.
         return Encoding(_sparsemax(logits / 4))
-
-    def _export(self) -> Exported | None:
-        return super()._export() if self.attention == "softmax" else None
 
 
 def _sparsemax(logits: Tensor) -> Tensor:

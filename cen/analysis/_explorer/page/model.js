@@ -90,10 +90,10 @@ function shares({ numbers, levels, codes }, value) {
 
 // Runs the glass box on a Map from columns to values. Contributions are for the chosen view.
 export function run(values) {
-  const { credits, exposure } = data.model;
+  const { components, exposure } = data.model;
   const scores = outcome.matrix.map(() => (exposure === null ? 0 : Math.log(values.get(exposure))));
   const owned = new Map();
-  for (const { axes, owners, values: grid } of credits) {
+  for (const { axes, owners, values: grid } of components) {
     let points = [[0, 1]];
     for (const axis of axes) {
       const size = axis.numbers.length + axis.levels.length;

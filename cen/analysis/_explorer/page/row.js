@@ -174,7 +174,7 @@ function whatIf(redraw) {
       redraw();
     };
     if (levels) {
-      const axis = data.model.credits.flatMap((one) => one.axes).find((one) => one.column === name);
+      const axis = data.model.components.flatMap((one) => one.axes).find((one) => one.column === name);
       const options = [
         null,
         ...new Set([...levels, ...(axis?.levels ?? [])].filter((one) => one !== null)),

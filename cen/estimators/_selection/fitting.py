@@ -8,32 +8,48 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize, stats
 
-from cen._additive import monotone, robust, weak
-from cen._additive.bases import LINE, Basis, Column
-from cen._additive.candidates import Candidates, Role
-from cen._additive.evidence import Quadratic
-from cen._additive.likelihood import Likelihood, Sample
+from cen._additive.bases import Basis, Column
 from cen._additive.model import Additive
-from cen._additive.search import Search
 from cen._additive.terms import Term
-from cen._additive.tuning import TUNING
 from cen._families import resolve
 from cen._types import Array
+from cen.estimators._selection import monotone, profiles, robust
+from cen.estimators._selection.candidates import Candidates, Role
+from cen.estimators._selection.evidence import Quadratic
+from cen.estimators._selection.likelihood import Likelihood, Sample
+from cen.estimators._selection.marginals import LINE
+from cen.estimators._selection.search import Search
+from cen.estimators._selection.tuning import TUNING
 
 MAX_SHARED = 4000  # encoded attributes times outputs
 TIME = "time"
 UNSEARCHED = "not searched: interactions of the weakest"
 
 
-Modifier = tuple[str, str, tuple[int, ...], float, bool]
+class InteractionTest(NamedTuple):
+    """The test of whether `modifier` changes the effect of `attribute`."""
+
+    attribute: str
+    modifier: str
+    directions: tuple[int, ...]  # of the scores
+    p_value: float  # corrected by Bonferroni's rule
+    is_kept: bool
+
+
+class TermTest(NamedTuple):
+    """A line of `selection_`."""
+
+    term: str
+    evidence: float
+    needed: float
+    is_kept: bool
 
 
 class Findings(NamedTuple):
-    """Plain values, which estimators store."""
+    """What the fit tested."""
 
-    terms: list[tuple[str, float, float, bool]]  # name, evidence, what it needed, whether kept
-    # attribute, modifier, the scores' directions, a p-value that allows for all tests, kept
-    modifiers: list[Modifier]
+    terms: list[TermTest]
+    modifiers: list[InteractionTest]
     optimism: float = 0.0  # how much higher a new row's loss is than a training row's
     gain: float | None = None  # how much more than the curves a network explains, as a share
 
@@ -72,7 +88,7 @@ def fit(
         dof = float(sample.groups.max())
     elif sample.family.has_dispersion:
         dof = max(likelihood.size - search.model.edf.sum() / likelihood.width, 1)
-    attributes = {c: role.position for c, role in search.candidates.roles.items() if c.claim}
+    attributes = {c: role.position for c, role in search.candidates.roles.items() if c.priority}
     model = Additive(
         attributes=tuple(sorted(attributes, key=attributes.__getitem__)),
         terms=tuple(wider.terms),
@@ -81,7 +97,7 @@ def fit(
         start=likelihood.start,
         covariance=covariance.astype("float32") if len(covariance) > 600 else covariance,
         dof=dof,
-        weak=weak.find(search, wider, covariance, is_robust),
+        weak=profiles.find(search, wider, covariance, is_robust),
         partners=_partners(likelihood, wider.terms),
     )
     optimism = float(search.model.edf @ search.model.scales / likelihood.size)
@@ -168,7 +184,7 @@ def _partners(likelihood: Likelihood, terms: Sequence[Term]) -> dict[int, list[A
     return result
 
 
-def _describe(search: Search) -> list[tuple[str, float, float, bool]]:
+def _describe(search: Search) -> list[TermTest]:
     """The best term that was tried for each set of columns."""
     best: dict[str, tuple[bool, float, float]] = {}
     for term, evidence in search.evidence.items():
@@ -179,13 +195,13 @@ def _describe(search: Search) -> list[tuple[str, float, float, bool]]:
         line = (term in search.model.priors, evidence - cost, search.thresholds[term] - cost)
         best[name] = max(best.get(name, line), line)
     ranked = sorted(best.items(), key=lambda item: item[1], reverse=True)
-    lines = [(name, evidence, needed, kept) for name, (kept, evidence, needed) in ranked]
+    lines = [TermTest(name, evidence, needed, kept) for name, (kept, evidence, needed) in ranked]
     if count := search.candidates.unpaired * bool(search.candidates.modifiers):
-        lines.append((f"{UNSEARCHED} {count} columns", np.nan, np.nan, False))
+        lines.append(TermTest(f"{UNSEARCHED} {count} columns", np.nan, np.nan, False))
     return lines
 
 
-def _test_modifiers(search: Search, dof: float) -> list[Modifier]:
+def _test_modifiers(search: Search, dof: float) -> list[InteractionTest]:
     """Tests each pair of columns, and each weight against time, with Bonferroni's correction.
 
     The pairs that hold a treatment have half of the error rate to themselves.
@@ -199,7 +215,7 @@ def _test_modifiers(search: Search, dof: float) -> list[Modifier]:
         if len(columns) == 3 and term not in model.priors:
             continue
         for pair in itertools.combinations(columns + [None] * is_timed, 2):
-            if any(column is not None and column.claim for column in pair):
+            if any(column is not None and column.priority for column in pair):
                 group = (directions.timed if is_timed else directions.main).index(term.directions)
                 pairs.setdefault((*pair, group), []).append(term)
     treated = {key for key in pairs if any(c and candidates.roles[c].is_treatment for c in key[:2])}
@@ -220,9 +236,11 @@ def _test_modifiers(search: Search, dof: float) -> list[Modifier]:
         tested = len(treated) if key in treated else len(pairs) - len(treated)
         p_value = min(1.0, p_value * tested * families * min(len(terms), 2))
         for first, second in (key[:2], key[1::-1]):
-            if first is not None and first.claim:
+            if first is not None and first.priority:
                 other = TIME if second is None else second.name
-                result.append((first.name, other, directions.main[key[2]], p_value, bool(kept)))
+                result.append(
+                    InteractionTest(first.name, other, directions.main[key[2]], p_value, bool(kept))
+                )
     return result
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from cen._additive.bases import Basis, Column
 from cen._types import Array
-from cen.estimators._acting import grid
-from cen.estimators._acting.grid import Axis
+from cen.estimators._export import grid
+from cen.estimators._export.grid import Axis
 from cen.estimators._fitting.fitted import Fitted
 
 
-class Credit(NamedTuple):
+class Component(NamedTuple):
     """A grid that is zero wherever one of its columns is at its average."""
 
     axes: list[Axis]
@@ -22,7 +22,7 @@ class Credit(NamedTuple):
     values: Array  # (outputs, each axis's nodes)
 
 
-def credits(fitted: Fitted) -> list[Credit]:
+def components(fitted: Fitted) -> list[Component]:
     """They add up to the scores, and by owner to the contributions of `cen._additive.sharing`."""
     model = fitted.additive
     assert model is not None
@@ -42,10 +42,10 @@ def credits(fitted: Fitted) -> list[Credit]:
         for number in numbers:
             own = grid.on_axes(model, number, functools.partial(_read, axes))
             values += own.reshape(values.shape)
-        most = max((column.claim for column in subset), default=0)
-        owners = tuple(column.name for column in subset if column.claim == most > 0)
+        most = max((column.priority for column in subset), default=0)
+        owners = tuple(column.name for column in subset if column.priority == most > 0)
         values += 0 if subset else model.start
-        result.append(Credit(list(axes.values()), owners, has_time, values))
+        result.append(Component(list(axes.values()), owners, has_time, values))
     return result
 
 
@@ -54,7 +54,7 @@ def _read(axes: dict[Column, Axis], basis: Basis) -> Array:
     return basis.at_average[:, None] if axis is None else axis.read(basis, True)
 
 
-def as_plain(credit: Credit) -> dict[str, Any]:
+def as_plain(component: Component) -> dict[str, Any]:
     """For a page. An axis's nodes are its numbers, and then its levels, with None for a mark."""
     axes = [
         {
@@ -63,6 +63,6 @@ def as_plain(credit: Credit) -> dict[str, Any]:
             "levels": [node.level for node in axis.nodes if np.isnan(node.value)],
             "codes": axis.coder.codes if isinstance(axis, grid.NumberAxis) else [],
         }
-        for axis in credit.axes
+        for axis in component.axes
     ]
-    return {"axes": axes, "owners": credit.owners, "values": credit.values}
+    return {"axes": axes, "owners": component.owners, "values": component.values}

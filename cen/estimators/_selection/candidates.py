@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cen._additive import bases
-from cen._additive.bases import COARSE, CURVE, FINE, LINE, MEDIUM, ROUGH, Basis, Column, Shape
+from cen._additive.bases import Basis, Column
 from cen._additive.terms import Term
-from cen._additive.tuning import TUNING
 from cen._families.base import Directions
 from cen._types import Array
+from cen.estimators._selection import marginals
+from cen.estimators._selection.marginals import COARSE, CURVE, FINE, LINE, MEDIUM, ROUGH, Shape
+from cen.estimators._selection.tuning import TUNING
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,17 +49,17 @@ class Candidates:
         self, roles: Sequence[Role], values: Array, counts: Array, directions: Directions
     ) -> None:
         self.roles: dict[Column, Role] = {}
-        self.marginals: dict[Column, bases.Marginal] = {}
+        self.marginals: dict[Column, marginals.Marginal] = {}
         self._bases: dict[tuple[Column, Shape, bool], Basis] = {}
         self.directions, start = directions, 0
         self._people = counts.sum()
         self.unpaired = 0  # how many columns the search for interactions left out
         for role in roles:
             stop = start + len(role.scales)
-            marginal = bases.Marginal(
+            marginal = marginals.Marginal(
                 values[start:stop], counts, role.scales, role.is_numeric, role.mean
             )
-            column = Column(role.name, start, stop, _claim(role, marginal), role.is_numeric)
+            column = Column(role.name, start, stop, _priority(role, marginal), role.is_numeric)
             self.roles[column], self.marginals[column], start = role, marginal, stop
         varying = [column for column in self.roles if len(self.basis(column, LINE))]
         self.attributes = [column for column in varying if self.roles[column].is_attribute]
@@ -77,7 +79,9 @@ class Candidates:
 
     def basis(self, column: Column, shape: Shape, without_trend: bool = False) -> Basis:
         marginal = self.marginals[column]
-        has_shape = marginal.is_continuous or (shape == bases.BOUNDED and len(marginal.numbers) > 1)
+        has_shape = marginal.is_continuous or (
+            shape == marginals.BOUNDED and len(marginal.numbers) > 1
+        )
         key = (column, shape, without_trend) if has_shape else (column, LINE, False)
         if key not in self._bases:
             self._bases[key] = marginal.basis(*key)
@@ -120,7 +124,7 @@ class Candidates:
                     np.cumsum([np.bincount(marginal.places, one[d])[:count] for d in group], axis=1)
                     for one in derivatives
                 )
-                squares = _step_tests(score, information, marginal.numbers * bool(column.claim))
+                squares = _step_tests(score, information, marginal.numbers * bool(column.priority))
                 # A step beside a few rows fits them so well that their noise cannot be measured.
                 below = marginal.shares[:count].cumsum() * self._people
                 is_inside = np.minimum(below, below[-1] - below) >= TUNING.step_rows
@@ -138,18 +142,18 @@ class Candidates:
 
     def _own_curves(self, shape: Shape) -> Iterator[tuple[Basis]]:
         for column in self.context:
-            if self.marginals[column].is_continuous or not column.claim:
-                has_own_line = bool(column.claim) and not self._is_ranked(column)
+            if self.marginals[column].is_continuous or not column.priority:
+                has_own_line = bool(column.priority) and not self._is_ranked(column)
                 yield (self.basis(column, shape, has_own_line),)
 
     def _is_ranked(self, column: Column) -> bool:
         """Whether it is skewed, and free to act through its ranks in place of its values."""
-        is_free = column.claim in (bases.NO_CLAIM, bases.CONTINUOUS)
+        is_free = column.priority in (bases.CONTEXT_ONLY, bases.CONTINUOUS)
         return is_free and self.marginals[column].is_skewed
 
     def _line(self, column: Column) -> Basis:
         """For a product, which would otherwise be fitted to a few rows far out in both columns."""
-        return self.basis(column, bases.RANK if self._is_ranked(column) else LINE)
+        return self.basis(column, marginals.RANK if self._is_ranked(column) else LINE)
 
     def pairs(self, strongest: Sequence[Column]) -> list[Term]:
         """A weight's curve over another column, and the bias's surface over two."""
@@ -228,7 +232,7 @@ class Candidates:
         """A weight that followed another column without end would lose its sign somewhere."""
         signed = [one for one in product if self.roles[one.column].signs is not None]
         return tuple(
-            self.basis(one.column, bases.BOUNDED)
+            self.basis(one.column, marginals.BOUNDED)
             if signed and one.is_linear and one not in signed
             else one
             for one in product
@@ -253,9 +257,9 @@ def _likely_gaps(tests: Array, is_inside: Array, people: float) -> tuple[int, in
     return int(ends[ends < best][-1] + 1), int(ends[ends > best][0] - 1)
 
 
-def _claim(role: Role, marginal: bases.Marginal) -> int:
+def _priority(role: Role, marginal: marginals.Marginal) -> int:
     if not role.is_attribute:
-        return bases.NO_CLAIM
+        return bases.CONTEXT_ONLY
     if not role.is_context:
         return bases.ATTRIBUTE_ONLY
     if role.is_treatment or role.signs is not None:

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import linalg
 
 from cen._additive.bases import Column
-from cen._additive.evidence import Quadratic
-from cen._additive.likelihood import Likelihood
 from cen._additive.terms import Lookup, Term
-from cen._additive.tuning import TUNING
 from cen._types import Array
+from cen.estimators._selection.evidence import Quadratic
+from cen.estimators._selection.likelihood import Likelihood
+from cen.estimators._selection.tuning import TUNING
 
 _MAX_LEVERAGE, _SERIES = 0.9, 10  # both bound a leverage correction, by a factor of about 10
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from cen._additive import terms as algebra
-from cen._additive.bases import Basis, Column, Marginal
+from cen._additive.bases import Basis, Column
 from cen._additive.terms import Lookup, Term
 from cen._families import Family
 from cen._types import Array
+from cen.estimators._selection.marginals import Marginal
 
 _CACHE_BYTES, _MAX_CHUNK = 2**28, 2048
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg, optimize
 
-from cen._additive.bases import LINE, Column
-from cen._additive.candidates import Candidates
-from cen._additive.evidence import Quadratic
+from cen._additive.bases import Column
 from cen._additive.terms import Term
-from cen._additive.tuning import TUNING
 from cen._types import Array
+from cen.estimators._selection.candidates import Candidates
+from cen.estimators._selection.evidence import Quadratic
+from cen.estimators._selection.marginals import LINE
+from cen.estimators._selection.tuning import TUNING
 
 _MAX_ROUNDS, _MARGIN = 200, 1e-9
 

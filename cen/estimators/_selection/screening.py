@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cen._additive.bases import Basis, Column, Marginal
+from cen._additive.bases import Basis, Column
 from cen._additive.terms import Term
-from cen._additive.tuning import TUNING
 from cen._types import Array
+from cen.estimators._selection.marginals import Marginal
+from cen.estimators._selection.tuning import TUNING
 
 _STRENGTHS = np.logspace(-1, 7, 17)  # prior variance, over that of the best-known feature
 _BATCH = 100_000  # features

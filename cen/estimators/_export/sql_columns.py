@@ -11,7 +11,7 @@ from typing import Any
 from cen._table import dates, spelling
 from cen._table.coders import Categorical, Numeric
 from cen._table.columns import Columns
-from cen.estimators._acting.sql import Query, literal, number, quoted, total
+from cen.estimators._export.sql import Query, literal, number, quoted, total
 
 _SPACES = " \t\r\n\xa0\u2009\u202f\u3000" + spelling.INVISIBLE
 _DIGITS = "'0123456789'"

@@ -12,8 +12,8 @@ from cen._additive.model import Additive
 from cen._additive.terms import Term
 from cen._table import spelling
 from cen._types import Array
-from cen.estimators._acting.grid import BEYOND, Axis, Grid, NumberAxis, grids
-from cen.estimators._acting.table import SUFFIXES, as_text, level_of
+from cen.estimators._export.grid import BEYOND, Axis, Grid, NumberAxis, grids
+from cen.estimators._export.table import SUFFIXES, as_text, level_of
 from cen.estimators._fitting.fitted import Fitted
 
 _HEADERS = ("term", "output", "weight", *(one + s for s in SUFFIXES for one in ("value", "level")))

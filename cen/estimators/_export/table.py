@@ -8,7 +8,7 @@ import pandas as pd
 
 from cen._table import dates
 from cen._types import Array
-from cen.estimators._acting.grid import Grid, Node, along_axes, grids, output_names
+from cen.estimators._export.grid import Grid, Node, along_axes, grids, output_names
 from cen.estimators._fitting.fitted import Fitted
 
 SUFFIXES = ("", "_2", "_3")  # of the headers for a term's first, second and third column
@@ -46,7 +46,7 @@ def terms(fitted: Fitted, level: float) -> pd.DataFrame:
     names = output_names(fitted)
     table.attrs["intervals"] = {  # the outputs that are one cause's hazard in one interval
         as_text(names[place]): (cause, names[place].removeprefix(f"{cause} in "))
-        for cause, shares in fitted.outcome.family.pools().items()
+        for cause, shares in fitted.outcome.family.causes().items()
         for place in np.flatnonzero(shares)
     }
     return table

@@ -268,7 +268,7 @@ def grids(fitted: Fitted) -> list[Grid]:
             name += " (again)"
         tie, outputs = np.eye(len(names)), names
         if axes and not has_time:
-            tie, outputs = family.tie(len(names)), tuple(family.pools()) or names
+            tie, outputs = family.tie(len(names)), tuple(family.causes()) or names
         result[name] = Grid(name, model, members, axes, tie, outputs)
     return list(result.values())
 

@@ -6,16 +6,17 @@ import dataclasses
 import numpy as np
 
 from cen import _progress
-from cen._additive import monotone, robust
-from cen._additive.bases import LINE, Basis, Column
-from cen._additive.candidates import Candidates, Tier
-from cen._additive.evidence import Prior, Quadratic
-from cen._additive.likelihood import Likelihood
-from cen._additive.robust import Grouping
-from cen._additive.screening import ScoreTest, screen
+from cen._additive.bases import Basis, Column
 from cen._additive.terms import Term
-from cen._additive.tuning import TUNING
 from cen._types import Array
+from cen.estimators._selection import monotone, robust
+from cen.estimators._selection.candidates import Candidates, Tier
+from cen.estimators._selection.evidence import Prior, Quadratic
+from cen.estimators._selection.likelihood import Likelihood
+from cen.estimators._selection.marginals import LINE
+from cen.estimators._selection.robust import Grouping
+from cen.estimators._selection.screening import ScoreTest, screen
+from cen.estimators._selection.tuning import TUNING
 
 
 class Search:
@@ -204,7 +205,7 @@ class Search:
 
     @property
     def design_effect(self) -> float:
-        """The intercept's."""
+        """The design effect of the intercept."""
         return next(iter(self.model.priors.values())).design_effect
 
     def with_terms(self, variances: dict[Term, float]) -> Quadratic:

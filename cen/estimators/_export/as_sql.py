@@ -8,10 +8,10 @@ import numpy as np
 
 from cen import _checks
 from cen._types import Array
-from cen.estimators._acting import grid, sql_columns
-from cen.estimators._acting.credits import credits
-from cen.estimators._acting.grid import Axis, LevelAxis
-from cen.estimators._acting.sql import Query, number, quoted, total
+from cen.estimators._export import grid, sql_columns
+from cen.estimators._export.components import components
+from cen.estimators._export.grid import Axis, LevelAxis
+from cen.estimators._export.sql import Query, number, quoted, total
 from cen.estimators._fitting.fitted import Fitted
 
 _MAX_NAME = 63  # bytes, in PostgreSQL
@@ -59,7 +59,7 @@ def _shares(
     """
     tie = fitted.outcome.family.tie(fitted.outputs)
     parts = collections.defaultdict(list)
-    for axes, owners, has_time, values in credits(fitted):
+    for axes, owners, has_time, values in components(fitted):
         values = values if has_time else values[tie.argmax(axis=1)]
         key = owners if by_owner else (), has_time
         parts[key].append([_lookup(one, axes, inputs) for one in values])
@@ -104,7 +104,7 @@ def _contributions(
     names, result = grid.output_names(fitted.shown), {}
     view = np.eye(len(names))
     if fitted.outcome.is_proportional:
-        view = np.array([*fitted.outcome.family.pools().values()])
+        view = np.array([*fitted.outcome.family.causes().values()])
     for output, means in zip(names, view, strict=True):
         suffix = f" to {output}" if len(names) > 1 else ""
         sums: dict[str | None, list[str]] = {coder.name: [] for coder in fitted.columns.described}

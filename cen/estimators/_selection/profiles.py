@@ -3,14 +3,14 @@
 import numpy as np
 from scipy import linalg, optimize, special
 
-from cen._additive import robust
-from cen._additive.bases import LINE
-from cen._additive.evidence import Quadratic
 from cen._additive.intervals import ROOTS, Weak
-from cen._additive.search import Search
 from cen._additive.terms import Term
-from cen._additive.tuning import TUNING
 from cen._types import Array
+from cen.estimators._selection import robust
+from cen.estimators._selection.evidence import Quadratic
+from cen.estimators._selection.marginals import LINE
+from cen.estimators._selection.search import Search
+from cen.estimators._selection.tuning import TUNING
 
 _STATIONS = (0.8, 1.5, 2.1, 3, 4.5, 7)  # roots near which a profile is computed
 

@@ -1,1 +1,0 @@
-"""Views of a fitted glass box that users act on: its table, edits, JSON and SQL."""

@@ -1,0 +1,121 @@
+"""Loads a preset's backbone, and finds the tokeniser or the pixels that it was trained on."""
+
+import contextlib
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from cen import _backend, _checks
+from cen._types import Array
+
+Scaling = Callable[[Array], Array]
+
+
+def keras_hub() -> Any:
+    try:
+        return _checks.optional_import("keras_hub", extra="hub")
+    except ImportError as error:
+        if isinstance(error.__cause__, ModuleNotFoundError):
+            raise
+        raise ImportError(
+            f"KerasHub does not import with Keras {keras.__version__}. Install keras-cen with its "
+            '`hub` extra, which picks a Keras that suits it: `pip install ".[hub]"`.'
+        ) from error
+
+
+def load(kind: Any, preset: Any, **options: Any) -> Any:
+    try:
+        return kind.from_preset(str(preset), **options)
+    except (OSError, ValueError) as error:
+        raise OSError(
+            f"Could not load the preset {preset!r}. Check its name, such as "
+            '"hf://sentence-transformers/all-MiniLM-L6-v2", and the network; or give the path of '
+            f"a folder that holds it. The cause: {error}"
+        ) from error
+
+
+def _file(preset: Any, name: str) -> Path | None:
+    """One of the files of a folder or of a Hugging Face repository."""
+    if not str(preset).startswith("hf://"):
+        return path if (path := Path(preset) / name).is_file() else None
+    hub = _checks.optional_import("huggingface_hub", extra="hub")
+    with contextlib.suppress(hub.errors.EntryNotFoundError):
+        return Path(hub.hf_hub_download(str(preset).removeprefix("hf://"), name))
+    return None
+
+
+def _settings(preset: Any, name: str) -> dict[str, Any]:
+    path = _file(preset, name)
+    return {} if path is None else json.loads(path.read_bytes())
+
+
+def tokenizer(preset: Any) -> Any:
+    """Hugging Face's own if the preset is from there, since KerasHub's gives other ids at times."""
+    if "model" in (found := _settings(preset, "tokenizer.json")):
+        return json.dumps(found)
+    if not found and (vocabulary := _file(preset, "vocab.txt")):
+        config = _settings(preset, "tokenizer_config.json")
+        return _checks.optional_import("tokenizers", extra="hub").BertWordPieceTokenizer(
+            str(vocabulary),
+            lowercase=config.get("do_lower_case", True),
+            strip_accents=config.get("strip_accents"),
+            handle_chinese_chars=config.get("tokenize_chinese_chars", True),
+        )
+    kind = keras_hub().tokenizers.Tokenizer
+    layer = load(kind, preset)
+    # Uncased BERTs were trained without accents.
+    return load(kind, preset, strip_accents=True) if getattr(layer, "lowercase", False) else layer
+
+
+def hugging_face_scaling(preset: Any) -> Scaling | None:
+    """From `preprocessor_config.json`, if it holds only steps that we know."""
+    config = _settings(preset, "preprocessor_config.json")
+    if not config or config.get("rescale_offset") or config.get("include_top"):
+        return None
+    factor = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1
+    mean, deviation = np.zeros(3), np.ones(3)
+    if config.get("do_normalize") is None and config.get("image_mean") is not None:
+        return None  # some families would use that mean, and others would not
+    if config.get("do_normalize"):
+        mean, deviation = np.array(config["image_mean"]), np.array(config["image_std"])
+    is_flipped = config.get("do_flip_channel_order", config.get("do_flip_channels", False))
+    return lambda pixels: ((pixels * factor - mean) / deviation)[..., :: -1 if is_flipped else 1]
+
+
+def scaling(preset: Any) -> Scaling | None:
+    if (found := hugging_face_scaling(preset)) is not None:
+        return found
+    with contextlib.suppress(OSError):
+        if (layer := load(keras_hub().layers.ImageConverter, preset)) is not None:
+            return lambda pixels: pixels * np.array(layer.scale or 1) + np.array(layer.offset or 0)
+    return None
+
+
+def image_backbone(preset: Any, side: int) -> Any:
+    """For tiles of this side, or else of its own size if it cannot take another."""
+    kind, shape = keras_hub().models.Backbone, (side, side, 3)
+    with contextlib.suppress(OSError, AttributeError, AssertionError):
+        return load(kind, preset, image_shape=shape)
+    whole = load(kind, preset)
+    config = whole.get_config()
+    if "image_shape" not in config or "window_size" in config:
+        return whole
+    small = whole.from_config(config | {"image_shape": shape})
+    small.set_weights(list(map(_resized, whole.get_weights(), small.get_weights())))
+    return small
+
+
+def _resized(old: Array, like: Array) -> Array:
+    """A table of positions for another grid of patches. The leading tokens' rows stay."""
+    if old.shape == like.shape:
+        return old
+    table = old.reshape(-1, old.shape[-1])
+    before, after = (math.isqrt(one.size // one.shape[-1]) for one in (old, like))
+    grid = table[-(before**2) :].reshape(before, before, -1)
+    grid = _backend.to_host(keras.ops.image.resize(grid, (after, after), "bicubic"))
+    return np.vstack([table[: -(before**2)], grid.reshape(after**2, -1)]).reshape(like.shape)
