@@ -4,8 +4,8 @@ import keras
 import numpy as np
 
 import cen
-from cen._places import places
 from cen.explanations._evidence_parts import EvidenceParts
+from cen.inputs import _partitions
 from cen.models._input import Input
 
 
@@ -35,5 +35,5 @@ class SeriesInput(Input):
             np.concatenate([f.evidence for f in found]), "step", **fields
         )
 
-    def places(self, rows, baseline, grid):
-        return places.segments(0, rows, None, 0.0, grid, True, 0.0)
+    def partition(self, rows, baseline, grid):
+        return _partitions.steps(0, rows, 0.0, 0.0)

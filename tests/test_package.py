@@ -17,7 +17,7 @@ FLOORS = {
     for floor, names in enumerate(
         [
             "_backend _checks _config _memory _progress _rounding _types",
-            "_chain _places _table survival constraints",
+            "_chain inputs _table survival constraints",
             "_families _linear _additive",
             "explanations",
             "layers losses metrics regularizers",

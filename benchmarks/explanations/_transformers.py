@@ -53,7 +53,7 @@ class PlainInput(TextInput):
         def cut(values):
             return values[:-1][: LIMIT - 1] + values[-1:]
 
-        frame = self.tokenizer.before + self.tokenizer.after
+        frame = [one for end in self.tokenizer._ends for one in end]
         empty = frame, *[[0] * len(frame)] * 2
         found = self.tokenizer.windows(list(rows), "word", 10**6)
         return [[Window(*map(cut, row[0] if row else empty))] for row in found]

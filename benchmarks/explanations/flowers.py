@@ -15,7 +15,7 @@ import cen
 from benchmarks import _common as common
 from benchmarks.speed._measures import alternate
 from cen import _backend
-from cen._places.geometry import overlaps
+from cen.inputs._geometry import overlaps
 from cen.models import _patches, _presets
 from notebooks import readers
 

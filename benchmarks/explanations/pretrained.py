@@ -21,9 +21,9 @@ from benchmarks.explanations import _transformers as nets
 from benchmarks.explanations._transformers import MEASURES, MINILM, Sentence, judge
 from benchmarks.speed._measures import alternate
 from cen._explain.opening import open_subject
-from cen._places import texts
 from cen.analysis._posthoc import peers
 from cen.analysis._posthoc.removal import Removal, RowRemoval
+from cen.inputs import _texts
 from notebooks import readers
 
 SEEDS = {"sst": (0,), "banking": (0,), "imdb": (0,), "twin": (0,)}
@@ -48,7 +48,7 @@ def tables(task):
         train, test = readers.imdb()
         return train[:5000], train[5000:7000] if common.options.tune else test[:5000]
     table = readers.banking77()
-    table["words"] = [[one.name for one in row] for row in texts.words(list(table["text"]))]
+    table["words"] = [[one.name for one in row] for row in _texts.words(list(table["text"]))]
     train, test = (table[table["split"] == name] for name in ("train", "test"))
     return (train[:8500], train[8500:]) if common.options.tune else (train, test)
 

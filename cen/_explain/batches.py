@@ -11,6 +11,7 @@ import pandas as pd
 
 from cen import _backend, _checks
 from cen._types import Array
+from cen.inputs._rows import dense
 
 MAX_UNCOUNTED_BATCHES = 100_000
 _FINITE = "Pass a finite one: for example, drop `.repeat()` or add `.take(batches)`."
@@ -120,10 +121,6 @@ def join(pieces: list[Array]) -> Array:
         largest = np.max(list(shapes), axis=0)
         pieces = [np.pad(a, [(0, 0), *((0, n) for n in largest - a.shape[1:])]) for a in pieces]
     return np.concatenate(pieces)
-
-
-def dense(array: Any) -> Array:
-    return np.asarray(array.toarray() if hasattr(array, "toarray") else array)
 
 
 def finite(stream: Any) -> Iterator[Any]:

@@ -8,20 +8,22 @@ import keras
 import numpy as np
 
 from cen import _backend
-from cen._explain import batches, names
+from cen._explain import batches
+from cen._explain.keras_rows import KerasRows
 from cen._explain.reader import Reader
-from cen._explain.readout import Readout, find_layers
-from cen._explain.subject import Raw, Subject
+from cen._explain.readout import Readout
+from cen._explain.subject import Subject
 from cen._types import Array, Tensor
 from cen.explanations._linear_parts import LinearParts
-from cen.layers import ContextualPooling
 from cen.layers._forward import Forward, recording
 
-_BATCH_ELEMENTS, _STREAM_ROWS = 2**23, 2000
+_BATCH_ELEMENTS = 2**23
 
 
 class KerasSubject(Subject):
-    takes_penalties = True
+    """A user's own Keras model."""
+
+    input: KerasRows
 
     def __init__(self, model: Any, inputs: Any, layer: Any, names: Any, verbose: bool) -> None:
         self._given, self._verbose = inputs, verbose
@@ -29,9 +31,7 @@ class KerasSubject(Subject):
         self._plain = Reader(model, layer, names)
         self.readout = Readout(model, layer, lambda forward, _: forward.score_fields())
         self.model, self.loss = model, getattr(model, "loss", None)
-        maskings = find_layers(model, keras.layers.Masking)
-        self.padding = maskings[0].mask_value if maskings else 0.0
-        self.reads_ids = bool(word_tables(model))
+        self.input = KerasRows(model, inputs, self.explain)
 
     @functools.cached_property
     def _read(self) -> tuple[LinearParts, dict[str, Array]]:
@@ -42,7 +42,8 @@ class KerasSubject(Subject):
         return self._read[0]
 
     @functools.cached_property
-    def output(self) -> Array | None:  # type: ignore[override]
+    def output(self) -> Array | None:
+        """The whole model's output, which can differ from the layer's."""
         return self._read[1].get("output")
 
     def context_of(self, attribute: int) -> Array:
@@ -54,42 +55,12 @@ class KerasSubject(Subject):
             return streamed
         return super().targets(y)
 
-    def check_row_labels(self, values: Any, name: str) -> None:
-        if values is not None and batches.is_stream(self._given):
-            raise ValueError(
-                f"A dataset may give its rows in any order, so `{name}` cannot be matched to them. "
-                "Pass the inputs as arrays."
-            )
-        super().check_row_labels(values, name)
-
-    @functools.cached_property
-    def _arrays(self) -> Any:
-        if not batches.is_stream(self._given):
-            return batches.to_arrays(self._given)
-        return batches.first_rows(self._given, _STREAM_ROWS)
-
-    def raw(self) -> Raw:
-        arrays, given = keras.tree.flatten(self._arrays), keras.tree.flatten(self._given)
-        tables = given if len(given) == len(arrays) else arrays
-        columns = [
-            list(map(str, one.columns)) if hasattr(one, "columns") else None for one in tables
-        ]
-        return Raw(
-            [one for one in arrays if one is not None], columns, names.row_labels(self._given)
-        )
-
-    def pack(self, arrays: list[Any]) -> Any:
-        given = iter(arrays)
-        # Not `map_structure`: on PyTorch, it visits a dict in another order than `flatten` does.
-        flat = [None if a is None else next(given) for a in keras.tree.flatten(self._arrays)]
-        return keras.tree.pack_sequence_as(self._arrays, flat)
-
     def explain(self, arrays: list[Array]) -> LinearParts:
-        return self._plain.read(self.pack(arrays), False)[0]
+        return self._plain.read(self.input.pack(arrays), False)[0]
 
     def scores(self, arrays: list[Array]) -> Array:
         pieces = []
-        for batch in batches.from_arrays(self.pack(arrays), 256):
+        for batch in batches.from_arrays(self.input.pack(arrays), 256):
             ((kind, values),) = self.readout(batch.inputs).items()
             values = values[: batch.rows].reshape(batch.rows, -1).astype(float)
             if kind == "predicted":
@@ -97,8 +68,8 @@ class KerasSubject(Subject):
             pieces.append(values)
         return np.concatenate(pieces)
 
-    def in_keras(self, arrays: list[Array]) -> "tuple[KerasSubject, list[Array]]":
-        return self, arrays
+    def in_keras(self) -> "KerasSubject":
+        return self
 
     @functools.cached_property
     def _context_spread(self) -> Array:
@@ -109,6 +80,7 @@ class KerasSubject(Subject):
     def vary(
         self, row: int, step: int | None, samples: Array, noise: float, seed: int
     ) -> tuple[Array, Array]:
+        """Scores and predictions for other attributes, in a row's context plus some noise."""
         parts, rng, pieces = self.parts, np.random.default_rng(seed), []
         given = {"attributes": parts.attributes, "context": self.context_of(0), "mask": parts.mask}
         own = {name: one[row][None] for name, one in given.items() if one is not None}
@@ -116,10 +88,7 @@ class KerasSubject(Subject):
         for start in range(0, len(samples), size):
             batch = samples[start : start + size]
             arrays = {name: one.repeat(len(batch), axis=0) for name, one in own.items()}
-            if parts.place_shape:
-                arrays["mask"] = batch
-            else:
-                arrays["attributes"][:, slice(None) if step is None else step] = batch
+            arrays["attributes"][:, slice(None) if step is None else step] = batch
             if noise:
                 noisy = arrays["context"][start == 0 :]  # the first sample is the row itself
                 noisy += noise * self._context_spread * rng.standard_normal(noisy.shape)
@@ -140,14 +109,6 @@ class KerasSubject(Subject):
         if (offset := self.parts.offset) is not None:
             forward = dataclasses.replace(forward, offset=_backend.from_host(offset[[row]]))
         return [_backend.to_host(one) for one in (forward.scores, forward.predict(forward.scores))]
-
-
-def word_tables(model: keras.Model) -> list[keras.Variable]:
-    """The weights in which whole numbers are looked up."""
-    tables = [one.embeddings for one in find_layers(model, keras.layers.Embedding)]
-    return tables + [
-        one.kernel for one in find_layers(model, ContextualPooling) if one.vocabulary_size
-    ]
 
 
 def _with_context(forward: Forward, outputs: list[Tensor]) -> dict[str, Tensor]:

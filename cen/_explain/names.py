@@ -9,11 +9,11 @@ import numpy as np
 from cen import _backend, _checks
 from cen._explain import batches
 from cen._explain.readout import Readout, find_layers
-from cen._places import vectoriser
-from cen._places.texts import Texts
 from cen._types import Array
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
+from cen.inputs import _vectoriser
+from cen.inputs._texts import Texts
 
 
 def row_labels(inputs: Any) -> Labels | None:
@@ -81,7 +81,7 @@ def find_texts(readout: Readout, inputs: Any, parts: LinearParts) -> tuple[int, 
     if strings.size != len(strings) or (not matches and (parts.place_shape or parts.has_steps)):
         return None  # the places are not the tokens, as after a stride
     limit = max(lengths) if all(lengths) else None
-    return position, vectoriser.texts_for(strings[:0], (matches or layers)[0], limit)
+    return position, _vectoriser.texts_for(strings[:0], (matches or layers)[0], limit)
 
 
 def _try_words(readout: Readout, inputs: Any, layer: Any, position: int) -> list[str] | None:

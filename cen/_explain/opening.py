@@ -1,6 +1,5 @@
 """Makes the Subject of any model. Our own models and estimators make theirs themselves."""
 
-import time
 from typing import Any
 
 import keras
@@ -31,7 +30,7 @@ def open_subject(
             "`model` must be a `keras.Model` with a contextual layer, or a fitted estimator from "
             f"`cen.estimators`. Received a {type(model).__name__}"
         )
-    subject.index = labels and labels.as_index()
+    subject.input.index = labels and labels.as_index()
     return subject
 
 
@@ -44,10 +43,9 @@ def _unwrap(model: Any, inputs: Any) -> tuple[Any, Any]:
 
 
 def read(model: Any, inputs: Any, layer: Any, names: tuple[Any, Any], verbose: bool) -> Subject:
-    """Also explains all rows, and refuses any that hold NaN."""
-    subject, start = open_subject(model, inputs, layer, names, verbose), time.perf_counter()
+    """Opens the Subject, explains all its rows, and refuses any that hold NaN."""
+    subject = open_subject(model, inputs, layer, names, verbose)
     bad = subject.parts.bad_rows()
-    subject.seconds = time.perf_counter() - start
     if len(bad):
         raise ValueError(
             f"The rows at positions {_checks.listing(bad)} hold NaN or infinity, which would spoil "

@@ -10,10 +10,10 @@ import numpy as np
 from cen import _backend, _checks, _memory, _progress
 from cen._explain import batches, names, scaling
 from cen._explain.readout import Readout, Selection, find_layers
-from cen._places.texts import as_strings
 from cen._types import Array, Tensor
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
+from cen.inputs._texts import as_strings
 from cen.layers._base import snapshot
 from cen.layers._forward import Forward
 

@@ -1,110 +1,62 @@
-"""A model with some rows, as the analyses see it. Keras models and estimators each have one."""
+"""A model with some rows, as the analyses see it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
+import pandas as pd
 
 from cen import _backend, _checks
-from cen._places.places import Places
 from cen._types import Array
-from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
-
-
-class Raw(NamedTuple):
-    """A model's inputs as a flat list of arrays."""
-
-    arrays: list[Array]
-    names: list[list[str] | None]  # of each array's columns, if it came as a table
-    labels: Labels | None
-    baseline: Array | None = None  # the first array's average row, if the model itself knows it
+from cen.inputs._rows import Rows
 
 
 class GlassBox(NamedTuple):
     """All that it takes to compute an estimator elsewhere."""
 
     components: list[dict[str, Any]]
-    terms: Any  # its table
+    terms: pd.DataFrame
     exposure: str | None
 
 
+class FitSummary(NamedTuple):
+    """What an estimator's fit knows, and a Keras model does not."""
+
+    classes: Array | None = None  # the labels, in the order of the scores
+    has_shared_weights: bool = False  # it found no use for row-specific ones
+    glass_box: Callable[[], GlassBox | None] = lambda: None
+
+
 class Subject:
-    parts: LinearParts  # the explanation of all rows
-    output: Array | None = None  # the whole model's, if that can differ from the layer's
-    index: Any = None  # the labels of the rows, if they came as pandas objects
-    seconds = 0.0  # that the explanation took, with any compiling
-    loss: Any = None  # that it was trained with
-    has_shared_weights = False  # the fit itself found no use for row-specific ones
-    has_weights = True  # of named attributes, and not just each place's evidence
-    takes_penalties = False
-    reruns_context = False  # `vary` runs the whole model, and not the layer alone
-    padding = 0.0  # the value of a sequence's padded steps
-    reads_ids = False  # it looks whole numbers up, and does not compute with them
-    classes: Array | None = None  # an estimator's labels, in the order of its scores
-    coders: list[Any] | None = None  # what an estimator keeps of each column of `raw`
+    """A model's `input`, with the ways to `explain` rows, and to get `scores` and `targets`."""
 
-    def context_of(self, attribute: int) -> Array | None:
-        """What the weights may depend on, or None if that includes the attribute itself."""
-        raise NotImplementedError
-
-    def columns(self) -> dict[str, Array]:
-        """By name, all that the model reads of a table; by default, the attributes."""
-        return dict(zip(self.parts.names.attributes, self.parts.shown_values().T, strict=True))
-
-    def as_given(self, place: int, value: Any) -> Any:
-        """A value of one of `raw`'s columns, in the type that the user's table has."""
-        return value
-
-    def glass_box(self) -> GlassBox | None:
-        return None
-
-    def raw(self) -> Raw:
-        """The inputs; of a stream, the first few thousand rows."""
-        raise NotImplementedError
-
-    def places(self, baseline: Any, grid: int) -> Places | None:
-        """How parts are removed from its only input, if the model itself knows that."""
-        return None
+    input: Rows
+    parts: LinearParts  # the explanation of all its rows, made on first use
+    fit = FitSummary()
 
     def explain(self, arrays: list[Array]) -> LinearParts:
-        """Of other inputs, laid out as in `raw`."""
+        """The explanation of other rows, laid out as `input.arrays`."""
         raise NotImplementedError
 
     def scores(self, arrays: list[Array]) -> Array:
-        """Likewise, at no more cost than a prediction."""
+        """The scores of such rows, at no more cost than a prediction."""
         raise NotImplementedError
-
-    def in_keras(self, arrays: list[Array]) -> tuple[Any, list[Array]]:
-        """A `KerasSubject`, which has gradients, and these inputs as that form takes them."""
-        raise NotImplementedError
-
-    def pieces(self, arrays: list[Array]) -> tuple[Array, Array] | None:
-        """If it tokenises one row's text itself: the ids, and each one's place or else -1."""
-        return None
 
     def targets(self, y: Any) -> Any:
-        """In the form that the layer's loss takes."""
+        """The rows' targets, in the form that the layer's loss takes."""
         if y is None:
             raise ValueError(
                 "`y` is missing. Pass the targets, or a dataset whose batches are (inputs, targets)"
                 " with one array of targets."
             )
-        _checks.same_rows(inputs=self.index, y=y)
+        _checks.same_rows(inputs=self.input.index, y=y)
         return _backend.to_host(y) if keras.ops.is_tensor(y) else y
 
-    def check_row_labels(self, values: Any, name: str) -> None:
-        """For what the user gives for each row, beside the inputs."""
-        _checks.same_rows(inputs=self.index, **{name: values})
-
-    def vary(
-        self, row: int, step: int | None, samples: Array, noise: float, seed: int
-    ) -> tuple[Array, Array]:
-        """Scores and predictions for other attributes, in a row's context plus some noise.
-
-        For a pooled row, the samples are masks of the places that stay.
-        """
+    def context_of(self, attribute: int) -> Array | None:
+        """What a weight may depend on, or None if that includes the attribute itself."""
         raise NotImplementedError
 
-    def inputs_with(self, row: int, samples: Array) -> Any:
-        """What another model of the same attributes takes."""
-        return samples
+    def in_keras(self) -> Any:
+        """The same model as a `KerasSubject`, which has gradients and takes `input.encode`."""
+        raise NotImplementedError

@@ -32,7 +32,7 @@ class Encoded:
         return np.hstack([np.zeros((len(self.index), 0)), *pieces])
 
     @functools.cached_property
-    def everything(self) -> Array:
+    def matrix(self) -> Array:
         """Every column that is in use, in raw units, measured from the training means."""
         return np.hstack([one.attributes(self.values[c]) for c, one in self.columns.coders.items()])
 
@@ -40,7 +40,7 @@ class Encoded:
     def attributes(self) -> Array:
         """Likewise, for the attributes."""
         if self.columns.attributes == list(self.columns.coders):
-            return self.everything
+            return self.matrix
         coders = self.columns.coders
         return np.hstack([coders[c].attributes(self.values[c]) for c in self.columns.attributes])
 

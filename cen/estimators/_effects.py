@@ -56,9 +56,7 @@ def row_intervals(
     model, scores = with_intervals(fitted), fitted.scores(encoded)
     if model.edited:
         raise ValueError(_edits(model))
-    margins = [
-        model.row_margins(encoded.everything, one, level) for one in _slopes(of_scores, scores)
-    ]
+    margins = [model.row_margins(encoded.matrix, one, level) for one in _slopes(of_scores, scores)]
     return of_scores(scores) + np.stack(margins, axis=2) * np.reshape([-1, 1], (2, 1, 1))
 
 
@@ -160,8 +158,8 @@ def _interval(
     """
 
     def gradient(first: Array, second: Array) -> Array:
-        gained = model.gradient(after.encoded.everything, second)
-        return gained - model.gradient(before.encoded.everything, first)
+        gained = model.gradient(after.encoded.matrix, second)
+        return gained - model.gradient(before.encoded.matrix, first)
 
     result, shares = [], before.shares
     for i, change in enumerate(after.value - before.value):
@@ -175,7 +173,7 @@ def _interval(
             estimate = model.estimate(slopes[:, None])
             step = model.covariance @ slopes / max(estimate.error[0] ** 2, 1e-300)
             moved = dataclasses.replace(model, coefficients=step, start=0 * model.start)
-            shifts = [(one.scores, moved.scores(one.encoded.everything)) for one in (before, after)]
+            shifts = [(one.scores, moved.scores(one.encoded.matrix)) for one in (before, after)]
             for length in estimate.margins(level)[:, 0].clip(max=1e6) * [-1, 1]:
                 means = [shares @ measure.of_scores(s + length * d)[:, i] for s, d in shifts]
                 ends.append(means[1] - means[0])

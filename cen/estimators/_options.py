@@ -143,10 +143,10 @@ def settings(estimator: Any, columns: Columns, sample: Sample) -> Settings:
     keep_network = switch("keep_network", estimator.keep_network)
     if keep_network and method == "additive":
         raise ValueError('`keep_network=True` needs a context, `encoder="auto"` and no `signs`.')
-    movable = np.array([label in columns.context for label in columns.attributes])
+    in_context = np.array([label in columns.context for label in columns.attributes])
     return Settings(
         roles=roles,
-        movable=movable[columns.column_of] & (signs is None or ~signs.any(axis=1)),
+        in_context=in_context[columns.column_of] & (signs is None or ~signs.any(axis=1)),
         members=_checks.integer("n_estimators", estimator.n_estimators),
         method=method,
         encoder=encoder,

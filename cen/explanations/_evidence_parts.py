@@ -8,12 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from cen._linear.traits import FREE
-from cen._places.geometry import WHOLE, Frame
-from cen._places.texts import Texts
 from cen._types import Array
-from cen.explanations._linear_parts import LinearParts
 from cen.explanations._parts import Names, Parts, Terms
+from cen.inputs._geometry import WHOLE, Frame
+from cen.inputs._texts import Texts
 
 MAX_COLUMNS = 300
 
@@ -138,31 +136,6 @@ class PlaceParts(Parts):
         chosen = np.argsort(-sizes, kind="stable")[: min(MAX_COLUMNS, np.count_nonzero(sizes))]
         values = [np.isin(range(len(self)), rows[sources == one]) for one in chosen]
         return tuple(names[one] for one in chosen), np.reshape(values, (-1, len(self))).T * 1.0
-
-    def as_presence(self) -> tuple[LinearParts, Array]:
-        """An attribute is 1 where the row has that word or place, and its weight is the evidence.
-
-        Also returns each place's attribute, in the shape of `is_place`.
-        """
-        sources, names = self.place_names()
-        present = self.is_place.reshape(sources.shape)
-        used = np.unique(sources[present])
-        columns = np.searchsorted(used, sources).clip(max=len(used) - 1)
-        at, values = (np.nonzero(present)[0], columns[present]), np.zeros((len(self), len(used)))
-        weights = np.zeros((*values.shape, self.num_outputs))
-        values[at] = 1
-        np.add.at(weights, at, self.summands()[present])
-        linear = LinearParts(
-            family=self.family,
-            traits=FREE,
-            attributes=values,
-            codes=np.eye(len(self)),
-            atoms=weights,
-            atom_bias=self.bias(),
-            names=self.names._replace(attributes=tuple(names[i] for i in used)),
-            labels=self.labels,
-        )
-        return linear, columns.reshape(self.is_place.shape)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

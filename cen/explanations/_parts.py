@@ -11,9 +11,9 @@ import pandas as pd
 from cen import _memory
 from cen._families import Family
 from cen._families.base import Views
-from cen._places.texts import Texts
 from cen._types import Array
 from cen.explanations._labels import Labels
+from cen.inputs._texts import Texts
 
 OWN, INTERCEPT = "context's own part", "intercept"
 _CHUNK_SIZE = 2**22  # elements in a temporary array

@@ -7,7 +7,6 @@ import dataclasses
 from typing import Any
 
 from cen._families import resolve
-from cen._places.texts import Texts
 from cen.explanations._additive_parts import AdditiveParts
 from cen.explanations._chain_parts import ChainParts
 from cen.explanations._evidence_parts import EvidenceParts
@@ -17,6 +16,7 @@ from cen.explanations._parts import Names, Parts, fields_for
 from cen.explanations._pooled_parts import PooledParts, WordParts
 from cen.explanations._risk_parts import RiskParts
 from cen.explanations._table_parts import TableParts
+from cen.inputs._texts import Texts
 
 FORMAT = 5
 KINDS: dict[str, type[Parts]] = {

@@ -7,10 +7,10 @@ import numpy as np
 from keras import ops
 
 from cen import _backend, _checks
-from cen._places import geometry
 from cen._types import Array, Shape, Tensor
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._pooled_parts import PooledParts, WordParts
+from cen.inputs import _geometry
 from cen.layers import _validation
 from cen.layers._base import ContextualLayer
 from cen.layers._dense import family_of
@@ -199,7 +199,7 @@ class ContextualPooling(ContextualLayer):
 
     def _parts(self, table: Array | None, **fields: Any) -> LinearParts:
         if self.vocabulary_size is None:
-            frame = geometry.frame_of(self) if fields["is_place"].ndim == 3 else geometry.WHOLE
+            frame = _geometry.frame_of(self) if fields["is_place"].ndim == 3 else _geometry.WHOLE
             return PooledParts(power=_POWERS[self.pooling], frame=frame, **fields)
         return WordParts(
             power=_POWERS[self.pooling], vocabulary_size=self.vocabulary_size, **fields

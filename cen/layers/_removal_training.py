@@ -9,9 +9,9 @@ from keras import ops
 
 from cen import _checks
 from cen._config import OwnConfig
-from cen._places import tokens
-from cen._places.geometry import overlaps
 from cen._types import Tensor
+from cen.inputs import _deletion
+from cen.inputs._geometry import overlaps
 from cen.layers._forward import recording
 from cen.layers._pooled_forward import PooledForward
 
@@ -74,18 +74,20 @@ class RemovalConsistency(OwnConfig, keras.layers.Layer):
     def call(self, inputs: Any, training: bool = False) -> Tensor:
         if not training:
             return self.model(inputs, training=False)
-        source = tokens.ids_of(inputs) if isinstance(inputs, dict) else inputs
+        source = _deletion.ids_of(inputs) if isinstance(inputs, dict) else inputs
         rows, is_image = ops.shape(source)[0], len(source.shape) == 4
         count = (rows * math.ceil(100 * self.share) + 99) // 100
         chosen = keras.tree.map_structure(lambda one: one[:count], inputs)
         if is_image:
             gone = removed = self._draw((count, self.grid, self.grid, 1))
-            damaged = ops.where(self._shares(removed, chosen) > 0.5, ops.mean(inputs, 0), chosen)
+            damaged = ops.where(
+                self._shares(removed, chosen) > 0.5, _deletion.blank(inputs), chosen
+            )
         else:
             removed = self._draw_words(source[:count], chosen)
             gone, damaged = (
                 removed & ops.not_equal(source[:count], 0),
-                tokens.delete(chosen, removed),
+                _deletion.delete(chosen, removed),
             )
         sizes = ops.sum(ops.cast(ops.reshape(gone, (count, -1)), "float32"), axis=1)
         both = keras.tree.map_structure(lambda *two: ops.concatenate(list(two)), inputs, damaged)
@@ -126,7 +128,7 @@ class RemovalConsistency(OwnConfig, keras.layers.Layer):
                 raise ValueError(
                     f"`words` must name an entry of dict inputs. Received: {self.words!r}"
                 )
-            removed = tokens.by_word(removed, inputs[self.words])
+            removed = _deletion.by_word(removed, inputs[self.words])
         for token in self.protected:
             removed = removed & ops.not_equal(ids, token)
         return removed

@@ -8,9 +8,9 @@ import numpy as np
 from keras import ops
 
 from cen import _checks
-from cen._places import places
 from cen._types import Array, Tensor
 from cen.explanations._evidence_parts import EvidenceParts
+from cen.inputs import _partitions
 from cen.layers import ContextualPooling, DictionaryEncoder, RemovalConsistency
 from cen.models import _backbones, _patches, _photos, _presets
 from cen.models._classifier import Classifier
@@ -60,6 +60,9 @@ class ImageInput(Input):
     def encode(self, rows: Array) -> Array:
         return _photos.sized(rows, self.side)
 
+    def inputs_of(self, rows: Array) -> Array:
+        return rows.astype("float32")  # the model resizes them, so gradients reach their own pixels
+
     def example(self) -> Array:
         return np.zeros((1, self.side, self.side, 3), "float32")
 
@@ -74,10 +77,11 @@ class ImageInput(Input):
         evidence = np.concatenate([one.evidence for one in found])
         return EvidenceParts.of_places(evidence, "patch", **fields)
 
-    def places(self, rows: Array, baseline: Any, grid: int) -> places.Places:
-        if baseline is None:  # the mean of a few photos would still show each of them
-            baseline = rows.mean(axis=(0, 1, 2), dtype=float)
-        return places.segments(0, rows[:1], None, baseline, grid, False, 0.0)
+    def partition(self, rows: Array, baseline: Any, grid: int) -> _partitions.Partition:
+        return _partitions.regions(0, rows, baseline, grid)
+
+    def photos(self, rows: Array) -> Array:
+        return rows
 
 
 @keras.saving.register_keras_serializable(package="cen")

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from cen._places.places import Places
 from cen._types import Array
 from cen.explanations._evidence_parts import EvidenceParts
+from cen.inputs._partitions import Partition
 
 
 class Batches(NamedTuple):
@@ -43,6 +43,10 @@ class Input:
         """One batch, as the network takes it."""
         raise NotImplementedError
 
+    def inputs_of(self, rows: Array) -> Any:
+        """One batch as the whole model takes it, with every entry that removal can change."""
+        return self.encode(rows)
+
     def batches(self, rows: Array, size: int | None) -> Batches:
         count = size or self.batch_size
         return Batches(
@@ -70,10 +74,14 @@ class Input:
         """Turns the evidence of the network's places into that of the user's."""
         raise NotImplementedError
 
-    def places(self, rows: Array, baseline: Any, grid: int) -> Places:
+    def partition(self, rows: Array, baseline: Any, grid: int) -> Partition:
         """How parts are removed from these rows. The last two are as in `faithfulness`."""
         raise NotImplementedError
 
-    def pieces(self, rows: Array) -> tuple[Array, Array] | None:
-        """For one row of text: the ids that are looked up, and each one's place or else -1."""
+    def tokens(self, rows: Array) -> tuple[Array, Array] | None:
+        """One text's ids, and each one's word or else -1."""
+        return None
+
+    def photos(self, rows: Array) -> Array | None:
+        """The pixels to show."""
         return None

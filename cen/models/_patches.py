@@ -9,8 +9,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from cen._places.places import patch_grid
 from cen._types import Array, Tensor
+from cen.inputs._partitions import patch_grid
 from cen.models import _presets
 
 _KEEP_PIXELS = ("Input", "Resizing", "CenterCrop", "Random")

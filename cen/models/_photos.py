@@ -8,8 +8,8 @@ import numpy as np
 from keras import ops
 
 from cen import _backend, _checks
-from cen._places.geometry import overlaps
 from cen._types import Array, Tensor
+from cen.inputs._geometry import overlaps
 
 _USUAL_CONTRAST = 30.0
 _FORM = (

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+import keras
 import numpy as np
 
 from cen import _progress
@@ -11,20 +12,36 @@ from cen._explain import names
 from cen._explain.keras_subject import KerasSubject
 from cen._explain.reader import check_weights
 from cen._explain.readout import Readout
-from cen._explain.subject import Raw, Subject
-from cen._places.places import Places
+from cen._explain.subject import Subject
 from cen._types import Array
 from cen.explanations._evidence_parts import EvidenceParts
 from cen.explanations._labels import Labels
+from cen.inputs._partitions import Partition
+from cen.inputs._rows import Rows
 from cen.models import _data
 from cen.models._input import Found, Input
 
-_COPY_ELEMENTS = 2**24
+
+class ModelRows(Rows):
+    """The one input of one of our models, which states its kind."""
+
+    def __init__(self, kind: Input, rows: Array) -> None:
+        self.kind, self.arrays = kind, [rows]
+
+    def partition(self, position: int, baseline: Any = None, grid: int = 4) -> Partition:
+        return self.kind.partition(self.arrays[0], baseline, grid)
+
+    def photos(self) -> Array | None:
+        return self.kind.photos(self.arrays[0])
+
+    def encode(self, arrays: list[Array]) -> list[Array]:
+        return list(keras.tree.flatten(self.kind.inputs_of(arrays[0])))
+
+    def tokens(self, arrays: list[Array]) -> tuple[Array, Array] | None:
+        return self.kind.tokens(arrays[0])
 
 
 class ModelSubject(Subject):
-    reruns_context, has_weights = True, False
-
     def __init__(self, model: Any, inputs: Any, layer: Any, given: Any, verbose: bool) -> None:
         if given[0] is not None:
             raise ValueError(
@@ -33,6 +50,7 @@ class ModelSubject(Subject):
         self._model, self._verbose, self._names = model, verbose, given[1]
         self._input: Input = model._input
         self._rows, self._y = model._rows_and_targets(inputs)
+        self.input = ModelRows(self._input, self._rows)
         self._labels = names.row_labels(inputs) or Labels((np.arange(len(self._rows)),))
         self._readout = Readout(model, layer, lambda one, _: {"evidence": one.served()["evidence"]})
         if layer is None:
@@ -64,12 +82,6 @@ class ModelSubject(Subject):
             y = np.array(list(map(names.index, y)))
         return self._model._task.read(y, len(y))
 
-    def raw(self) -> Raw:
-        return Raw([self._rows], [None], self._labels)
-
-    def places(self, baseline: Any, grid: int) -> Places:
-        return self._input.places(self._rows, baseline, grid)
-
     def explain(self, arrays: list[Array]) -> Any:
         return self._explain(arrays[0], False)
 
@@ -79,26 +91,6 @@ class ModelSubject(Subject):
         distinct, positions = np.unique(arrays[0], return_inverse=True)
         return self.explain([distinct]).scores().astype(float)[positions]
 
-    def in_keras(self, arrays: list[Array]) -> tuple[KerasSubject, list[Array]]:
-        is_text = arrays[0].dtype == object
-        inputs = self._input.encode(arrays[0]) if is_text else arrays[0].astype("float32")
-        subject = KerasSubject(self._model, inputs, None, (None, None), False)
-        return subject, subject.raw().arrays
-
-    def pieces(self, arrays: list[Array]) -> tuple[Array, Array] | None:
-        return self._input.pieces(arrays[0])
-
-    def vary(
-        self, row: int, step: int | None, samples: Array, noise: float, seed: int
-    ) -> tuple[Array, Array]:
-        """Each sample says which of the explanation's places stay."""
-        places, own = self.places(None, samples.shape[1]), [self._rows[[row]]]
-        cover = places.cover(own, samples.shape[1:])
-        assert cover is not None
-        kept = samples.reshape(len(samples), -1) @ cover.T > 0.5 * cover.sum(axis=1)
-        size = max(1, _COPY_ELEMENTS // own[0].size)
-        copies = (
-            places.keeping(own, one)[0] for one in np.split(kept, range(size, len(kept), size))
-        )
-        scores = np.concatenate([self.scores([one]) for one in copies])
-        return self.parts.family.centre(scores), self.parts.family.predict(scores)
+    def in_keras(self) -> KerasSubject:
+        inputs = self._input.inputs_of(self._rows[:1])
+        return KerasSubject(self._model, inputs, None, (None, None), False)

@@ -8,10 +8,10 @@ import numpy as np
 from keras import ops
 
 from cen import _checks
-from cen._places.places import Strings
-from cen._places.texts import Texts, as_strings
 from cen._types import Array, Tensor
 from cen.explanations._evidence_parts import EvidenceParts
+from cen.inputs._partitions import Strings, refuse_baseline
+from cen.inputs._texts import Texts, as_strings
 from cen.layers import ContextualPooling, DictionaryEncoder, RemovalConsistency
 from cen.models import _backbones, _data, _presets, _tokens
 from cen.models._classifier import Classifier
@@ -126,12 +126,11 @@ class TextInput(Input):
             np.add.at(total, (group[:, None], inputs["word_ids"].reshape(len(group), -1)), evidence)
         return EvidenceParts.of_texts(texts, total[:, 1:], noun=self.unit, **fields)
 
-    def places(self, rows: Array, baseline: Any, grid: int) -> Strings:
-        if baseline is not None:
-            raise ValueError("Words are deleted, and nothing takes their place. Omit `baseline`.")
+    def partition(self, rows: Array, baseline: Any, grid: int) -> Strings:
+        refuse_baseline(baseline)
         return Strings(0, self._texts(rows[:1]), self.unit)
 
-    def pieces(self, rows: Array) -> tuple[Array, Array]:
+    def tokens(self, rows: Array) -> tuple[Array, Array]:
         encoded = self.encode(rows)
         return encoded["token_ids"].ravel(), encoded["word_ids"].ravel() - 1
 

@@ -10,9 +10,9 @@ import keras
 import numpy as np
 
 from cen import _backend, _checks
-from cen._places import texts
-from cen._places.texts import Word
 from cen._types import Array
+from cen.inputs import _texts
+from cen.inputs._texts import Word
 
 KEYS = ("token_ids", "padding_mask", "word_ids", "segment_ids")
 _MARKS = re.compile("^##|[\u0120\u2581]")  # that stand for a space, or for its absence
@@ -111,7 +111,7 @@ class Tokenizer:
     def _chunks(self, start: int, text: str) -> Iterator[tuple[str, tuple[int, int]]]:
         """Each as the tokeniser gets it, and where it lies."""
         if self.is_by_word:
-            for word in texts.words([text])[0]:
+            for word in _texts.words([text])[0]:
                 typed = text[word.start : word.end]
                 yield f" {typed}" if typed[0].isalnum() else typed, (word.start, word.end)
         else:
@@ -151,7 +151,7 @@ class Tokenizer:
 
         Words that share a token are one, since they cannot have evidence of their own.
         """
-        every = zip(strings, self._cut(strings, texts.words), self._tokens(strings), strict=True)
+        every = zip(strings, self._cut(strings, _texts.words), self._tokens(strings), strict=True)
         for text, words, tokens in every:
             if not words:
                 yield [], [], np.zeros(0, int)
@@ -174,7 +174,7 @@ class Tokenizer:
         return [words for words, _, _ in self._with_words(strings)]
 
     def sentences(self, strings: Sequence[str]) -> list[list[Word]]:
-        return self._cut(strings, texts.sentences)
+        return self._cut(strings, _texts.sentences)
 
     def windows(self, strings: Sequence[str], unit: str, size: int) -> list[list[Window]]:
         """For each text. A sentence has windows of its own, and none holds over `size` tokens."""

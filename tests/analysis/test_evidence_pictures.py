@@ -111,18 +111,9 @@ def test_lime_the_diagnosis_and_the_report_take_a_pooled_model(kind, tmp_path):
     assert "There is no comparison" not in page
 
 
-def test_lime_on_a_black_box_of_texts():
+def test_lime_on_a_black_box_of_the_same_ids():
     model, ids = word_model(units=1, activation=None, width=1, pooling="sum"), sentences(4)
-    words = ["", *"abcdefghijk"]
-
-    def box(texts):
-        rows = [[words.index(word) for word in text.split()] for text in texts]
-        return model.predict_on_batch(
-            np.array([row + [0] * (7 - len(row)) for row in rows], "int32")
-        )
-
-    texts = [" ".join(words[i] for i in row if i) for row in ids]
     result = cen.analysis.compare_with_lime(
-        model, ids, rows=[3], black_box=box, texts=texts, attribute_names=words, num_samples=200
+        model, ids, rows=[3], black_box=lambda x: 2 * model.predict_on_batch(x), num_samples=200
     )
-    assert_allclose(result.lime.contributions, result.cen.contributions, atol=1e-4)
+    assert_allclose(result.lime.contributions, 2 * result.cen.contributions, atol=1e-4)

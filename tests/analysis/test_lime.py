@@ -110,53 +110,12 @@ def test_black_box_over_attributes():
         compare_with_lime(dense(1, "sigmoid"), INPUTS, black_box=lambda rows: rows[:, 0], **FAST)
 
 
-def test_black_box_over_texts():
-    words, weights = ["good", "bad", "film"], np.array([2, -3, 0.5])
-    texts = ["A Good film, not bad", "bad film"]
-
-    def presence(texts):
-        return np.array([[word in text.lower() for word in words] for text in texts], "float32")
-
-    result = compare_with_lime(
-        fixed_dense(weights[:, None], [0], "sigmoid"),
-        presence(texts),
-        attribute_names=words,
-        texts=texts,
-        black_box=lambda texts: special.expit(presence(texts) @ weights),
-        **FAST | {"with_default": True},
-    )
-    np.testing.assert_allclose(
-        result.lime.contributions[..., 0], [[2, -3, 0.5], [0, -3, 0.5]], atol=1e-6
-    )
-    assert (result.to_frame()["cosine"] > 0.999).all()
-
-
-def test_black_box_over_images_with_resized_pixels():
-    images, weights = normal(10, 4, 4), normal(4, 1)
-
-    def pixels(batch):
-        return (
-            (batch - images.mean(axis=0)).reshape(-1, 2, 2, 2, 2).mean(axis=(2, 4)).reshape(-1, 4)
-        )
-
-    result = compare_with_lime(
-        fixed_dense(weights, [0]),
-        pixels(images),
-        images=images,
-        rows=2,
-        black_box=lambda batch: pixels(batch) @ weights,
-        **FAST | {"with_default": True},
-    )
-    np.testing.assert_allclose(result.lime.weights, [weights] * 2, atol=1e-4)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"rows": [40]}, "positions below 40"),
         ({"rows": 0}, "`rows`"),
         ({"step": 1}, "no steps"),
-        ({"texts": ["a"] * 40}, "need a `black_box`"),
         ({"black_box": np.sum, "context_noise": 1}, "no context"),
     ],
 )

@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cen import _checks, _progress
-from cen._explain import batches
 from cen._explain.opening import open_subject, read
 from cen._explain.subject import Subject
-from cen._places.places import Segments
 from cen._table import dates
 from cen._table.coders import Categorical
 from cen._types import Array
@@ -20,6 +18,9 @@ from cen.analysis._counterfactuals.choices import Choices
 from cen.analysis._counterfactuals.searches import Changes, Trials
 from cen.analysis._diagnosis import alignment
 from cen.analysis._posthoc.removal import Removal, RowRemoval
+from cen.explanations._parts import Parts
+from cen.inputs._partitions import Segments
+from cen.inputs._rows import dense
 
 _MIN_REFERENCE = 20
 # From one row's sets of changes, to the whole model's scores.
@@ -74,19 +75,19 @@ def counterfactuals(
             "transformed table, or fit the estimator on the table as it is."
         )
     subject = read(model, inputs, None, (None, None), verbose)
-    subject.parts = alignment.match(subject, subject.parts, np.zeros(0))[0]
-    wanted = goal.read(target, subject.parts, subject.classes, output, at)
+    parts = alignment.match(subject, subject.parts)[0]
+    wanted = goal.read(target, parts, subject.fit.classes, output, at)
     others = (
         subject if reference is None else open_subject(model, reference, None, (None, None), False)
     )
     usual = Removal(others, attributes_from, None)
-    if usual.places.noun == "column":
-        search: _Search = _Table(subject, usual, reference is None, mutable, limits)
+    if usual.partition.noun == "column":
+        search: _Search = _Table(subject, parts, usual, reference is None, mutable, limits)
     elif mutable is None and limits is None:
         search = _Removals(subject, usual, attributes_from)
     else:
         raise ValueError(
-            f"`mutable` and `limits` are for tables. Here, {usual.places.noun}s are removed."
+            f"`mutable` and `limits` are for tables. Here, {usual.partition.noun}s are removed."
         )
     lines: list[tuple[Any, ...]] = []
     without: dict[str, list[int]] = {"already_met": [], "not_found": []}
@@ -143,21 +144,29 @@ class _Search:
 
 class _Table(_Search):
     def __init__(
-        self, subject: Subject, usual: Removal, is_own: bool, mutable: Any, limits: Any
+        self,
+        subject: Subject,
+        parts: Parts,
+        usual: Removal,
+        is_own: bool,
+        mutable: Any,
+        limits: Any,
     ) -> None:
-        assert isinstance(usual.places, Segments)
-        self.subject, self.usual, self.raw = subject, usual, subject.raw()
-        self.names, seen = usual.places.labels, usual.take(slice(None))[usual.position]
-        if self.raw.names != usual.raw.names and subject.coders is None:
+        assert isinstance(usual.partition, Segments)
+        self.subject, self.parts, self.usual = subject, parts, usual
+        self.columns = subject.input.column_names()
+        self.names = list(usual.partition.labels)
+        seen = usual.input.take(slice(None))[usual.position]
+        if self.columns != usual.input.column_names() and not subject.input.coders:
             raise ValueError(
                 "`reference` must have the same columns as `inputs`, in the same order."
             )
-        if subject.coders is not None:
-            self.names = list(self.raw.names[0] or ())
-            seen = seen[:, [usual.places.labels.index(name) for name in self.names]]
-        if is_own and subject.coders is not None:
-            each = list(map(Choices.of_coder, subject.coders))
-            self.groups = dummies.of_coders(subject.coders)
+        if subject.input.coders:
+            self.names = list(self.columns[0] or ())
+            seen = seen[:, [usual.partition.labels.index(name) for name in self.names]]
+        if is_own and subject.input.coders:
+            each = list(map(Choices.of_coder, subject.input.coders))
+            self.groups = dummies.of_coders(subject.input.coders)
         elif len(seen) >= _MIN_REFERENCE:
             each, self.groups = (
                 list(map(Choices.of_rows, seen.T)),
@@ -168,7 +177,7 @@ class _Table(_Search):
                 f"The columns' usual ranges need at least {_MIN_REFERENCE} rows, and there are "
                 f"{len(seen)}. Pass the training rows as `reference`."
             )
-        for place, coder in enumerate(subject.coders or ()):
+        for place, coder in enumerate(subject.input.coders):
             if isinstance(coder, Categorical):  # a level must be one that the model knows
                 each[place] = Choices(
                     np.intersect1d(each[place].values, np.array(coder.levels, object))
@@ -180,12 +189,10 @@ class _Table(_Search):
         self.choices = choices.allowed(self.names, each, mutable, limits)
 
     def _scorer(self, row: int) -> Scorer:
-        arrays = [batches.dense(one[[row]]) for one in self.raw.arrays]
+        arrays = self.subject.input.take([row])
         self._row, shift = arrays[self.usual.position][0], np.zeros(1)
-        if self.subject.parts.offset is not None:  # an estimator's exposure is not among the arrays
-            shift = self.subject.parts.take(slice(row, row + 1)).scores() - self.subject.scores(
-                arrays
-            )
+        if self.parts.offset is not None:  # an estimator's exposure is not among the arrays
+            shift = self.parts.take(slice(row, row + 1)).scores() - self.subject.scores(arrays)
         return lambda options: self.subject.scores(self._changed(arrays, options)) + shift
 
     def _changed(self, arrays: list[Array], options: list[Changes]) -> list[Array]:
@@ -193,12 +200,12 @@ class _Table(_Search):
         for line, changes in zip(result[source], options, strict=True):
             for place, new in self._by_column(changes):
                 line[place] = new
-        for place, coder in enumerate(coders := self.subject.coders or []):
+        for place, coder in enumerate(coders := self.subject.input.coders):
             if coder.season_of:  # it follows its date
                 date = self.names.index(coder.name.removesuffix(f" ({coder.season_of[1]})"))
                 years = coders[date].amounts(result[source][:, date].astype(float))
                 result[source][:, place] = dates.season(years, coder.season_of[1])
-        for position, names in enumerate(self.raw.names):  # a column may be in several tables
+        for position, names in enumerate(self.columns):  # a column may be in several tables
             for place, name in enumerate(names or () if position != source else ()):
                 if (
                     name in self.names
@@ -206,7 +213,7 @@ class _Table(_Search):
                 ):
                     result[position][:, place] = result[source][:, self.names.index(name)]
         for position, function in self.usual.followers.items():
-            result[position] = batches.dense(function(result[source]))
+            result[position] = dense(function(result[source]))
         return result
 
     def _search(self, trials: Trials, slopes: Array, count: int) -> list[Changes]:
@@ -232,7 +239,7 @@ class _Table(_Search):
         return sorted(result)
 
     def _describe(self, changes: Changes) -> list[tuple[Any, Any, Any]]:
-        shown = self.subject.as_given
+        shown = self.subject.input.as_given
         return [
             (self.names[place], shown(place, self._row[place]), shown(place, new))
             for place, new in self._by_column(changes)
@@ -241,15 +248,15 @@ class _Table(_Search):
 
 class _Removals(_Search):
     def __init__(self, subject: Subject, usual: Removal, attributes_from: Any) -> None:
-        self.removal, is_filled = usual, isinstance(usual.places, Segments)
-        is_mean = usual.raw.baseline is None and usual.subject.places(None, 1) is None
-        if is_filled and is_mean and usual.count == 1:
+        self.removal, is_filled = usual, isinstance(usual.partition, Segments)
+        is_mean = is_filled and usual.partition.noun != "region" and not usual.input.knows_baseline
+        if is_mean and usual.input.count == 1:
             raise ValueError(
-                f"A removed {usual.places.noun} becomes the rows' mean. Pass more as `reference`."
+                f"A removed {usual.partition.noun} is the rows' mean. Pass more as `reference`."
             )
         if usual.subject is not subject:
             self.removal = Removal(
-                subject, attributes_from, getattr(usual.places, "baseline", None)
+                subject, attributes_from, getattr(usual.partition, "baseline", None)
             )
 
     def _scorer(self, row: int) -> Scorer:
@@ -266,7 +273,7 @@ class _Removals(_Search):
     def _search(self, trials: Trials, slopes: Array, count: int) -> list[Changes]:
         self._row.direction = slopes
         return searches.of_removals(
-            trials, -self._row.claims() if len(self._row) else slopes[:0], count
+            trials, -self._row.direct_effects() if len(self._row) else slopes[:0], count
         )
 
     def _describe(self, changes: Changes) -> list[tuple[Any, Any, Any]]:

@@ -133,16 +133,18 @@ def of_removals(trials: Trials, gains: Array, count: int) -> list[Changes]:
 
     if len(gains) < 2:
         return []
-    claimed = np.argsort(-gains, kind="stable")
-    measured = [place for ((place, _),) in trials.run(without([one]) for one in claimed[:_SINGLES])]
+    promising = np.argsort(-gains, kind="stable")
+    measured = [
+        place for ((place, _),) in trials.run(without([one]) for one in promising[:_SINGLES])
+    ]
     sizes = np.unique(np.geomspace(1, len(gains) - 1, 2 * _SIZES).round().astype(int))
     for batch in np.split(sizes[1:], [3, 8]):
         if not valid():
-            trials.run(without(order[:size]) for size in batch for order in (claimed, measured))
+            trials.run(without(order[:size]) for size in batch for order in (promising, measured))
     best = None
     while (options := valid()) and (best is None or len(options[0]) < len(best)):
         best = options[0]
-        own = [place for place in claimed if place in _places(best)]
+        own = [place for place in promising if place in _places(best)]
         spare = [place for place in measured if place not in own][:3]
         # Sets with one part less, the weakest left out first.
         pool = (own + spare)[max(0, len(own) - 6) :]
@@ -154,6 +156,6 @@ def of_removals(trials: Trials, gains: Array, count: int) -> list[Changes]:
     if best is not None and len(_distinct(valid(), count)) < count:
         # Other options: the best sets that lack one of the first option's parts.
         for place in sorted(_places(best), key=lambda place: gains[place])[: count - 1]:
-            order = claimed[claimed != place]
+            order = promising[promising != place]
             trials.run(without(order[:size]) for size in range(len(best), len(best) + 3))
     return _distinct(valid(), count)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cen._explain.keras_subject import KerasSubject
 from cen._explain.subject import Subject
 from cen._families import REGISTERED, Family
 from cen._types import Array
@@ -20,8 +21,9 @@ _CHANGED = (
 
 
 def observe(subject: Subject, y: Any, groups: Any) -> Observations:
-    subject.check_row_labels(groups, "groups")
-    parts, output, y = subject.parts, subject.output, subject.targets(y)
+    subject.input.check_labels(groups, "groups")
+    parts, y = subject.parts, subject.targets(y)
+    output = subject.output if isinstance(subject, KerasSubject) else None
     if output is not None and parts.has_steps and output.shape == (len(parts), parts.num_outputs):
         return Observations.of(_match_pooling(subject, output), y, groups)
     return Observations.of(*match(subject, parts, y), groups)
@@ -33,7 +35,7 @@ def _match_pooling(subject: Subject, output: Array) -> LinearParts:
     for power, averages in ((1, False), (0, False), (0.5, False), (1, True)):
         pooled = pool_steps(steps, power, averages)
         with contextlib.suppress(ValueError):
-            matched = match(subject, pooled, np.zeros(0))[0]
+            matched = match(subject, pooled)[0]
             if pooled.family.is_identity or np.allclose(
                 _as_returned(matched.family, matched.predict()), output, atol=1e-3
             ):
@@ -48,12 +50,13 @@ def _as_returned(family: Family, predicted: Array) -> Array:
     return np.log(predicted.clip(1e-300)) if family.emits_logs else predicted
 
 
-def match(subject: Subject, parts: LinearParts, y: Any) -> tuple[LinearParts, Any]:
+def match(subject: Subject, parts: LinearParts, y: Any = ()) -> tuple[LinearParts, Any]:
     """Allows for what follows a layer without activation: logits, an activation, or rescaling."""
-    output = subject.output
-    if parts.family.has_exposure and output is not None:
+    if not isinstance(subject, KerasSubject) or (output := subject.output) is None:
+        return parts, y
+    if parts.family.has_exposure:
         return _match_exposure(parts, output), y
-    if not parts.family.is_identity or output is None or output.shape != parts.bias().shape:
+    if not parts.family.is_identity or output.shape != parts.bias().shape:
         return parts, y
     scores, output = parts.flat(parts.scores()).astype(float), parts.flat(output).astype(float)
     tolerance = 1e-2 * output.std() + 1e-5 * np.abs(output).max()

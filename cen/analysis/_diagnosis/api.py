@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cen import _checks
+from cen._explain.keras_subject import KerasSubject
 from cen._explain.opening import read
 from cen._explain.subject import Subject
 from cen.analysis._diagnosis import UNEXAMINED, Diagnosis, Finding, alignment
@@ -17,6 +18,7 @@ from cen.analysis._diagnosis.observations import Observations
 from cen.analysis._diagnosis.removal import check_removal
 from cen.analysis._diagnosis.shares import Split, check_shares
 from cen.analysis._diagnosis.weights import check_weights
+from cen.explanations._linear_parts import LinearParts
 from cen.explanations._pooled_parts import AveragedParts
 
 _MIN_ROWS, _FEW_ROWS, _MAX_OBSERVATIONS = 30, 100, 10_000
@@ -79,22 +81,21 @@ def diagnose_subject(
         )
         skill = dataclasses.replace(skill, answer=skill.answer + note)
     findings, is_pooled = [skill], bool(data.parts.place_shape)
+    is_keras, has_weights = isinstance(subject, KerasSubject), isinstance(data.parts, LinearParts)
     has_skill = skill.status != "problem"
     if not is_pooled:  # there a place's bias is evidence too, so only removal can judge it
         reference = nothing if has_skill else None
-        findings.append(
-            check_attributes(data, own, reference, subject.takes_penalties, rng, verbose)
-        )
+        findings.append(check_attributes(data, own, reference, is_keras, rng, verbose))
     elif data.parts.offset is not None:
         findings.append(check_offset(data))
     if has_skill:
         findings += check_removal(subject, attributes_from, rng)
     is_spurious = any(one.status == "problem" for one in findings[1:])
-    is_global = subject.has_shared_weights or (not is_pooled and len(data.parts.atoms) == 1)
+    is_global = subject.fit.has_shared_weights or (not is_pooled and len(data.parts.atoms) == 1)
     # An estimator's weights hold each column's own curve, which is no change by the context.
-    has_split = subject.takes_penalties and data.parts.is_exact and not (is_pooled or is_global)
-    split = Split.of(data) if has_split and subject.has_weights else None
-    if subject.has_weights:
+    has_split = is_keras and data.parts.is_exact and not (is_pooled or is_global)
+    split = Split.of(data) if has_split else None
+    if has_weights:
         findings.append(check_context(data, own, nothing, is_global, split, rng))
     if split is not None:
         findings.append(check_shares(split, own))
@@ -102,11 +103,11 @@ def diagnose_subject(
         question = "Do removal and these rows' outcomes bear the weights out?"
         answer = "Without skill there is nothing to bear out."
         findings.append(Finding(question, UNEXAMINED, answer, "Get a better model first."))
-    elif subject.has_weights and not isinstance(data.parts, AveragedParts):
+    elif has_weights and not isinstance(data.parts, AveragedParts):
         findings.append(check_weights(subject, data, verbose))
     # The default form sets unearned changes to zero, and its atoms then have nothing to say.
     is_idle = split and data.parts.mean_codes is not None and split.shares()[1] < NEGLIGIBLE
-    if not (subject.has_shared_weights or is_idle or is_pooled):
+    if not (subject.fit.has_shared_weights or is_idle or is_pooled):
         findings += check_dictionary(data, own)
     leaks, suspects = check_leaks(data)
     findings.append(leaks)

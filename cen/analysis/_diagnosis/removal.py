@@ -8,11 +8,11 @@ from sklearn.linear_model import Ridge
 
 from cen import _checks
 from cen._explain.subject import Subject
-from cen._places.places import Segments
 from cen._types import Array
 from cen.analysis._diagnosis import UNEXAMINED, Finding
 from cen.analysis._posthoc.removal import Removal, RowRemoval, correlation
 from cen.explanations._linear_parts import LinearParts
+from cen.inputs._partitions import Segments
 
 _REMOVAL = "Does taking a part out cost what the explanation says?"
 _SHORTCUT = "Does the context decide through something that the attributes lack?"
@@ -41,21 +41,21 @@ def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
         advice = "If the attributes are computed from the context, pass `attributes_from=`."
         return Finding(_REMOVAL, UNEXAMINED, answer, advice)
     pairs, words, example = [], [], removal.example
-    for count, position in enumerate(rng.permutation(removal.count)[:_ROWS]):
+    for count, position in enumerate(rng.permutation(removal.input.count)[:_ROWS]):
         is_clear = example.family.has_events or example.num_outputs == 1
         row = RowRemoval(removal, position, None if is_clear else count % example.num_outputs)
-        # A column that only the context reads claims nothing, by design.
-        named = row.reaches_attributes() | (removal.places.noun == "word")
+        # A column that only the context reads has no contribution, by design.
+        named = row.reaches_attributes() | (removal.partition.noun == "word")
         # A row's only part takes all the evidence with it, whatever the model.
-        pairs.append(np.stack([row.claims(), row.losses()])[:, named & (len(row) > 1)])
-        if removal.places.noun == "word" and len(row) > 1:
+        pairs.append(np.stack([row.direct_effects(), row.losses()])[:, named & (len(row) > 1)])
+        if removal.partition.noun == "word" and len(row) > 1:
             words += [
                 (name, position, *pair)
                 for name, pair in zip(row.labels(), pairs[-1].T, strict=True)
             ]
     each = [r for pair in pairs if pair.shape[1] > 5 and not np.isnan(r := correlation(*pair))]
     found = float(np.mean(each)) if 2 * len(each) > len(pairs) else correlation(*np.hstack(pairs))
-    noun = removal.places.noun
+    noun = removal.partition.noun
     if np.isnan(found):
         return Finding(
             _REMOVAL, UNEXAMINED, f"Too few {noun}s could be removed.", "Rely on the rest."
@@ -79,21 +79,23 @@ def _interactions(words: list[tuple[Any, int, float, float]]) -> str:
     size = np.std([lost for *_, lost in words]) if words else 0.0
     gaps = sorted(words, key=lambda word: -abs(word[3] - word[2]))[:3]
     found = [
-        f"{str(name)!r} in the row at position {row} (evidence {claim:+.2g}, lost {lost:+.2g})"
-        for name, row, claim, lost in gaps
-        if abs(lost - claim) > max(2 * size, 0.1)
+        f"{str(name)!r} in the row at position {row} (evidence {direct:+.2g}, lost {lost:+.2g})"
+        for name, row, direct, lost in gaps
+        if abs(lost - direct) > max(2 * size, 0.1)
     ]
     return f" Some words interact with others in their text: {'; '.join(found)}." if found else ""
 
 
 def _shortcut(removal: Removal, rng: np.random.Generator) -> Finding:
     """Gives each row one part of another row's context, and sees if the prediction follows it."""
-    arrays = removal.take(rng.permutation(removal.count)[:_SWAPPED_ROWS])
+    arrays = removal.input.take(rng.permutation(removal.input.count)[:_SWAPPED_ROWS])
     whole, pulls, unread = removal.subject.explain(arrays), {}, []
     for position, array in enumerate(arrays):
         if np.array_equal(array, whole.attributes):
             continue
-        cut = removal.places if position == removal.position else removal.places_of(position, None)
+        cut = (
+            removal.partition if position == removal.position else removal.input.partition(position)
+        )
         if not isinstance(cut, Segments) or len(cut.labels) > _MAX_PARTS:
             unread.append(cut.noun)
             continue

@@ -107,10 +107,10 @@ def explore(
             len(positions),
         )
     subject = open_rows(positions)
-    subject.index = None  # the labels were compared on all rows
+    subject.input.index = None  # the labels were compared on all rows
     data = None if y is None else alignment.observe(subject, _take(y, positions), None)
     try:
-        parts = alignment.match(subject, subject.parts, np.zeros(0))[0]
+        parts = alignment.match(subject, subject.parts)[0]
     except ValueError:
         parts = subject.parts.replace(note="The model goes on to change the scores shown here")
     views, labels = outcome.views(parts), parts.labels

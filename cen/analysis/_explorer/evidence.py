@@ -11,11 +11,11 @@ from PIL import Image
 
 from cen._explain.subject import Subject
 from cen._families.base import Views
-from cen._places.places import patch_grid
 from cen._types import Array
 from cen.analysis._plots import panels, text
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._parts import OWN
+from cen.inputs._partitions import patch_grid
 
 _MAX_COLUMNS, _MAX_PANELS, _THUMBNAIL = 300, 60, 160
 
@@ -25,7 +25,7 @@ def gather(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]
 
     Without `which`, every row has all sources, in order.
     """
-    photos = next((one for one in subject.raw().arrays if _is_photos(one)), None)
+    photos = subject.input.photos()
     grid = None if photos is None else patch_grid(parts.place_shape, *photos.shape[1:3])
     if grid is not None:
         found = _of_patches(parts, views, grid)
@@ -42,19 +42,16 @@ def gather(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]
     return found | {"photos": None if photos is None else _thumbnails(photos)}
 
 
-def _is_photos(array: Array) -> bool:
-    return array.ndim == 4 and array.shape[3] in (1, 3, 4)
-
-
 def _of_columns(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]:
     """Of a very wide table, only the largest. The page shows the others' sum."""
     names, sizes = parts.importance()
     kept = np.sort(np.argsort(-sizes.sum(axis=1), kind="stable")[:_MAX_COLUMNS])
-    left_out = set(names) - {names[i] for i in kept} if subject.coders is None else ()
+    left_out = set(names) - {names[i] for i in kept} if not subject.input.coders else ()
     calendar = {
         one.name: {"isDate": one.is_date, "season": one.season_of and one.season_of[1]}
-        for one in subject.coders or ()
+        for one in subject.input.coders
     }
+    attributes = zip(parts.names.attributes, parts.shown_values().T, strict=True)
     return {
         "kind": "table",
         "sources": [names[i] for i in kept],
@@ -63,7 +60,7 @@ def _of_columns(subject: Subject, parts: LinearParts, views: Views) -> dict[str,
         ),
         "columns": [
             _column(name, values) | calendar.get(name, {})
-            for name, values in subject.columns().items()
+            for name, values in (subject.input.columns() or dict(attributes)).items()
             if name not in left_out
         ],
     }
@@ -126,7 +123,7 @@ def _thumbnails(photos: Array) -> list[str]:
 
 def of_glass_box(subject: Subject, views: Views) -> dict[str, Any]:
     """What the page needs to compute it, and for each view the terms to draw."""
-    if (box := subject.glass_box()) is None:
+    if (box := subject.fit.glass_box()) is None:
         return {"model": None, "panels": []}
     known = panels.outputs(box.terms)
     drawn = [

@@ -57,7 +57,9 @@ def peers(
     methods, notes = available(removal, against)
     family = subject.parts.family
     output = None if family.has_classes or family.time_grid is not None else 0
-    sizes = (len(removal.places.names(removal.take([i]))) for i in range(removal.count))
+    sizes = (
+        len(removal.partition.names(removal.input.take([i]))) for i in range(removal.input.count)
+    )
     positions = list(itertools.islice((i for i, size in enumerate(sizes) if size > 1), _ROWS))
     for position in _progress.track(positions, None, "Comparing", "row", verbose):
         row = RowRemoval(removal, position, output)
@@ -66,7 +68,10 @@ def peers(
             if name not in ("lime", "shap"):
                 method(row, _SAMPLES, 0)  # compiling is not part of an explanation's time
             start, values = time.perf_counter(), method(row, _SAMPLES, 0)
-            seconds, values = time.perf_counter() - start, row.claims() if name == "cen" else values
+            seconds, values = (
+                time.perf_counter() - start,
+                row.direct_effects() if name == "cen" else values,
+            )
             r = correlation(values, losses)
             results.append(
                 {
@@ -87,4 +92,4 @@ def peers(
                 "methods": results,
             }
         )
-    return {"rows": found, "notes": notes, "noun": removal.places.noun, "samples": _SAMPLES}
+    return {"rows": found, "notes": notes, "noun": removal.partition.noun, "samples": _SAMPLES}

@@ -53,10 +53,10 @@ def plot_effect(
         open_subject(estimator, X, None, (None, None), False),
     )
     label = select("column", [column], list(table.columns))[0]
-    coders = {one.name: one for one in subject.coders or ()}
+    coders = {one.name: one for one in subject.input.coders}
     name = f"column {label}" if f"column {label}" in coders else label
     coder = coders[select("column", [name], list(coders))[0]]
-    seen = subject.columns()[coder.name]
+    seen = (subject.input.columns() or {})[coder.name]
     seen = seen[pd.Index(seen).isin(coder.levels)] if seen.dtype == object else coder.amounts(seen)
     values, reference, is_curve = _grid(seen := seen[~pd.isna(seen)], coder.name)
     if coder.is_date:

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from PIL import Image, ImageOps
 
 from cen import _backend
-from cen._places.places import patch_grid
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation
 from cen.explanations._view import RowView
+from cen.inputs._partitions import patch_grid
 
 
 def plot_overlay(

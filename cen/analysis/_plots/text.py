@@ -10,8 +10,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cen import _checks
-from cen._places import pieces
-from cen._places.texts import Texts
 from cen._types import Array
 from cen.analysis._plots import drawing
 from cen.explanations._display import describe_shares
@@ -19,6 +17,8 @@ from cen.explanations._evidence_parts import PlaceParts
 from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._parts import Parts
 from cen.explanations._view import RowView, required_output
+from cen.inputs import _pieces
+from cen.inputs._texts import Texts
 
 _FOR, _AGAINST = "214,96,77", "67,147,195"  # light enough for black text
 _TEXT_STYLE = "line-height:1.9;overflow-wrap:anywhere;white-space:pre-line"
@@ -112,7 +112,7 @@ def by_step(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
         raise ValueError("This explanation is of an image. Use `plot_overlay`.")
     terms = parts.terms((0,))
     names, values = list(np.array(terms.names, object)[present]), terms.contributions[present]
-    found = None if tokens is None else pieces.match(names, list(tokens))
+    found = None if tokens is None else _pieces.match(names, list(tokens))
     if found is None:
         words = names if tokens is None else [str(token) for token in tokens]
         if len(words) == len(present):
@@ -123,7 +123,7 @@ def by_step(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
                 f"padding, or words that the model's tokens spell. Received {len(words)}. Split "
                 "the text as the model does, or leave `tokens` out."
             )
-        found = pieces.join(words)
+        found = _pieces.join(words)
     words, owners = found
     return words, (owners == np.arange(len(words))[:, None]) @ values
 
@@ -133,7 +133,7 @@ def _bag(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
     columns = {name.lower(): i for i, name in names} | {name: i for i, name in names}
     words = [] if tokens is None else list(tokens)
     known = (
-        [columns[one] for one in pieces.spellings(str(word)) if one in columns] for word in words
+        [columns[one] for one in _pieces.spellings(str(word)) if one in columns] for word in words
     )
     return words, _shared(parts, [next(iter(one), -1) for one in known])
 

@@ -72,7 +72,7 @@ def faithfulness(
         )
     subject = open_subject(model, inputs, layer, (None, None), verbose)
     removal = Removal(subject, attributes_from, baseline, _checks.integer("grid", grid, 2))
-    positions = draw_rows(rows, removal.count, seed)
+    positions = draw_rows(rows, removal.input.count, seed)
     return measure(removal, positions, against, output, samples, seed, verbose, vocabulary)
 
 
@@ -94,39 +94,39 @@ def measure(
     vocabulary: Any = None,
 ) -> Faithfulness:
     methods, notes = available(removal, against)
-    labels = removal.raw.labels.as_index() if removal.raw.labels else range(removal.count)
+    labels = range(removal.input.count) if removal.input.index is None else removal.input.index
     lines, curves, effects = [], [], []
     for position in _progress.track(positions, len(positions), "Removing", "row", verbose):
         row = RowRemoval(removal, position, output)
         if len(row) < 2:
             continue
-        claims, losses, label = row.claims(), row.losses(), labels[position]
+        direct, losses, label = row.direct_effects(), row.losses(), labels[position]
         table = {
             "row": [label] * len(row),
             "part": row.labels(vocabulary),
             "lost": losses,
-            "direct": claims,
+            "direct": direct,
         }
-        effects.append(pd.DataFrame(table | {"through_context": losses - claims}))
+        effects.append(pd.DataFrame(table | {"through_context": losses - direct}))
         for name, method in methods.items():
             if not effects[1:] and name not in ("lime", "shap"):
                 method(row, samples, seed)  # compiling is not part of an explanation's time
             start, values = time.perf_counter(), method(row, samples, seed + int(position))
-            seconds, values = time.perf_counter() - start, claims if name == "cen" else values
+            seconds, values = time.perf_counter() - start, direct if name == "cen" else values
             both = _curves(row, values)
             curves += [("deletion", name, *both[0]), ("insertion", name, *both[1])]
             areas = np.trapezoid(both, _SHARES)
             lines.append((label, name, correlation(values, losses), *areas, seconds))
     if not lines:
         raise ValueError(
-            f"No chosen row has two or more {removal.places.noun}s that could be removed."
+            f"No chosen row has two or more {removal.partition.noun}s that could be removed."
         )
     columns = ["row", "method", "correlation", "deletion", "insertion", "seconds"]
     means = pd.DataFrame(curves, columns=["curve", "method", *_SHARES.round(2)])
     found = pd.concat(effects).set_index(["row", "part"])
-    notes += removal.places.remarks([removal.take([position]) for position in positions])
+    notes += removal.partition.remarks([removal.input.take([position]) for position in positions])
     if max(map(len, effects)) < 3:
-        notes.append(f"A correlation needs three {removal.places.noun}s. Compare the areas.")
+        notes.append(f"A correlation needs three {removal.partition.noun}s. Compare the areas.")
     if samples < (most := peers.enough_for(max(map(len, effects)))) and {"lime", "shap"} & {
         *methods
     }:
@@ -173,7 +173,7 @@ def _describe(removal: Removal, effects: pd.DataFrame, rows: int) -> str:
     direct, indirect = effects[["direct", "through_context"]].abs().sum()
     route = "the context" if removal.example.offset is None else "the context or the offset"
     return (
-        f"{removal.places.noun.capitalize()}s were removed from {_checks.count(rows, 'row')}. "
+        f"{removal.partition.noun.capitalize()}s were removed from {_checks.count(rows, 'row')}. "
         "A higher correlation and insertion area are better, and a lower deletion area. Of the "
         f"effects of removal, {indirect / (direct + indirect or 1):.0%} went through {route}."
     )

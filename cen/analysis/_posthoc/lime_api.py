@@ -1,5 +1,6 @@
 """Sets a CEN's explanations beside LIME's."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,8 +24,6 @@ def compare_with_lime(
     step: int | None = None,
     context_noise: float = 0.0,
     black_box: Any = None,
-    texts: Sequence[str] | None = None,
-    images: Any = None,
     num_samples: int = 5000,
     num_seeds: int = 3,
     top_k: int = 5,
@@ -35,7 +34,8 @@ def compare_with_lime(
 
     LIME runs twice. *Matched* LIME fits the scores around the row, with every attribute and no
     penalty, so that with the context fixed it should find the CEN's weights (Theorem 7.1).
-    *Default* LIME is what people usually run. Needs the `lime` extra.
+    *Default* LIME is what people usually run. Needs the `lime` extra. From a text, a series or an
+    image, LIME removes the parts that `faithfulness` removes, and the whole model runs again.
 
     Args:
         model: A Keras model with any contextual layer, or a fitted estimator.
@@ -50,11 +50,7 @@ def compare_with_lime(
         context_noise: How much the layer's context is perturbed too, in standard deviations.
         black_box: Points LIME at this function or fitted model. It takes a batch of attributes (for
             an estimator, a table of complete numbers), and returns probabilities, or values for
-            regression.
-        texts: One for each row of `inputs`. The black box then takes a list of texts, and
-            `attribute_names` must be words.
-        images: One for each row of `inputs`. The black box then takes images, and the attributes
-            must be their centred pixels, perhaps resized.
+            regression. For a model of words or regions, it takes what the model takes.
         num_samples: LIME's samples for one explanation.
         num_seeds: How many runs measure LIME's spread. With one, the spread is left out.
         top_k: How many of the largest entries `top_k_agreement` compares.
@@ -68,12 +64,12 @@ def compare_with_lime(
         step=step,
         context_noise=_checks.non_negative("context_noise", context_noise),
         black_box=black_box,
-        texts=texts,
-        images=images,
         num_samples=_checks.integer("num_samples", num_samples, minimum=10),
         num_seeds=_checks.integer("num_seeds", num_seeds),
         top_k=_checks.integer("top_k", top_k),
         with_default=with_default,
     )
+    start = time.perf_counter()
     subject = read(model, inputs, layer, (attribute_names, output_names), verbose)
-    return compare(subject, _checks.rows(rows, len(subject.parts)), options, verbose)
+    seconds = (time.perf_counter() - start) / len(subject.parts)
+    return compare(subject, _checks.rows(rows, len(subject.parts)), options, verbose, seconds)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cen import _progress
+from cen._explain.keras_subject import KerasSubject
 from cen._explain.subject import Subject
 from cen._families.opaque import Opaque
 from cen._linear.traits import FREE
@@ -17,6 +19,7 @@ from cen._types import Array
 from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._posthoc import lime_runners
 from cen.analysis._posthoc.lime_runners import Fit, Predict, Runner
+from cen.analysis._posthoc.removal import Removal, RowRemoval
 from cen.analysis._stability import cosine
 from cen.explanations._explanation import Explanation, from_parts
 from cen.explanations._linear_parts import LinearParts
@@ -32,8 +35,6 @@ class Options:
     step: int | None = None
     context_noise: float = 0.0
     black_box: Any = None
-    texts: Any = None
-    images: Any = None
     num_samples: int = 5000
     num_seeds: int = 3
     top_k: int = 5
@@ -48,7 +49,10 @@ class Options:
         return f"LIME perturbed the attributes, with the context {context}."
 
 
-def compare(subject: Subject, positions: Array, options: Options, verbose: bool) -> LimeComparison:
+def compare(
+    subject: Subject, positions: Array, options: Options, verbose: bool, seconds: float = np.nan
+) -> LimeComparison:
+    """`seconds` is the time that the CEN took for each row."""
     harness = _Harness(subject, options, positions)
     tracked = _progress.track(range(len(positions)), len(positions), "LIME", "row", verbose)
     ours, theirs, defaults, lines = zip(*map(harness.compare_row, tracked), strict=True)
@@ -59,8 +63,8 @@ def compare(subject: Subject, positions: Array, options: Options, verbose: bool)
         pd.DataFrame(defaults, index, list(parts.names.attributes))
         if options.with_default
         else None,
-        _WHOLE if subject.reruns_context and options.black_box is None else options.setting,
-        pd.DataFrame(lines, index).assign(cen_seconds=subject.seconds / len(subject.parts)),
+        _WHOLE if harness.removals and options.black_box is None else options.setting,
+        pd.DataFrame(lines, index).assign(cen_seconds=seconds),
     )
 
 
@@ -71,13 +75,11 @@ class _Harness:
         _check(options, subject.parts)
         self.subject, self.options, self.positions = subject, options, positions
         parts: Any = subject.parts.take(positions)
-        self.has_places = bool(parts.place_shape)
-        if self.has_places:
-            self.is_place, (parts, self.columns) = parts.is_place, parts.as_presence()
-            if (self.is_place.reshape(len(parts), -1).sum(axis=1) < 2).any():
-                raise ValueError(
-                    "LIME needs two or more words or places in each row. Choose other `rows`."
-                )
+        self.removals: list[RowRemoval] = []
+        if parts.place_shape:
+            removal = Removal(subject, None, None)
+            self.removals = [RowRemoval(removal, position, 0) for position in positions]
+            parts, self.columns = _as_presence(parts, self.removals)
         self.parts: LinearParts = parts
         self.steps = [self._step(parts.take(slice(i, i + 1))) for i in range(len(parts))]
         where: Any = (range(len(parts)), self.steps) if parts.has_steps else ...
@@ -99,37 +101,35 @@ class _Harness:
 
     def _runner(self) -> Runner:
         options, count, width = self.options, self.options.num_samples, self.values.shape[1]
-        if options.texts is not None:
-            texts = np.array(list(options.texts), object)[self.positions]
-            return lime_runners.Text(texts, self.parts.atom_names(), count)
-        needed = np.count_nonzero(self.values, axis=1).max() if self.has_places else width
+        needed = max(map(len, self.removals), default=width)
         if count <= needed + 1:
             raise ValueError(
                 f"LIME needs more samples than the {needed} attributes. Raise `num_samples`."
             )
-        if options.images is not None:
-            return lime_runners.Image(options.images, self.positions, width, count)
-        if self.has_places:
-            numbered = [lime_runners.numbered_text(np.flatnonzero(one)) for one in self.values]
-            return lime_runners.Text(numbered, tuple(map(str, range(width))), count)
+        if self.removals:
+            return lime_runners.Presence(self.values != 0, count)
         background = self.subject.parts.design()
         return lime_runners.Tabular(background, self.values, count, options.with_default)
 
-    def _predict(self, number: int, samples: Any) -> tuple[Array, Array]:
-        options = self.options
-        if options.black_box is not None:
-            if self.runner.gives_weights:
-                samples = self.subject.inputs_with(self.positions[number], samples)
-            return self.black_box(samples)
-        if self.has_places:
-            samples = lime_runners.presence(samples, self.runner.width)
-        return self._vary(number, samples, options.context_noise)
+    def _predict(self, number: int, samples: Array) -> tuple[Array, Array]:
+        if self.options.black_box is None:
+            return self._vary(number, samples, self.options.context_noise)
+        rows = self.subject.input
+        if not self.removals:
+            return self.black_box(rows.with_attributes(self.positions[number], samples))
+        kept = samples[:, self.columns[number]] != 0
+        return self.black_box(rows.pack(self.removals[number].inputs(kept)))
 
     def _vary(self, number: int, samples: Array, noise: float) -> tuple[Array, Array]:
-        if self.has_places:
-            samples = (samples[:, self.columns[number]] != 0) & self.is_place[number]
+        if self.removals:
+            scores = self.removals[number].all_scores(samples[:, self.columns[number]] != 0)
+            return self.parts.family.centre(scores), self.parts.family.predict(scores)
         row, step = self.positions[number], self.steps[number]
-        return self.subject.vary(row, step, samples, noise, self.options.seed)
+        return self._in_keras.vary(row, step, samples, noise, self.options.seed)
+
+    @functools.cached_property
+    def _in_keras(self) -> KerasSubject:
+        return self.subject.in_keras()
 
     def compare_row(self, number: int) -> tuple[Array, Array, Array, dict[str, Any]]:
         """CEN's and matched LIME's models, default LIME's coefficients, and the figures."""
@@ -224,18 +224,34 @@ class _Harness:
         return from_parts(flat)
 
 
+def _as_presence(parts: LinearParts, rows: list[RowRemoval]) -> tuple[LinearParts, list[Array]]:
+    """A linear model whose attributes say which parts a row has, and each row's attributes."""
+    if min(map(len, rows)) < 2:
+        raise ValueError(
+            "LIME needs two or more words or regions in each row. Choose other `rows`."
+        )
+    labels = [list(map(str, row.labels())) for row in rows]
+    names = pd.Index(dict.fromkeys(itertools.chain(*labels)))
+    columns = [names.get_indexer(own) for own in labels]
+    values = np.zeros((len(rows), len(names)))
+    weights = np.zeros((*values.shape, parts.num_outputs))
+    for number, (row, own) in enumerate(zip(rows, columns, strict=True)):
+        values[number, own], weights[number, own] = 1, row.all_direct_effects()
+    linear = LinearParts(
+        family=parts.family,
+        traits=FREE,
+        attributes=values,
+        codes=np.eye(len(rows)),
+        atoms=weights,
+        atom_bias=parts.scores() - weights.sum(axis=1),
+        names=parts.names._replace(attributes=tuple(names)),
+        labels=parts.labels,
+    )
+    return linear, columns
+
+
 def _check(options: Options, parts: LinearParts) -> None:
-    raw = [one for one in (options.texts, options.images) if one is not None]
-    if raw and (options.black_box is None or len(raw) > 1 or len(raw[0]) != len(parts)):
-        raise ValueError(
-            "`texts` or `images` need a `black_box` that takes them, and one entry for each of "
-            f"the {len(parts)} rows of `inputs`."
-        )
-    moves_more = options.context_noise or options.step is not None
-    if parts.place_shape and (moves_more or (options.black_box and not raw)):
-        raise ValueError(
-            "With ContextualPooling, LIME switches places off. Leave out `context_noise` and "
-            "`step`, and give a `black_box` the `texts` or `images` that it takes."
-        )
+    if parts.place_shape and (options.context_noise or options.step is not None):
+        raise ValueError("Here LIME removes words or regions. Omit `context_noise` and `step`.")
     if options.black_box is not None and options.context_noise:
         raise ValueError("A black box has no context to perturb. Leave out `context_noise`.")

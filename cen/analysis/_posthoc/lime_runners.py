@@ -1,9 +1,5 @@
 """Points the `lime` package at a model, one row at a time, and returns plain arrays."""
 
-import contextlib
-import io
-import math
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -106,71 +102,29 @@ def _tabular_explainer(sample: Array, **options: Any) -> Any:
     return kind(sample, "regression", random_state=np.random.RandomState(0), **options)
 
 
-class Text(Runner):
-    """LIME removes words. Attributes are matched to them by name, whatever their case."""
+class Presence(Runner):
+    """LIME switches a row's parts off. `present` says which of all the rows' parts each has."""
 
-    def __init__(self, texts: Any, names: tuple[str, ...], num_samples: int) -> None:
-        super().__init__(len(names), num_samples)
-        self.texts = list(texts)
-        self.positions = {name.lower(): position for position, name in enumerate(names)}
+    def __init__(self, present: Array, num_samples: int) -> None:
+        super().__init__(present.shape[1], num_samples)
+        self.present = present
 
     def compared(self, row: int) -> Array:
-        found = [self.positions[w] for w in _words(self.texts[row].lower()) if w in self.positions]
-        if not found:
-            raise ValueError(
-                f"No word of the text {self.texts[row][:40]!r} is an attribute's name. Pass the "
-                "words as `attribute_names`, or choose other rows."
-            )
-        return np.isin(range(self.width), found)
+        return self.present[row]
 
     def _explain(self, row: int, function: Any, seed: int, matched: bool) -> tuple[Any, Any]:
-        selection = "none" if matched else "auto"
-        result = explain_text(self.texts[row], function, seed, selection, **self._options(matched))
-        pairs = [(self.positions.get(word.lower()), value) for word, value in result.as_list(0)]
-        return result, [pair for pair in pairs if pair[0] is not None]
-
-
-class Image(Runner):
-    """LIME replaces patches by the mean image. Each attribute is one patch of a regular grid."""
-
-    def __init__(self, images: Any, rows: Any, width: int, num_samples: int) -> None:
-        super().__init__(width, num_samples)
-        self.images = np.asarray(images)
-        if self.images.ndim not in (3, 4):
-            raise ValueError(
-                "`images` must be (rows, height, width[, channels]). Received shape"
-                f" {self.images.shape}"
-            )
-        height, across = self.images.shape[1:3]
-        down = round(math.sqrt(width * height / across))
-        if not 0 < down <= height or width % down or width // down > across:
-            raise ValueError(
-                f"The {width} attributes must be the pixels of the {height} x {across} images, or"
-                " of a smaller copy with the same proportions, flattened row by row."
-            )
-        right = width // down
-        lines, columns = np.arange(height) * down // height, np.arange(across) * right // across
-        self.segments = lines[:, None] * right + columns
-        mean = np.sort(self.images, axis=0).mean(axis=0, dtype=float)
-        self.mean_image = mean.reshape(height, across, -1)
-        self.images = self.images[rows]
-
-    def _explain(self, row: int, function: Any, seed: int, matched: bool) -> tuple[Any, Any]:
-        explainer = lime("lime_image").LimeImageExplainer(
-            feature_selection="none" if matched else "auto", random_state=seed
+        text, selection = (
+            numbered_text(np.flatnonzero(self.present[row])),
+            "none" if matched else "auto",
         )
-        with contextlib.redirect_stderr(io.StringIO()):  # lime's own bar cannot be turned off
-            result = explainer.explain_instance(
-                self.images[row].reshape(self.mean_image.shape).astype(float),
-                lambda batch: function(batch.reshape(-1, *self.images.shape[1:])),
-                labels=(0,),
-                top_labels=None,
-                hide_color=self.mean_image,
-                batch_size=self.num_samples,
-                segmentation_fn=lambda image: self.segments,
-                **self._options(matched),
-            )
-        return result, result.local_exp[0]
+        result = explain_text(
+            text,
+            lambda texts: function(presence(texts, self.width)),
+            seed,
+            selection,
+            **self._options(matched),
+        )
+        return result, [(int(word), value) for word, value in result.as_list(0)]
 
 
 def numbered_text(positions: Any) -> str:
@@ -188,13 +142,9 @@ def presence(texts: list[str], width: int) -> Array:
 
 def explain_text(text: str, function: Any, seed: int, selection: str, **options: Any) -> Any:
     explainer = lime("lime_text").LimeTextExplainer(
-        split_expression=_words, feature_selection=selection, random_state=seed
+        split_expression=str.split, feature_selection=selection, random_state=seed
     )
     return explainer.explain_instance(text, function, labels=(0,), **options)
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+(?:'\w+)?", text)
 
 
 def black_box(model: Any, parts: LinearParts) -> Predict:

@@ -9,11 +9,11 @@ import numpy as np
 from keras import ops
 
 from cen import _backend, _checks
-from cen._explain.keras_subject import word_tables
-from cen._places import places
+from cen._explain.keras_rows import word_tables
 from cen._types import Array, Tensor
 from cen.analysis._posthoc import lime_runners
 from cen.analysis._posthoc.removal import Removal, RowRemoval
+from cen.inputs import _partitions
 
 _STEPS = 32
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(_STEPS)
@@ -65,19 +65,19 @@ class IntegratedGradients:
     """Words have no gradient, so the tables that they are looked up in grow from zero instead."""
 
     def __init__(self, removal: Removal) -> None:
-        self.has_words = not isinstance(removal.places, places.Segments)
+        self.has_words = not isinstance(removal.partition, _partitions.Segments)
         if not removal.example.is_exact:
             raise ValueError("a mixture has no score of its own to differentiate")
-        if isinstance(removal.places, places.Strings) and removal.example.token_ids is None:
+        if isinstance(removal.partition, _partitions.Strings) and removal.example.token_ids is None:
             raise ValueError("the embeddings' positions cannot be matched to the raw text's words")
-        if removal.places.noun == "sentence":
+        if removal.partition.noun == "sentence":
             raise ValueError("sentences share their words' embeddings")
-        self.subject = removal.subject.in_keras(removal.take([0]))[0]
+        self.subject = removal.subject.in_keras()
         self.fixed = removal.position if self.has_words else None
         self.tables = word_tables(self.subject.model) if self.has_words else []
         self._run = _backend.compile_inference(self._slopes, self.subject.model)
         self.holds_words = np.ones(len(self.tables), bool)
-        for position in range(min(removal.count, 8) if self.has_words else 0):
+        for position in range(min(removal.input.count, 8) if self.has_words else 0):
             self.holds_words &= self._looks_up_words(RowRemoval(removal, position, 0))
         if self.has_words and not self.holds_words.any():
             raise ValueError("no Embedding looks the words up by their ids")
@@ -91,7 +91,7 @@ class IntegratedGradients:
         def score(values: list[Tensor]) -> Tensor:
             scaled = [(t, t.value * gate) for t, gate in zip(self.tables, values, strict=False)]
             changed = dict(zip(moving, values[len(gates) :], strict=True))
-            inputs = self.subject.pack([changed.get(i, one) for i, one in enumerate(arrays)])
+            inputs = self.subject.input.pack([changed.get(i, one) for i, one in enumerate(arrays)])
             with keras.StatelessScope(current + scaled):
                 scores = self.subject.readout.trace(inputs)["scores"]
             return ops.sum(ops.reshape(scores, (-1, direction.shape[0])) * direction)
@@ -109,17 +109,15 @@ class IntegratedGradients:
 
     def _looks_up_words(self, row: RowRemoval) -> list[bool]:
         """A table of positions or segments also has slopes in rows that are no word of the text."""
-        arrays, ids = (
-            row.subject.in_keras(row.inputs(np.ones((1, len(row)), bool)))[1],
-            _lookups(row)[0],
-        )
+        arrays = row.subject.input.encode(row.inputs(np.ones((1, len(row)), bool)))
+        ids = _lookups(row)[0]
         slopes = self._slopes_at(row, arrays, np.ones(len(self.tables)))[: len(self.tables)]
         return [len(one) > ids.max() and set(np.flatnonzero(one)) <= {0, *ids} for one in slopes]
 
     def __call__(self, row: RowRemoval, samples: int, seed: int) -> Array:
         # The whole row, the empty row, and the row without each part.
         kept = np.vstack([[True] * len(row), [False] * len(row), ~np.eye(len(row), dtype=bool)])
-        arrays = row.subject.in_keras(row.inputs(kept))[1]
+        arrays = row.subject.input.encode(row.inputs(kept))
         moving = [i for i, one in enumerate(arrays) if self._moves(i, one)]
         path = [np.repeat(one[:1], _STEPS, axis=0) for one in arrays]
         for i in moving:
@@ -143,10 +141,10 @@ class IntegratedGradients:
 
 def _lookups(row: RowRemoval) -> tuple[Array, Array]:
     """The ids that the model looks up, and a (parts, ids) table of the parts that they go with."""
-    if (pieces := row.subject.pieces(row.arrays)) is not None:
+    if (pieces := row.subject.input.tokens(row.arrays)) is not None:
         ids, owners = pieces
         return ids, row.over_places()[:, owners] * (owners >= 0)
     if row.parts.token_ids is not None:
         return row.parts.token_ids[0], row.over_places()
     ids = row.arrays[row.removal.position][0].astype(int)
-    return ids, np.asarray(row.removal.places.cover(row.arrays, ids.shape))
+    return ids, np.asarray(row.removal.partition.cover(row.arrays, ids.shape))

@@ -1,6 +1,5 @@
 """Takes parts out of a model's raw input, and runs the whole model again."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -8,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from cen import _checks
-from cen._explain import batches
+from cen._explain.keras_rows import KerasRows
 from cen._explain.subject import Subject
-from cen._places import places, texts
-from cen._places.geometry import WHOLE
 from cen._types import Array
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._view import choose_output, leading_cause, output_choices
+from cen.inputs import _partitions
+from cen.inputs._rows import dense
 
 _MAX_PARTS, _COPY_ELEMENTS = 2000, 2**24
-_MAX_SAMPLE = 5000
 
 
 class Removal:
@@ -30,9 +28,8 @@ class Removal:
     def __init__(
         self, subject: Subject, attributes_from: Any, baseline: Any, grid: int = 4
     ) -> None:
-        self.subject, self.raw = subject, subject.raw()
-        self.count = self.raw.arrays[0].shape[0]
-        sample = self.take(np.arange(self.count)[:: -(-self.count // 16)])
+        self.subject, self.input = subject, subject.input
+        sample = self.input.take(slice(None, None, -(-self.input.count // 16)))
         self.example = subject.explain(sample)
         if self.example.has_steps:
             raise ValueError(
@@ -40,12 +37,10 @@ class Removal:
                 "step. For one label a row, use ContextualPooling."
             )
         self.position, self.followers = self._find_source(sample, attributes_from)
-        self.places = self.places_of(
-            self.position, self.raw.baseline if baseline is None else baseline, grid
-        )
-        row = self.take([0])
+        self.partition = self.input.partition(self.position, baseline, grid)
+        row = self.input.take([0])
         cut = {
-            *self.places.keeping(row, np.ones((1, len(self.places.names(row))), bool)),
+            *self.partition.keeping(row, np.ones((1, len(self.partition.names(row))), bool)),
             *self.followers,
         }
         rolled = subject.explain([np.roll(a, int(i in cut), axis=0) for i, a in enumerate(sample)])
@@ -53,35 +48,6 @@ class Removal:
             np.array_equal(getattr(rolled, name, 0), getattr(self.example, name, 0))
             for name in ("codes", "place_bias", "offset")
         )
-
-    def take(self, rows: Any) -> list[Array]:
-        return [batches.dense(one[rows]) for one in self.raw.arrays]
-
-    def places_of(self, position: int, baseline: Any, grid: int = 4) -> places.Places:
-        if (own := self.subject.places(baseline, grid)) is not None:
-            return own
-        sample, example = self.take(slice(None, None, -(-self.count // _MAX_SAMPLE))), self.example
-        array, names = sample[position], self.raw.names[position]
-        if array.dtype.kind in "OUS" and baseline is None and array[0:1].size == 1:
-            read = example.texts or texts.Texts(np.zeros(0), texts.words)
-            return places.Strings(position, read)
-        first = array[:1].astype(example.attributes.dtype) if array.dtype == float else array[:1]
-        is_attributes = np.array_equal(first, example.attributes[:1])
-        may_be_ids = self.subject.reads_ids and (example.token_ids is not None or not is_attributes)
-        if may_be_ids and array.ndim == 2 and (array == np.abs(array.round())).all():
-            return places.Tokens.of(sample, position, None if baseline is None else int(baseline))
-        if is_attributes and names is None:
-            names = list(self.example.names.attributes)
-        if names is not None and hasattr(baseline, "rename"):  # a Series is matched by name
-            baseline = baseline.rename(str)
-            if missing := [name for name in names if name not in baseline]:
-                raise ValueError(f"`baseline` lacks the columns {_checks.listing(missing)}.")
-            baseline = baseline[names].to_numpy()
-        has_steps = len(example.place_shape) == 1
-        found = places.segments(
-            position, array, names, baseline, grid, has_steps, self.subject.padding
-        )
-        return dataclasses.replace(found, frame=example.extras().get("frame", lambda: WHOLE)())
 
     def _find_source(
         self, sample: list[Array], function: Any
@@ -94,7 +60,8 @@ class Removal:
             changed = [*sample[:position], np.roll(array, 1, axis=0), *sample[position + 1 :]]
             count = np.sum(self.subject.explain(changed).attributes != self.example.attributes)
             source, most = (position, count) if count > most else (source, most)
-        if self.subject.reads_ids and sample[source].ndim == 2:  # a mask changes the attributes too
+        # A mask beside token ids changes the attributes too.
+        if isinstance(self.input, KerasRows) and self.input.reads_ids and sample[source].ndim == 2:
             alike = [i for i, one in enumerate(sample) if one.shape == sample[source].shape]
             if np.isin(sample[source], (0, 1)).all():
                 source = max(alike, key=lambda i: sample[i].dtype.kind in "iu" and sample[i].max())
@@ -106,7 +73,7 @@ def _match(sample: list[Array], function: Any) -> tuple[int, dict[int, Callable[
     errors = []
     for source, array in enumerate(sample):
         try:
-            derived = batches.dense(function(array))
+            derived = dense(function(array))
         except Exception as error:  # it may be meant for another input
             errors.append(f" On input {source} it raised {error!r}.")
             continue
@@ -124,11 +91,15 @@ class RowRemoval:
     """One row, and the single score that is followed as its parts go."""
 
     def __init__(self, removal: Removal, row: int, output: str | int | None = None) -> None:
-        self.removal, self.subject, self.arrays = removal, removal.subject, removal.take([row])
-        self.names = removal.places.names(self.arrays)
+        self.removal, self.subject, self.arrays = (
+            removal,
+            removal.subject,
+            removal.input.take([row]),
+        )
+        self.names = removal.partition.names(self.arrays)
         if len(self.names) > _MAX_PARTS:
             raise ValueError(
-                f"The row at position {row} has {len(self.names):,} {removal.places.noun}s, and "
+                f"The row at position {row} has {len(self.names):,} {removal.partition.noun}s, and "
                 f"removal takes at most {_MAX_PARTS:,}. Give images their own shape, or shorten it."
             )
         self.parts = self.subject.explain(self.arrays)
@@ -140,7 +111,7 @@ class RowRemoval:
         return len(self.names)
 
     def labels(self, vocabulary: Any = None) -> list[Any]:
-        if not isinstance(self.removal.places, places.Tokens):
+        if not isinstance(self.removal.partition, _partitions.Tokens):
             return self.names
         if vocabulary is None and self.parts.token_ids is not None:
             vocabulary = self.parts.names.attributes
@@ -152,9 +123,9 @@ class RowRemoval:
 
     def inputs(self, kept: Array) -> list[Array]:
         removal = self.removal
-        changed = removal.places.keeping(self.arrays, kept)
+        changed = removal.partition.keeping(self.arrays, kept)
         for position, function in removal.followers.items():
-            changed[position] = batches.dense(function(changed[removal.position]))
+            changed[position] = dense(function(changed[removal.position]))
         return [
             changed[i] if i in changed else one.repeat(len(kept), 0)
             for i, one in enumerate(self.arrays)
@@ -197,12 +168,16 @@ class RowRemoval:
         scores = parts.scores() if parts.is_exact else parts.family.to_scores(parts.predict())
         return (scores[0] - scores[1:]) @ self.direction
 
-    def claims(self) -> Array:
-        """(parts,): what the row's explanation says each part adds. This is the direct effect."""
+    def direct_effects(self) -> Array:
+        """(parts,): what the row's explanation says that each part adds to the score."""
+        return self.all_direct_effects() @ self.direction
+
+    def all_direct_effects(self) -> Array:
+        """(parts, outputs): the same for every output."""
         parts = self.parts.layer_view()
         if parts.place_shape:
-            return self.over_places() @ parts.summands()[0] @ self.direction
-        return self._attribute_changes() @ parts.weights()[0] @ self.direction
+            return self.over_places() @ parts.summands()[0]
+        return self._attribute_changes() @ parts.weights()[0]
 
     def _attribute_changes(self) -> Array:
         attributes = self._without_each.attributes
@@ -216,12 +191,12 @@ class RowRemoval:
 
     def over_places(self) -> Array:
         """(parts, places): how much of each place goes with each part."""
-        cut, ids = self.removal.places, self.parts.token_ids
+        cut, ids = self.removal.partition, self.parts.token_ids
         if ids is not None and self.parts.texts is None:  # whichever ids became fewer, however made
             after = self._without_each.attributes
             counts = np.array([np.bincount(one, minlength=ids.max() + 1)[ids[0]] for one in after])
             return ((counts[0] - counts[1:]) / counts[0].clip(1)).clip(0) * (ids[0] != 0)
-        is_known = self.parts.texts is not None or not isinstance(cut, places.Strings)
+        is_known = self.parts.texts is not None or not isinstance(cut, _partitions.Strings)
         if is_known and (found := cut.cover(self.arrays, self.parts.place_shape)) is not None:
             return found
         raise ValueError(
@@ -230,8 +205,8 @@ class RowRemoval:
         )
 
 
-def correlation(claims: Array, losses: Array) -> float:
+def correlation(direct: Array, losses: Array) -> float:
     """Pearson's r. Saying nothing where something happens counts as 0; NaN means nothing to say."""
-    if len(claims) < 3 or np.ptp(losses) <= 1e-6 * (1 + np.abs(losses).max()):
+    if len(direct) < 3 or np.ptp(losses) <= 1e-6 * (1 + np.abs(losses).max()):
         return np.nan
-    return float(np.corrcoef(claims, losses)[0, 1]) if np.ptp(claims) > 1e-12 else 0.0
+    return float(np.corrcoef(direct, losses)[0, 1]) if np.ptp(direct) > 1e-12 else 0.0

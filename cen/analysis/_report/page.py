@@ -81,7 +81,7 @@ def write_report(
             raise ImportError(f"{error} Or pass `with_lime=False`.") from error
     subject = read(model, inputs, layer, (attribute_names, output_names), verbose)
     positions = _checks.rows(rows, len(subject.parts))
-    subject.check_row_labels(subgroups, "subgroups")
+    subject.input.check_labels(subgroups, "subgroups")
     data = alignment.observe(subject, y, groups)
     sections = Sections(subject, attributes_from, with_lime, seed, verbose)
     html = sections.all(data, subgroups, positions)

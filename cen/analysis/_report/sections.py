@@ -109,7 +109,7 @@ class Sections:
         against = ["lime", "random"] if self.with_lime else ["random"]
         try:
             removal = Removal(self.subject, self.attributes_from, None)
-            rows = draw_rows(20, removal.count, self.seed)
+            rows = draw_rows(20, removal.input.count, self.seed)
             output = None if removal.example.family.has_events else 0
             result = measure(removal, rows, against, output, 1000, self.seed, self.verbose)
         except ValueError as error:
@@ -172,11 +172,10 @@ def _risks(row: Explanation) -> str:
 def _image(subject: Subject, position: int, parts: LinearParts) -> Array:
     """A stream may come back in another order, so an image counts only if it gives this row."""
     with contextlib.suppress(ValueError):
-        arrays = [one[position : position + 1] for one in subject.raw().arrays]
-        if np.allclose(subject.explain(arrays).attributes, parts.attributes, atol=1e-3):
-            for array in arrays:
-                if array.ndim == 3 or (array.ndim == 4 and array.shape[3] in (1, 3, 4)):
-                    return array[0]
+        arrays, photos = subject.input.take(slice(position, position + 1)), subject.input.photos()
+        is_same = np.allclose(subject.explain(arrays).attributes, parts.attributes, atol=1e-3)
+        if is_same and photos is not None:
+            return photos[position]
     return np.zeros(parts.place_shape)
 
 

@@ -71,19 +71,21 @@ class Ensemble:
         return dataclasses.replace(self, atoms=atoms)
 
     def with_plain_bias(
-        self, context: Array, attributes: Array, scales: Array, movable: Array
+        self, context: Array, attributes: Array, scales: Array, in_context: Array
     ) -> "Ensemble":
-        """Moves whatever part of the bias is linear in the `movable` attributes into their weights.
+        """Moves the part of the bias that is linear in attributes `in_context` to their weights.
 
         A column that is context too can act through the bias, where no contribution shows it, and
         its weight then understates it. The scores do not change.
         """
         atoms, slopes = self.atoms.copy(), self.slopes.copy()
-        features = attributes[:, movable]
-        gram = features.T @ features + 1e-3 * len(features) * np.diag(scales[movable] ** 2)
+        features = attributes[:, in_context]
+        gram = features.T @ features + 1e-3 * len(features) * np.diag(scales[in_context] ** 2)
         for member, own in enumerate(atoms):
             bias = self.member_codes(context, member) @ own[:, -1]
-            slopes[member, movable] = np.linalg.solve(gram, features.T @ (bias - bias.mean(axis=0)))
+            slopes[member, in_context] = np.linalg.solve(
+                gram, features.T @ (bias - bias.mean(axis=0))
+            )
             own[:, :-1] += constant_atoms(slopes[member], len(own), self.traits)
         return dataclasses.replace(self, atoms=atoms, slopes=slopes)
 

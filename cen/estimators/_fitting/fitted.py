@@ -110,7 +110,7 @@ class Fitted:
     def scores(self, encoded: Encoded) -> Array:
         total = encoded.offset
         if self.additive is not None:
-            total = total + self.additive.scores(encoded.everything)
+            total = total + self.additive.scores(encoded.matrix)
         if self.ensemble is not None:
             total = total + self.ensemble.scores(encoded.context, encoded.attributes)
         return np.asarray(total)
@@ -136,7 +136,7 @@ class Fitted:
         if self.additive is None and self.effect != "weights":
             fields["sources"] = (SHARED,) * len(atoms[0])
         if self.additive is not None:
-            values = encoded.everything
+            values = encoded.matrix
             pieces = np.array_split(values, 1 + len(values) // CHUNK)
             codes.insert(0, np.concatenate([self._layout.codes(piece) for piece in pieces]))
             atoms.insert(0, self._layout.atoms)
@@ -165,7 +165,7 @@ class Fitted:
         if self.ensemble is not None:
             context += [encoded.context, encoded.attributes[:, self.ensemble.has_slope]]
         if self.additive is not None:
-            context.append(encoded.everything)
+            context.append(encoded.matrix)
         arrays = [np.hstack(context), encoded.attributes]
         if self.columns.exposure is not None:
             arrays.append(encoded.offset)

@@ -86,7 +86,7 @@ def _curves(
     roles = settings.roles
     if settings.method == "network":
         roles = [dataclasses.replace(role, is_context=False) for role in roles]
-    model, findings, contradicted = fitting.fit(encoded.everything, roles, sample, settings.verbose)
+    model, findings, contradicted = fitting.fit(encoded.matrix, roles, sample, settings.verbose)
     layout = Layout(model)
     effect = "weights" if layout.shares else "bias" if layout.used else "none"
     fitted = Fitted(
@@ -126,7 +126,7 @@ def blend_if_better(fitted: Fitted, encoded: Encoded, sample: Sample, settings: 
     scores, optimism = fitted.scores(encoded), fitted.findings.optimism
     explained, remaining = _losses(sample, scores)
     needed = TUNING.material * min(explained, remaining)
-    found = np.inf if settings.keep_network else probe.gain(encoded.everything, sample, scores)
+    found = np.inf if settings.keep_network else probe.gain(encoded.matrix, sample, scores)
     if found <= needed:
         return _noting(fitted, [("network: trees on the residuals", found, needed, False)])
     centre = np.average(scores - sample.offset, 0, sample.row_weights)
@@ -145,7 +145,7 @@ def blend_if_better(fitted: Fitted, encoded: Encoded, sample: Sample, settings: 
     start = _global_model(fitted, sample)[0]
     start[-1] = 0
     trainer = Trainer(
-        encoded, sample.tied(sample.offset + centre), start, settings, ~settings.movable
+        encoded, sample.tied(sample.offset + centre), start, settings, ~settings.in_context
     )
     trained = trainer.fit(needed, compare)
     fitted = _noting(fitted, trained.lines).replace(epochs=trained.epochs)
@@ -182,12 +182,12 @@ def fit_network(fitted: Fitted, encoded: Encoded, sample: Sample, settings: Sett
         )
     else:
         start, fixed = _global_model(fitted, sample)
-    tied, owned = sample.tied(sample.offset + fixed), np.ones(len(scales), bool)
-    trained = Trainer(encoded, tied, start, settings, owned).fit(1e-6)
+    tied, varying = sample.tied(sample.offset + fixed), np.ones(len(scales), bool)
+    trained = Trainer(encoded, tied, start, settings, varying).fit(1e-6)
     ensemble = trained.ensemble
     if trained.effect != "none":
         arrays = encoded.context, encoded.attributes, scales
-        ensemble = ensemble.with_plain_bias(*arrays, settings.movable)
+        ensemble = ensemble.with_plain_bias(*arrays, settings.in_context)
     return _noting(fitted, trained.lines).replace(
         additive=None,
         ensemble=ensemble.transformed(sample.tie, fixed),

@@ -16,7 +16,7 @@ def find(encoded: Encoded, sample: Sample, scores: Array, is_flexible: bool) -> 
     """A group for each row, if many have a twin, and the model's errors on twins agree."""
     if sample.groups is not None or len(scores) < _MIN_ROWS:
         return None
-    values = encoded.everything
+    values = encoded.matrix
     if values.shape[1] > _MAX_COLUMNS:  # numbers tell rows apart better than levels and flags do
         kinds = [len(np.unique(one)) for one in values[:200].T]
         values = values[:, np.argsort(np.negative(kinds), kind="stable")[:_MAX_COLUMNS]]

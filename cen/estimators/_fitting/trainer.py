@@ -34,7 +34,7 @@ class Settings:
     batch_size: int
     max_epochs: int
     signs: Array | None  # (attributes, a network's outputs)
-    movable: Array  # (attributes,): those that are context too, and have no sign
+    in_context: Array  # (attributes,): those that are context too, and have no sign
     verbose: bool
     rng: np.random.Generator
 
@@ -56,17 +56,17 @@ class Trainer:
     """Each member validates on its own share of the rows, so the ensemble trains on them all."""
 
     def __init__(
-        self, encoded: Encoded, sample: Sample, start: Array, settings: Settings, owned: Array
+        self, encoded: Encoded, sample: Sample, start: Array, settings: Settings, varying: Array
     ) -> None:
         """`start` is a linear model of the standardised attributes, (attributes + 1, outputs).
 
-        The network makes weights only for the attributes that the mask `owned` marks.
+        The network makes weights only for the attributes that the mask `varying` marks.
         """
-        self.sample, self.settings, self.owned = sample, settings, owned
+        self.sample, self.settings, self.varying = sample, settings, varying
         self.family, self.targets, self.rng = sample.family, sample.targets, settings.rng
         self.context, self.columns = encoded.context, encoded.columns
-        self.attributes = encoded.attributes[:, owned] / self.columns.scales[owned]
-        self.start = start[np.append(owned, True)]
+        self.attributes = encoded.attributes[:, varying] / self.columns.scales[varying]
+        self.start = start[np.append(varying, True)]
         self.row_weights = sample.row_weights / sample.row_weights.mean()
         self.groups = np.arange(len(self.context)) if sample.groups is None else sample.groups
 
@@ -85,7 +85,7 @@ class Trainer:
         best, epochs = self._train(network)
         rivals = {"bias": best.with_shared_weights(self.context), "weights": best}
         bounds, kept = {}, np.zeros(1)
-        for name in list(rivals)[: 1 + int(self.owned.any())]:
+        for name in list(rivals)[: 1 + int(self.varying.any())]:
             if compare is None:
                 gains, share = self._validate(start) - self._validate(rivals[name]), 1.0
             else:
@@ -105,8 +105,8 @@ class Trainer:
     def _widened(self, ensemble: Ensemble) -> Ensemble:
         """For all attributes, in their own units."""
         members, count, _, outputs = ensemble.atoms.shape
-        atoms = np.zeros((members, count, len(self.owned) + 1, outputs))
-        atoms[:, :, np.append(self.owned, True)] = ensemble.atoms
+        atoms = np.zeros((members, count, len(self.varying) + 1, outputs))
+        atoms[:, :, np.append(self.varying, True)] = ensemble.atoms
         atoms[:, :, :-1] /= self.columns.scales[:, None]
         return dataclasses.replace(ensemble, atoms=atoms, slopes=0 * atoms[:, 0, :-1])
 

@@ -7,8 +7,8 @@ from helpers import BACKEND, fixed_dense, normal, numpy, scramble, sentences
 from keras import layers, ops
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cen._places import tokens
 from cen.analysis import faithfulness
+from cen.inputs import _deletion
 from cen.layers import ContextualPooling, DictionaryEncoder, RemovalConsistency
 
 CLS, SEP, PAD = 12, 13, 14
@@ -81,7 +81,7 @@ def test_a_words_pieces_go_together_from_every_input():
     words = ops.convert_to_tensor([[0, 1, 1, 2, 3, 3, 0]])
     chosen = ops.convert_to_tensor([[True, True, False, False, False, True, True]])
     inputs = {"token_ids": ops.convert_to_tensor([[9, 4, 5, 6, 7, 8, 3]]), "words": words}
-    left = tokens.delete(inputs | {"age": ops.ones((1, 2))}, tokens.by_word(chosen, words))
+    left = _deletion.delete(inputs | {"age": ops.ones((1, 2))}, _deletion.by_word(chosen, words))
     assert_array_equal(numpy(left["token_ids"]), [[9, 6, 7, 8, 3, 0, 0]])
     assert_array_equal(numpy(left["words"]), [[0, 2, 3, 3, 0, 0, 0]])
     assert_array_equal(numpy(left["age"]), [[1, 1]])

@@ -10,8 +10,8 @@ from keras import layers
 from numpy.testing import assert_allclose
 
 import cen
-from cen._places import texts
 from cen.analysis import faithfulness, highlight
+from cen.inputs import _texts
 
 REVIEW = "The plot - awful but the cast great"
 ODD = ["don't miss this well-made 3/10 film, U.S. style", "Хороший фильм, यह फ़िल्म अच्छी है zzz"]
@@ -140,8 +140,8 @@ def test_a_named_bag_matches_marks_and_case():
 @pytest.mark.parametrize(
     ("read", "expected"),
     [
-        (texts.words, ["It's", "well-made", ",", "naïve", "👍🏽", "很", "好", "फ़िल्म", "-", "!"]),
-        (texts.sentences, ["Mr. J. Doe got 3.5 stars!", '"Why?"', "很好。", "no end", "Next."]),
+        (_texts.words, ["It's", "well-made", ",", "naïve", "👍🏽", "很", "好", "फ़िल्म", "-", "!"]),
+        (_texts.sentences, ["Mr. J. Doe got 3.5 stars!", '"Why?"', "很好。", "no end", "Next."]),
     ],
 )
 def test_our_own_words_and_sentences(read, expected):
@@ -149,11 +149,11 @@ def test_our_own_words_and_sentences(read, expected):
     assert [text[start:end] for _, start, end in read([text])[0]] == expected
 
 
-@pytest.mark.parametrize("read", [texts.words, texts.sentences])
+@pytest.mark.parametrize("read", [_texts.words, _texts.sentences])
 def test_deleting_some_parts_leaves_exactly_the_others(read):
     rng, alphabet = np.random.default_rng(0), [*"ab'-,.! \n好😀", "\u0301"]
     for _ in range(300):
-        text = texts.Texts(np.array(["".join(rng.choice(alphabet, 25))], object), read)
+        text = _texts.Texts(np.array(["".join(rng.choice(alphabet, 25))], object), read)
         kept = rng.random(len(text.words[0])) < 0.5
         expected = [word.name for word, stays in zip(text.words[0], kept, strict=True) if stays]
         assert [word.name for word in read(text.keeping(kept[None]))[0]] == expected, text.strings

@@ -1,12 +1,25 @@
-"""Deletes tokens from a model's inputs, as tensors. The steps are the last axis."""
+"""Removes tokens and regions from tensors. A text's steps are the last axis."""
 
 from typing import Any
 
+import numpy as np
 from keras import ops
 
 from cen._types import Tensor
 
 _IDS = ("token_ids", "input_ids")
+_ENOUGH_IMAGES = 8
+
+
+def blank(images: Tensor) -> Tensor:
+    """What a removed region becomes, in training and in the checks: the mean image.
+
+    The mean of a few images would still show each of them, so they give their mean colour.
+    """
+    library = np if isinstance(images, np.ndarray) else ops
+    mean = library.mean(images, axis=0)
+    colour = library.mean(mean, axis=(0, 1), keepdims=True)
+    return library.where(library.shape(images)[0] < _ENOUGH_IMAGES, colour, mean)
 
 
 def ids_of(inputs: dict[str, Tensor]) -> Tensor:

@@ -9,8 +9,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from cen._places.texts import Texts, Word
 from cen._types import Array
+from cen.inputs._texts import Texts, Word
 
 
 def texts_for(strings: Array, layer: Any, limit: int | None) -> Texts:

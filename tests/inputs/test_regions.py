@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import ndimage
 
 import cen
-from cen._places.places import patch_grid
+from cen.inputs._partitions import patch_grid
 from cen.layers import ContextualPooling, DictionaryEncoder
 
 

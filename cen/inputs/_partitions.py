@@ -2,21 +2,23 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from cen._places.geometry import WHOLE, Frame, overlaps
-from cen._places.texts import Texts, as_strings
 from cen._types import Array
+from cen.inputs._deletion import blank
+from cen.inputs._geometry import WHOLE, Frame, overlaps
+from cen.inputs._texts import Texts, as_strings
 
 _MAX_STRETCHES = 32
 _LEADING_TOKENS = (0, 1, 2, 5)  # a vision transformer's class, distillation and register tokens
 
 
 @dataclasses.dataclass
-class Places:
-    """A `row` is a list of all the model's inputs, each with one row."""
+class Partition:
+    """The parts of one input. A `row` is a list of all the model's inputs, each with one row."""
 
     position: int  # of the input that is cut
     noun = "word"
@@ -39,7 +41,7 @@ class Places:
 
 
 @dataclasses.dataclass
-class Tokens(Places):
+class Tokens(Partition):
     """A part is an id with all its occurrences. The gaps close, unless an id is to fill them."""
 
     padding: dict[int, Any]  # for the ids and each input that has an entry for each token
@@ -114,7 +116,7 @@ def _trailing_id(ids: Array) -> Any:
 
 
 @dataclasses.dataclass
-class Strings(Places):
+class Strings(Partition):
     """A part is a word or a sentence, with all its occurrences."""
 
     texts: Texts  # for how the model reads any text
@@ -151,11 +153,11 @@ class Strings(Places):
 
 
 @dataclasses.dataclass
-class Segments(Places):
+class Segments(Partition):
     """A part is a set of entries, which take the baseline's values."""
 
     segments: Array  # each entry's part, broadcastable to a row
-    labels: list[str]
+    labels: Sequence[str]
     baseline: Array
     place_axes: int = 0  # 1 for a sequence, 2 for an image
     padding: float = 0.0
@@ -214,48 +216,42 @@ def patch_grid(shape: tuple[int, ...], height: int, width: int) -> tuple[int, ..
     return found.pop() if len(found) == 1 else None
 
 
-def segments(
-    position: int,
-    sample: Array,
-    names: Any,
-    baseline: Any,
-    grid: int,
-    has_steps: bool,
-    padding: float,
-) -> Segments:
-    """`has_steps` settles that three axes are a sequence. Otherwise a square is a grey image."""
-    shape = sample.shape[1:]
-    if len(shape) == 3 and shape[0] <= 4 < min(shape[1:]):
-        raise ValueError(
-            f"Images must have their channels last, and these have shape {sample.shape}. Give the "
-            "model (rows, height, width, channels), with `keras.layers.Permute((3, 1, 2))` first."
-        )
-    is_image = len(shape) == 3 or (len(shape) == 2 and shape[0] == shape[1] >= 8 and not has_steps)
-    if len(shape) not in (1, 2, 3) or (sample.dtype.kind not in "biuf" and baseline is None):
-        raise ValueError(
-            "Parts can be removed from texts, token ids, images, sequences and tables of numbers. "
-            f"Received an input of shape {sample.shape} and type {sample.dtype}"
-        )
-    if baseline is None and len(shape) == 2 and not is_image:
-        baseline = sample[(sample != padding).any(axis=-1)].mean(axis=0, dtype=float)
-    elif baseline is None:
-        baseline = sample.mean(axis=0, dtype=float)
+def refuse_baseline(baseline: Any) -> None:
+    if baseline is not None:
+        raise ValueError("Words are deleted, and nothing takes their place. Omit `baseline`.")
+
+
+def _one_row(baseline: Any, sample: Array) -> Array:
     try:
         kind = sample.dtype if sample.dtype.kind in "fO" else "float32"
-        baseline = np.broadcast_to(np.asarray(baseline, kind), shape)
+        return np.broadcast_to(np.asarray(baseline, kind), sample.shape[1:])
     except ValueError:
         raise ValueError(
-            f"`baseline` must be a number, or values for one row, of shape {shape}."
+            f"`baseline` must be a number, or values for one row, of shape {sample.shape[1:]}."
         ) from None
-    if len(shape) == 1:
-        labels = names or [f"column {i}" for i in range(shape[0])]
-        return Segments(position, np.arange(shape[0]), labels, baseline)
-    if not is_image:
-        stretch = np.arange(shape[0]) * min(shape[0], _MAX_STRETCHES) // shape[0]
-        labels = [f"steps from {first}" for first in np.unique(stretch, return_index=True)[1]]
-        return Segments(position, stretch[:, None], labels, baseline, 1, padding)
-    down, across = (np.arange(side) * grid // side for side in shape[:2])
-    regions = (down[:, None] * grid + across).reshape(*shape[:2], *[1] * (len(shape) - 2))
-    return Segments(
-        position, regions, [f"region {at}" for at in np.ndindex(grid, grid)], baseline, 2
-    )
+
+
+def columns(position: int, sample: Array, names: Sequence[str], baseline: Any) -> Segments:
+    """A table's columns."""
+    return Segments(position, np.arange(len(names)), names, _one_row(baseline, sample))
+
+
+def steps(position: int, sample: Array, baseline: Any, padding: float) -> Segments:
+    """Stretches of a series. By default, a removed step becomes the mean step."""
+    if baseline is None:
+        baseline = sample[(sample != padding).any(axis=-1)].mean(axis=0, dtype=float)
+    length = sample.shape[1]
+    stretch = np.arange(length) * min(length, _MAX_STRETCHES) // length
+    labels = [f"steps from {first}" for first in np.unique(stretch, return_index=True)[1]]
+    return Segments(position, stretch[:, None], labels, _one_row(baseline, sample), 1, padding)
+
+
+def regions(
+    position: int, sample: Array, baseline: Any, grid: int, frame: Frame = WHOLE
+) -> Segments:
+    """An image's regions, so many a side. By default, a removed one is blanked as in training."""
+    down, across = (np.arange(side) * grid // side for side in sample.shape[1:3])
+    owners = (down[:, None] * grid + across).reshape(*sample.shape[1:3], *[1] * (sample.ndim - 3))
+    baseline = _one_row(blank(sample) if baseline is None else baseline, sample)
+    labels = [f"region {at}" for at in np.ndindex(grid, grid)]
+    return Segments(position, owners, labels, baseline, 2, frame=frame)
