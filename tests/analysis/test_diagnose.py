@@ -280,7 +280,9 @@ def test_labels_are_read_from_a_shuffled_dataset(tmp_path):
     dataset = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(200, seed=0).batch(64)
     assert figures(diagnose(model, dataset))["accuracy"] == 1
     assert figures(diagnose(model, dataset, y))["accuracy"] == 1
-    page = cen.analysis.write_report(model, dataset, tmp_path / "r.html", rows=1, with_lime=False)
+    page = cen.analysis.write_report(
+        model, dataset, path=tmp_path / "r.html", rows=1, with_lime=False
+    )
     assert "accuracy is 100.0%" in page.read_text()
     with pytest.raises(ValueError, match="`y` is missing"):
         diagnose(model, x)

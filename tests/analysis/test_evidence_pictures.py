@@ -101,7 +101,9 @@ def test_lime_the_diagnosis_and_the_report_take_a_pooled_model(kind, tmp_path):
     model.layers[-1].row_bias.assign_sub(logs.mean(axis=0))
     y = model.predict_on_batch(x).argmax(axis=1)
     result = cen.analysis.compare_with_lime(model, x, rows=[5, 2], num_samples=500, num_seeds=1)
-    assert result.to_frame()["cosine"].min() > (0.9999 if kind == "words" else 0.9)
+    lost = cen.analysis.faithfulness(model, x, rows=[5], against=()).effects["lost"]
+    found = result.lime.contributions[0, : len(lost), y[5]]
+    assert_allclose(found, lost, atol=1e-4)  # these models are additive in their parts
     assert result.to_frame()["cen_error"].max() < 1e-4
     diagnosis = cen.analysis.diagnose(model, x, y)
     assert diagnosis.to_frame().loc["removal correlation", "value"] > 0.85

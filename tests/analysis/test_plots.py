@@ -121,7 +121,8 @@ def test_tag_columns_add_up_to_the_margin_over_the_best_rival():
     truth = enumerate_chain(row.scores, row.transitions, row.mask)
     changed = truth.paths != row.tags
     rivals = [truth.totals[changed[:, t] & (changed.sum(axis=1) == 1)].max() for t in (0, 2, 3, 4)]
-    assert_allclose(ax.images[0].get_array().sum(axis=0), truth.totals.max() - rivals, atol=1e-5)
+    margins = np.nan_to_num(truth.totals.max() - rivals, posinf=0)  # a tag may be the only choice
+    assert_allclose(ax.images[0].get_array().sum(axis=0), margins, atol=1e-5)
     assert ax.get_xticklabels()[1].get_text().startswith(f"b: {row.output_names[row.tags[2]]}, not")
     changes = (row.weights[0] - row.global_weights)[:, row.tags[0]] @ row.attributes[0]
     assert sum(widths(plot_contributions(row, step=0))) + changes == pytest.approx(

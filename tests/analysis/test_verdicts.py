@@ -48,8 +48,8 @@ def test_a_model_of_noise_seldom_has_skill(kind):
 
 
 def test_a_modest_survival_model_shows_skill_on_two_hundred_rows():
-    table = load_gbsg2().sample(frac=1, random_state=1)
-    y, x = table[["time", "cens"]], table.drop(columns=["time", "cens"])
+    table = load_gbsg2().sample(frac=1, random_state=1).rename(columns={"cens": "event"})
+    y, x = table[["time", "event"]], table.drop(columns=["time", "event"])
     model = cen.estimators.CENSurvival(n_estimators=2, max_epochs=2, random_state=0).fit(
         x[:480], y[:480]
     )
@@ -174,7 +174,7 @@ def test_groups_cannot_be_matched_to_a_dataset(tmp_path):
     for name in ("groups", "subgroups"):
         with pytest.raises(ValueError, match=f"`{name}` cannot be matched"):
             cen.analysis.write_report(
-                model, dataset, tmp_path / "r.html", **{name: np.arange(100) % 5}
+                model, dataset, path=tmp_path / "r.html", **{name: np.arange(100) % 5}
             )
 
 
