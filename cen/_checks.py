@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cen._types import Array
+from cen._types import Array, ArrayLike
 
 
-def integer(name: str, value: Any, minimum: int = 1) -> int:
+def integer(name: str, value: object, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ValueError(
             f"`{name}` must be an integer of at least {minimum}. Received: {name}={value!r}"
@@ -26,17 +26,17 @@ def integer(name: str, value: Any, minimum: int = 1) -> int:
     return int(value)
 
 
-def optional_integer(name: str, value: Any, minimum: int = 1) -> int | None:
+def optional_integer(name: str, value: object, minimum: int = 1) -> int | None:
     return None if value is None else integer(name, value, minimum)
 
 
-def boolean(name: str, value: Any) -> bool:
+def boolean(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"`{name}` must be True or False. Received: {name}={value!r}")
     return bool(value)
 
 
-def non_negative(name: str, value: Any) -> float:
+def non_negative(name: str, value: object) -> float:
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
         raise ValueError(
             f"`{name}` must be a finite number, zero or more. Received: {name}={value!r}"
@@ -44,7 +44,7 @@ def non_negative(name: str, value: Any) -> float:
     return float(value)
 
 
-def level(value: Any) -> float:
+def level(value: object) -> float:
     if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
         raise ValueError(
             f"`level` must lie between 0 and 1, such as 0.95. Received: level={value!r}"
@@ -52,7 +52,7 @@ def level(value: Any) -> float:
     return float(value)
 
 
-def choice(name: str, value: Any, options: Collection[str]) -> str:
+def choice(name: str, value: object, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"`{name}` must be one of {list(options)}. Received: {name}={value!r}")
     return value
@@ -76,7 +76,7 @@ def names(argument: str, values: Iterable[Any], count: int, what: str) -> tuple[
     return result
 
 
-def rows(chosen: Any, total: int) -> Array:
+def rows(chosen: ArrayLike, total: int) -> Array:
     """A number means the first so many rows, and a list means positions."""
     if np.ndim(chosen) == 0:
         return np.arange(min(integer("rows", chosen), total))
@@ -92,7 +92,7 @@ def rows(chosen: Any, total: int) -> Array:
     return positions % total
 
 
-def groups(labels: Any, total: int) -> Array:
+def groups(labels: ArrayLike, total: int) -> Array:
     """Numbers the rows' groups from 0."""
     codes = pd.factorize(pd.Series(labels))[0] if np.ndim(labels) == 1 else np.zeros(0)
     if len(codes) != total or (codes < 0).any():

@@ -17,7 +17,7 @@ class OwnConfig:
         return super().get_config() | {name: _plain(getattr(self, name)) for name in own}  # type: ignore[misc]
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     if isinstance(value, np.ndarray):
         return value.tolist()
     if isinstance(value, tuple | list):

@@ -11,7 +11,7 @@ from cen._chain.packed import Chains
 from cen._config import OwnConfig
 from cen._families.hazard import Hazard
 from cen._families.mtlr import Mtlr
-from cen._types import Tensor
+from cen._types import ArrayLike, Tensor
 from cen.survival import _causes, _data, _tensors
 
 __all__ = ["CRFLoss", "HazardLoss", "SurvivalLoss"]
@@ -32,7 +32,7 @@ class HazardLoss(OwnConfig, keras.losses.Loss):
         time_grid: The layer's `time_grid`.
     """
 
-    def __init__(self, time_grid: Any, *, name: str = "hazard_loss", **kwargs: Any) -> None:
+    def __init__(self, time_grid: ArrayLike, *, name: str = "hazard_loss", **kwargs: Any) -> None:
         super().__init__(name=name, **kwargs)
         self.time_grid = _data.check_grid(time_grid)
 
@@ -61,7 +61,7 @@ class SurvivalLoss(OwnConfig, keras.losses.Loss):
     Reference: Al-Shedivat 2021, Eq. 7.22.
     """
 
-    def __init__(self, time_grid: Any, *, name: str = "survival_loss", **kwargs: Any) -> None:
+    def __init__(self, time_grid: ArrayLike, *, name: str = "survival_loss", **kwargs: Any) -> None:
         super().__init__(name=name, **kwargs)
         self.time_grid = _data.check_grid(time_grid)
 

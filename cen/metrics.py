@@ -95,7 +95,7 @@ class RelativeAbsoluteError(_MeanOfKnown):
 class CRFAccuracy(_MeanOfKnown):
     """The share of real steps whose tag on `ContextualCRF`'s best path equals the label."""
 
-    def __init__(self, *, name: str = "crf_accuracy", dtype: Any = None) -> None:
+    def __init__(self, *, name: str = "crf_accuracy", dtype: str | None = None) -> None:
         super().__init__(name=name, dtype=dtype)
         self._direction = "up"
 

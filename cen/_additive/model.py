@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Collection, Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -158,7 +158,7 @@ class Additive:
         found = (algebra.pull_back(self.terms, slopes[:, rows], at) for rows, at in chunks(values))
         return np.asarray(sum(found))
 
-    def estimate(self, contrasts: Array, index: Any = slice(None)) -> Estimate:
+    def estimate(self, contrasts: Array, index: Array | slice = slice(None)) -> Estimate:
         """Of (coefficients, n) sums of all coefficients, or of those at `index`."""
         covariance = self.covariance[index][:, index].astype(float, copy=False)
         errors = np.sqrt(np.sum(contrasts * (covariance @ contrasts), axis=0).clip(0))

@@ -31,7 +31,7 @@ def dump(model: Additive) -> dict[str, Any]:
     } | {name: value for name, value in rare.items() if value}
 
 
-def load(state: Any) -> Additive:
+def load(state: dict) -> Additive:
     columns = [Column(*(one[key] for key in _COLUMN)) for one in state["columns"]]
     bases = [Basis(columns[b["column"]], *(b[key] for key in _BASIS)) for b in state["bases"]]
     return Additive(
@@ -49,5 +49,5 @@ def _numbered(items: list[Any]) -> dict[Any, int]:
     return {item: number for number, item in enumerate(dict.fromkeys(items))}
 
 
-def named_fields(owner: Any, keys: tuple[str, ...]) -> dict[str, Any]:
+def named_fields(owner: object, keys: tuple[str, ...]) -> dict[str, Any]:
     return {key: getattr(owner, key) for key in keys}

@@ -9,6 +9,7 @@ import numpy as np
 from cen._explain import batches, scaling
 from cen._explain.opening import is_plain_keras, open_subject
 from cen._explain.reader import Reader
+from cen._types import LayerChoice
 from cen.explanations._explanation import Explanation, from_parts
 from cen.explanations._labels import Labels
 
@@ -89,7 +90,7 @@ def explain_batches(
 
 
 def _explain_pieces(
-    model: Any, inputs: Any, layer: Any, names: tuple[Any, Any], size: int
+    model: Any, inputs: Any, layer: LayerChoice, names: tuple[Any, Any], size: int
 ) -> Iterator[Explanation]:
     if batches.is_stream(inputs) and not isinstance(inputs, Sequence):
         pieces = (keras.utils.unpack_x_y_sample_weight(one)[0] for one in batches.items(inputs))

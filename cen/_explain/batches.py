@@ -24,11 +24,11 @@ class Batch(NamedTuple):
     targets: Any = None  # what a dataset gave beside the inputs
 
 
-def is_pandas(value: Any) -> bool:
+def is_pandas(value: object) -> bool:
     return isinstance(value, pd.DataFrame | pd.Series)
 
 
-def is_stream(inputs: Any) -> bool:
+def is_stream(inputs: object) -> bool:
     """Whether the inputs are an iterable of batches, and not arrays."""
     if isinstance(inputs, keras.utils.PyDataset):
         return True
@@ -59,7 +59,7 @@ def count_rows(arrays: Any) -> int:
     return next((a.shape[0] for a in keras.tree.flatten(arrays) if a is not None), 0)
 
 
-def take_rows(arrays: Any, rows: Any) -> Any:
+def take_rows(arrays: Any, rows: Array | slice) -> Any:
     return keras.tree.map_structure(lambda a: None if a is None else _to_floatx(a[rows]), arrays)
 
 
@@ -85,7 +85,7 @@ def _count_batches(stream: Any) -> int | None:
     return None
 
 
-def items(stream: Any) -> Iterable[Any]:
+def items(stream: Iterable) -> Iterable[Any]:
     if isinstance(stream, keras.utils.PyDataset):
         return (stream[position] for position in range(stream.num_batches))
     return stream
@@ -100,7 +100,7 @@ def _from_stream(stream: Iterable[Any]) -> Iterator[Batch]:
             yield Batch(take_rows(arrays, slice(None)), count_rows(arrays), targets)
 
 
-def first_rows(stream: Any, count: int) -> Any:
+def first_rows(stream: Iterable, count: int) -> Any:
     """About so many rows of a stream, as arrays."""
     found: list[Batch] = []
     for batch in _from_stream(items(stream)):
@@ -123,7 +123,7 @@ def join(pieces: list[Array]) -> Array:
     return np.concatenate(pieces)
 
 
-def finite(stream: Any) -> Iterator[Any]:
+def finite(stream: Iterable) -> Iterator[Any]:
     """A stream's items, for a caller that keeps them all."""
     if _count_batches(stream) is not None:
         yield from items(stream)
@@ -155,13 +155,13 @@ def _to_array(value: Any) -> Any:
     return array.tocsr() if hasattr(array, "tocsr") else array
 
 
-def _to_floatx(array: Any) -> Any:
+def _to_floatx(array: Array) -> Any:
     """Done batch by batch, so that a large or memory-mapped array is never copied whole."""
     is_float = array.dtype.kind == "f"
     return array.astype(keras.config.floatx(), copy=False) if is_float else array
 
 
-def _from_frame(frame: Any) -> Any:
+def _from_frame(frame: pd.DataFrame) -> Any:
     text = [name for name, dtype in frame.dtypes.items() if not _holds_numbers(dtype)]
     if not text:
         if frame.isna().to_numpy().any() or len(set(frame.dtypes)) > 1:

@@ -10,7 +10,7 @@ import numpy as np
 
 from cen._explain import batches, names
 from cen._explain.readout import find_layers
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.explanations._linear_parts import LinearParts
 from cen.inputs import _infer
 from cen.inputs._geometry import WHOLE
@@ -45,7 +45,7 @@ class KerasRows(Rows):
     def arrays(self) -> list[Array]:  # type: ignore[override]
         return [one for one in keras.tree.flatten(self._structure) if one is not None]
 
-    def check_labels(self, values: Any, name: str) -> None:
+    def check_labels(self, values: ArrayLike | None, name: str) -> None:
         if values is not None and batches.is_stream(self._given):
             raise ValueError(
                 f"A dataset may give its rows in any order, so `{name}` cannot be matched to them. "

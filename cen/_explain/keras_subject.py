@@ -13,7 +13,7 @@ from cen._explain.keras_rows import KerasRows
 from cen._explain.reader import Reader
 from cen._explain.readout import Readout
 from cen._explain.subject import Subject
-from cen._types import Array, Tensor
+from cen._types import Array, ArrayLike, Tensor
 from cen.explanations._linear_parts import LinearParts
 from cen.layers._forward import Forward, recording
 
@@ -49,7 +49,7 @@ class KerasSubject(Subject):
     def context_of(self, attribute: int) -> Array:
         return self._read[1]["context"]
 
-    def targets(self, y: Any) -> Any:
+    def targets(self, y: ArrayLike | None) -> Any:
         streamed = self._read[1].get("targets")
         if streamed is not None and (y is None or _is_shuffle(y, streamed)):
             return streamed
@@ -118,7 +118,7 @@ def _with_context(forward: Forward, outputs: list[Tensor]) -> dict[str, Tensor]:
     return fields
 
 
-def _is_shuffle(given: Any, streamed: Array) -> bool:
+def _is_shuffle(given: ArrayLike, streamed: Array) -> bool:
     """Whether both hold the same targets. Only the stream's are sure to be in the rows' order."""
     given = _backend.to_host(given)
     if given.size != streamed.size or given.dtype.kind not in "biuf":

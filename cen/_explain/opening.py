@@ -8,15 +8,16 @@ from cen import _checks
 from cen._explain.keras_subject import KerasSubject
 from cen._explain.names import row_labels
 from cen._explain.subject import Subject
+from cen._types import LayerChoice
 
 
-def is_plain_keras(model: Any) -> bool:
+def is_plain_keras(model: object) -> bool:
     """Whether it is a user's own Keras model, which takes arrays."""
     return isinstance(model, keras.Model) and not hasattr(model, "__cen_subject__")
 
 
 def open_subject(
-    model: Any, inputs: Any, layer: Any, names: tuple[Any, Any], verbose: bool
+    model: Any, inputs: Any, layer: LayerChoice, names: tuple[Any, Any], verbose: bool
 ) -> Subject:
     """`names` are those of the attributes and of the outputs, or None."""
     labels = row_labels(inputs)

@@ -10,7 +10,7 @@ import numpy as np
 from cen import _backend, _checks, _memory, _progress
 from cen._explain import batches, names, scaling
 from cen._explain.readout import Readout, Selection, find_layers
-from cen._types import Array, Tensor
+from cen._types import Array, LayerChoice, Tensor
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
 from cen.inputs._texts import as_strings
@@ -29,8 +29,8 @@ class Reader:
 
     def __init__(
         self,
-        model: Any,
-        layer: Any,
+        model: keras.Model,
+        layer: LayerChoice,
         given_names: tuple[Any, Any],
         select: Selection = explanation_fields,
         is_for_one_call: bool = False,

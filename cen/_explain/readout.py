@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 from cen import _backend, _checks
-from cen._types import Array, Tensor
+from cen._types import Array, LayerChoice, Tensor
 from cen.layers._base import ContextualLayer
 from cen.layers._forward import Forward, recording
 
@@ -25,7 +25,7 @@ def find_layers(model: keras.Model, kind: type) -> list[Any]:
     return [layer for layer in model._flatten_layers() if isinstance(layer, kind)]
 
 
-def check_model(model: Any, layer: Any) -> None:
+def check_model(model: object, layer: object) -> None:
     if not isinstance(model, keras.Model):
         raise TypeError(
             "`model` must be the `keras.Model` that holds the contextual layer. "
@@ -39,7 +39,7 @@ def check_model(model: Any, layer: Any) -> None:
         raise ValueError("The model has no weights yet. Fit it, load it or call it first.")
 
 
-def is_wanted(layer: ContextualLayer, wanted: Any) -> bool:
+def is_wanted(layer: ContextualLayer, wanted: LayerChoice) -> bool:
     return wanted is None or wanted is layer or wanted == layer.name
 
 
@@ -48,7 +48,7 @@ class Readout:
 
     layer: ContextualLayer  # known once a batch has run
 
-    def __init__(self, model: keras.Model, wanted: Any, select: Selection) -> None:
+    def __init__(self, model: keras.Model, wanted: LayerChoice, select: Selection) -> None:
         check_model(model, wanted)
         self.model, self._wanted, self._select = model, wanted, select
         self.is_traced = True

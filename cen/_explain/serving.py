@@ -7,7 +7,7 @@ import keras
 from cen import _backend, _checks
 from cen._config import OwnConfig
 from cen._explain.readout import Readout, check_model, find_layers, is_wanted
-from cen._types import Tensor
+from cen._types import LayerChoice, Tensor
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import traits_of
 from cen.layers._forward import Forward
@@ -57,7 +57,7 @@ def serving_model(
     return served
 
 
-def _choose(model: keras.Model, wanted: Any) -> ContextualLayer:
+def _choose(model: keras.Model, wanted: LayerChoice) -> ContextualLayer:
     found = find_layers(model, ContextualLayer)
     matches = [one for one in found if is_wanted(one, wanted)]
     if len(matches) != 1 or [one.name for one in found].count(matches[0].name) != 1:
@@ -73,7 +73,7 @@ class ExplainedOutput(OwnConfig, keras.layers.Layer):
     """Runs a model in inference mode, and adds what one of its layers applied to each row."""
 
     def __init__(
-        self, model: Any, layer_name: str, top_k: int | None = None, **kwargs: Any
+        self, model: keras.Model | dict, layer_name: str, top_k: int | None = None, **kwargs: Any
     ) -> None:
         super().__init__(autocast=False, **kwargs)
         is_config = isinstance(model, dict)

@@ -7,7 +7,7 @@ import keras
 import pandas as pd
 
 from cen import _backend, _checks
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.explanations._linear_parts import LinearParts
 from cen.inputs._rows import Rows
 
@@ -43,7 +43,7 @@ class Subject:
         """The scores of such rows, at no more cost than a prediction."""
         raise NotImplementedError
 
-    def targets(self, y: Any) -> Any:
+    def targets(self, y: ArrayLike | None) -> Any:
         """The rows' targets, in the form that the layer's loss takes."""
         if y is None:
             raise ValueError(

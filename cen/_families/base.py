@@ -9,7 +9,7 @@ import numpy as np
 from cen import _backend, _checks
 from cen._families.arrays import ops_for
 from cen._families.wording import Wording
-from cen._types import Array, Tensor
+from cen._types import Array, ArrayLike, Tensor
 
 REGISTERED: "dict[str, Family]" = {}
 
@@ -179,7 +179,7 @@ class Family:
         """From the layer's own scores or weights to this object's."""
         return values
 
-    def as_array(self, y: Any) -> Array:
+    def as_array(self, y: ArrayLike) -> Array:
         """Users' targets as the layer's loss takes them."""
         return np.asarray(_backend.to_host(y.to_numpy() if hasattr(y, "to_numpy") else y))
 
@@ -209,7 +209,7 @@ class Family:
         """(rows,): for classes, the share of a row's labels that is wrong; else the error."""
         return self.error(predicted, targets)
 
-    def score(self, predicted: Array, targets: Array, offset: Any = 0.0) -> float:
+    def score(self, predicted: Array, targets: Array, offset: Array | float = 0.0) -> float:
         """The figure that the wording's `score` names. Higher is better.
 
         A family that `has_exposure` gives its null model the (rows, 1) offset.

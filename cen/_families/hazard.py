@@ -11,7 +11,7 @@ from cen._families.arrays import ops_for
 from cen._families.base import Directions, Family, Views, diagonal, edges, waves, weighted_products
 from cen._families.tweedie import Poisson
 from cen._families.wording import Causes
-from cen._types import Array, Tensor
+from cen._types import Array, ArrayLike, Tensor
 from cen.survival import _causes
 from cen.survival._curves import HazardCurves
 
@@ -165,7 +165,7 @@ class Hazard(Family):
     def count_outputs(self, targets: Array) -> int:
         return self.shape[0] * (self.shape[1] if self.baseline is None else 1)
 
-    def as_array(self, y: Any) -> Array:
+    def as_array(self, y: ArrayLike) -> Array:
         return _causes.read(y)
 
     def check_targets(self, y: Array, outputs: int) -> Array:

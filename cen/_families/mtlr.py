@@ -10,7 +10,7 @@ from cen._families.arrays import ops_for
 from cen._families.base import Directions, Views, edges, waves
 from cen._families.categorical import Categorical
 from cen._families.wording import Intervals
-from cen._types import Array, Tensor
+from cen._types import Array, ArrayLike, Tensor
 from cen.survival import _data
 
 
@@ -95,7 +95,7 @@ class Mtlr(Categorical):
     def count_outputs(self, targets: Array) -> int:
         return int(targets.shape[-1]) - 1
 
-    def as_array(self, y: Any) -> Array:
+    def as_array(self, y: ArrayLike) -> Array:
         time, event = _data.split_outcomes(y)
         return _data.make_targets(time=time, event=event)
 

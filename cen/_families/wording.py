@@ -24,7 +24,7 @@ class Wording:
     def _default_names(self, count: int) -> list[str]:
         return [f"{self.output} {i}" for i in range(count)]
 
-    def name_risks(self, outputs: tuple[str, ...], at: Any) -> tuple[str, ...]:
+    def name_risks(self, outputs: tuple[str, ...], at: float | None) -> tuple[str, ...]:
         """Also checks that there is a risk, and that it takes `at`."""
         raise ValueError("Only classifiers and survival models predict a risk.")
 
@@ -34,7 +34,7 @@ class Wording:
 
 
 class Classes(Wording):
-    def name_risks(self, outputs: tuple[str, ...], at: Any) -> tuple[str, ...]:
+    def name_risks(self, outputs: tuple[str, ...], at: float | None) -> tuple[str, ...]:
         if at is not None:
             raise ValueError(f"`at` is a time, for survival models. Received: at={at!r}")
         return tuple(f"probability of {name}" for name in outputs)
@@ -60,11 +60,11 @@ class Intervals(Wording):
         edges, unit = _data.edge_labels(self.grid), f" {self.time_unit}" if self.time_unit else ""
         return [f"{'(' if i else '['}{edges[i]}, {edges[i + 1]}]{unit}" for i in range(count)]
 
-    def name_time(self, at: Any) -> str:
+    def name_time(self, at: float | None) -> str:
         at = _data.check_horizon(at, self.grid)
         return f"{at:g} {self.time_unit}" if self.time_unit else f"time {at:g}"
 
-    def name_risks(self, outputs: tuple[str, ...], at: Any) -> tuple[str, ...]:
+    def name_risks(self, outputs: tuple[str, ...], at: float | None) -> tuple[str, ...]:
         return (f"risk by {self.name_time(at)}",)
 
     def remark(self, outputs: int) -> str:
@@ -84,7 +84,7 @@ class Causes(Intervals):
         intervals = super()._default_names(len(self.grid))
         return [f"{cause} in {one}" for cause in self.causes for one in intervals]
 
-    def name_risks(self, outputs: tuple[str, ...], at: Any) -> tuple[str, ...]:
+    def name_risks(self, outputs: tuple[str, ...], at: float | None) -> tuple[str, ...]:
         return tuple(f"risk of {cause} by {self.name_time(at)}" for cause in self.causes)
 
     def remark(self, outputs: int) -> str:

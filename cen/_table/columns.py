@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 from cen import _checks
 from cen._table import dates, reading, spelling
 from cen._table.coders import Categorical, Coder, Numeric
-from cen._types import Array
+from cen._types import Array, ColumnChoice
 
 _FEW_LEVELS, _MAX_LEVELS = 50, 500  # a column always has room for the first, and never for more
 _ROOM, _MAX_CELLS = 2000, 5 * 10**7  # encoded values: times the outputs, and times the rows
@@ -60,7 +60,7 @@ class Encoded:
     def take(self, rows: Array) -> "Encoded":
         return Encoded(self.columns, {c: v[rows] for c, v in self.values.items()}, self.index[rows])
 
-    def setting(self, label: Any, value: Any) -> "Encoded":
+    def setting(self, label: Hashable, value: object) -> "Encoded":
         column = np.full_like(self.values[label], value)
         return Encoded(
             self.columns, self.columns.with_seasons(self.values | {label: column}), self.index
@@ -129,10 +129,10 @@ class Columns:
             attributes=[label for label in self.attributes if label not in labels],
         )
 
-    def with_coder(self, label: Any, coder: Coder) -> Self:
+    def with_coder(self, label: Hashable, coder: Coder) -> Self:
         return dataclasses.replace(self, coders=self.coders | {label: coder})
 
-    def find(self, column: Any) -> tuple[Any, Coder]:
+    def find(self, column: Hashable) -> tuple[Any, Coder]:
         """The label and the coder of a column that the user names."""
         label = select("column", [column], self.labels)[0]
         if label not in self.coders:
@@ -199,7 +199,7 @@ class Columns:
         return result
 
 
-def _seasons(label: Any, date: Numeric, years: Array, counts: Array) -> list[Numeric]:
+def _seasons(label: Hashable, date: Numeric, years: Array, counts: Array) -> list[Numeric]:
     """Those that vary, and come round often enough to be told from a trend."""
     days, result = np.ptp(date.usual) * 365, []
     for kind, needed in dates.SEASONS.items():
@@ -229,7 +229,7 @@ def _read_exposure(column: pd.Series, name: str) -> Array:
     return values
 
 
-def select(argument: str, chosen: Any, labels: list[Any]) -> list[Any]:
+def select(argument: str, chosen: ColumnChoice, labels: list[Any]) -> list[Any]:
     """Resolves names, positions or a boolean mask to labels. An integer label beats a position."""
     if chosen is None:
         return labels

@@ -4,6 +4,7 @@ import datetime
 import decimal
 import numbers
 import re
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -37,7 +38,7 @@ def to_pandas(values: Any) -> Any:
     return values.to_pandas() if hasattr(values, "to_pandas") else values
 
 
-def as_frame(table: Any, estimator: Any) -> pd.DataFrame:
+def as_frame(table: Any, estimator: object) -> pd.DataFrame:
     """A DataFrame whose text labels have no stray spaces. An array's labels are positions."""
     table = to_pandas(table)
     if not isinstance(table, pd.DataFrame):
@@ -58,7 +59,7 @@ def as_frame(table: Any, estimator: Any) -> pd.DataFrame:
     return table
 
 
-def _is_unnamed(label: Any) -> bool:
+def _is_unnamed(label: Hashable) -> bool:
     return isinstance(label, str) and bool(_UNNAMED.fullmatch(label))
 
 
@@ -194,7 +195,7 @@ def read_dates(column: pd.Series, name: str) -> Array:
     return dates.to_years(found)[places]
 
 
-def _require(cells: list[Any], is_unread: Array, error: Any, name: str) -> None:
+def _require(cells: list[Any], is_unread: Array, error: Callable, name: str) -> None:
     """Only a gap may be left unread."""
     if odd := [cells[i] for i in np.flatnonzero(is_unread) if not spelling.is_gap(str(cells[i]))]:
         raise error(name, odd)
@@ -222,7 +223,7 @@ def _distinct(column: pd.Series, name: str) -> tuple[Array, list[Any]]:
     return moved[places], [cell for cell, keep in zip(cells, is_kept, strict=True) if keep]
 
 
-def _tidy(cell: Any) -> Any:
+def _tidy(cell: object) -> Any:
     if isinstance(cell, bytes):
         cell = cell.decode()
     if isinstance(cell, pd.Period):
@@ -232,7 +233,7 @@ def _tidy(cell: Any) -> Any:
     return float(cell) if isinstance(cell, decimal.Decimal) else spelling.tidy(cell)
 
 
-def _date_error(name: str, examples: Any) -> ValueError:
+def _date_error(name: str, examples: Sequence) -> ValueError:
     return ValueError(
         f"The column {name!r} should hold dates such as 2024-03-01, but holds "
         f"{_checks.listing(examples, 3)}. Days and months could be mistaken, so convert it with "
@@ -240,7 +241,7 @@ def _date_error(name: str, examples: Any) -> ValueError:
     )
 
 
-def _number_error(name: str, examples: Any) -> ValueError:
+def _number_error(name: str, examples: Sequence) -> ValueError:
     return ValueError(
         f"The column {name!r} should hold numbers, but holds text such as"
         f" {_checks.listing(examples, 3)}. Read the file with the right `decimal=`, `thousands=`"

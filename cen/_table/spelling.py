@@ -25,12 +25,12 @@ _GRADE_LETTERS = 2  # in texts as short as "Aa", case usually carries meaning
 _SHORT_WORDS = ("y", "n", "no", "m", "f", "t", "ok", "si", "ja")
 
 
-def tidy(label: Any) -> Any:
+def tidy(label: object) -> Any:
     """A text without the space around it. Anything else stays as it is."""
     return label.strip().strip(INVISIBLE).strip() if isinstance(label, str) else label
 
 
-def as_text(cell: Any) -> str:
+def as_text(cell: object) -> str:
     """2, 2.0 and "2" give one text, and so does 0.1 in 32 and in 64 bits."""
     if not isinstance(cell, float | np.floating):
         return str(cell)
@@ -76,7 +76,7 @@ class Vocabulary:
         self.numbers = {number: text for number, text in pairs if math.isfinite(number)}
         self._tables.append((_number_key, self.numbers))
 
-    def find(self, cell: Any) -> str | None:
+    def find(self, cell: object) -> str | None:
         text = as_text(cell)
         return next((table[key(text)] for key, table in self._tables if key(text) in table), None)
 

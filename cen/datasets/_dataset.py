@@ -1,6 +1,7 @@
 """What every loader returns."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.targets)
 
-    def __getitem__(self, rows: Any) -> "Dataset":
+    def __getitem__(self, rows: Array | Sequence[int] | slice) -> "Dataset":
         if not isinstance(rows, slice) and np.ndim(rows) != 1:
             raise TypeError(
                 "A Dataset is not a tuple. Read `.inputs` and `.targets`, or select rows with a "

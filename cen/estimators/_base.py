@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, Self
 
 import keras
@@ -16,7 +16,7 @@ from cen import _checks
 from cen._explain.subject import Subject
 from cen._table import reading
 from cen._table.columns import Columns, Encoded
-from cen._types import Array
+from cen._types import Array, ArrayLike, Table
 from cen.estimators import _effects, _options, _stored, _summary
 from cen.estimators._effects import Measure
 from cen.estimators._export import as_json, as_sql, editing, grid, sql
@@ -74,15 +74,15 @@ class CENEstimator(BaseEstimator):
     unpenalized: Any = None
     keep_network: Any = "auto"
 
-    def _read_targets(self, y: Any, weights: Array, counts: Array) -> "Targets":
+    def _read_targets(self, y: Table, weights: Array, counts: Array) -> "Targets":
         """Checks the training targets of the rows with positive weight, and changes nothing."""
         raise NotImplementedError
 
-    def _layer_targets(self, y: Any) -> Any:
+    def _layer_targets(self, y: Table) -> Any:
         """Targets as `model_` would take them."""
         raise NotImplementedError
 
-    def _link(self, at: Any) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+    def _link(self, at: float | None) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
         """From scores to an unbounded scale, and from there to what `predict_interval` gives."""
         raise NotImplementedError
 
@@ -100,7 +100,7 @@ class CENEstimator(BaseEstimator):
         head = self._head(encoder="deterministic", name="explained", **HEAD_OPTIONS)
         return self._fitted.shown.to_keras(head)
 
-    def _measure(self, scale: str, at: Any) -> Measure:
+    def _measure(self, scale: str, at: float | None) -> Measure:
         """What `effect` takes differences of."""
         outcome = self._fitted.outcome
         family, wording = outcome.family, outcome.family.wording
@@ -119,7 +119,13 @@ class CENEstimator(BaseEstimator):
         return Measure(family.predict, names, f"Difference in {subject}")
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, counts: Any = None
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
     ) -> Self:
         """Fits the model to a table. A fit that fails leaves the estimator as it was.
 
@@ -186,11 +192,11 @@ class CENEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(labels, dtype=object)
         self.__dict__.update(_stored.shown_outcome(fitted.outcome))
 
-    def _encode(self, X: Any) -> Encoded:
+    def _encode(self, X: Table) -> Encoded:
         table = self._align(X)
         return self._fitted.columns.encode(table)
 
-    def _align(self, X: Any) -> pd.DataFrame:
+    def _align(self, X: Table) -> pd.DataFrame:
         """The table under the training table's labels."""
         check_is_fitted(self, "_fitted")
         table, labels = reading.as_frame(X, self), self._fitted.columns.labels
@@ -213,11 +219,11 @@ class CENEstimator(BaseEstimator):
             table = table.set_axis(labels, axis=1)
         return table
 
-    def _scores(self, X: Any) -> Array:
+    def _scores(self, X: Table) -> Array:
         encoded = self._encode(X)
         return self._fitted.scores(encoded)
 
-    def explain(self, X: Any) -> Explanation:
+    def explain(self, X: Table) -> Explanation:
         """Returns an exact `cen.Explanation`, with one entry for each attribute column.
 
         `attributes` holds the raw values. A numeric column's weight is per raw unit, and its
@@ -252,7 +258,7 @@ class CENEstimator(BaseEstimator):
         return _summary.summary(self._fitted, measure, _checks.level(level), reference, per)
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, at: float | None = None
+        self, X: Table, level: float = 0.95, *, at: float | None = None
     ) -> tuple[Array, Array]:
         """The lower and upper ends of an interval for each row's mean, probabilities or risk.
 
@@ -271,15 +277,15 @@ class CENEstimator(BaseEstimator):
 
     def effect(
         self,
-        X: Any,
-        column: Any,
-        values: Any,
+        X: Table,
+        column: Hashable,
+        values: ArrayLike,
         *,
         by: Any = None,
         scale: str = "score",
         at: float | None = None,
         level: float = 0.95,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
     ) -> pd.DataFrame:
         """Sets a column to one value and then another in every row, and averages the difference.
 
@@ -390,7 +396,7 @@ class CENEstimator(BaseEstimator):
                 self._model = self._to_keras()
         return self._model
 
-    def model_inputs(self, X: Any) -> list[Array]:
+    def model_inputs(self, X: Table) -> list[Array]:
         """Encodes a table as the `[context, attributes]` that `model_` takes.
 
         With an `exposure`, its logarithm comes third.

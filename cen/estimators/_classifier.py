@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from cen import _checks
 from cen._table import reading, spelling
-from cen._types import Array
+from cen._types import Array, ArrayLike, Table
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
 from cen.estimators._export import sql
@@ -40,7 +40,7 @@ class CENClassifier(ClassifierMixin, CENEstimator):
     positive_class: Any = None
     classes_: Array = dataclasses.field(init=False)
 
-    def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
+    def _read_targets(self, y: Table, weights: Array, counts: Array) -> Targets:
         labels = _labels(y, warn=True)
         if labels.dtype.kind == "f":
             check_array(labels, ensure_2d=False, input_name="y")
@@ -83,7 +83,7 @@ class CENClassifier(ClassifierMixin, CENEstimator):
             )
         return classes if place else classes[::-1]
 
-    def _layer_targets(self, y: Any) -> Array:
+    def _layer_targets(self, y: Table) -> Array:
         labels = _labels(y)
         places = _find(labels, self._fitted.outcome.classes)
         if (places < 0).any():
@@ -98,7 +98,7 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         """scikit-learn's scorers take scores that are toward `classes_[1]`."""
         return 1 if np.array_equal(np.asarray(self._fitted.outcome.classes), self.classes_) else -1
 
-    def _link(self, at: Any) -> Any:
+    def _link(self, at: float | None) -> Any:
         _options.refuse_time(at)
 
         def log_odds(scores: Array) -> Array:
@@ -121,22 +121,22 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         pairs = zip(self.classes_, shares, strict=True)
         return {"prediction": chosen} | {f"probability of {label}": one for label, one in pairs}
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Table) -> Array:
         """Returns (rows,) log-odds of `classes_[1]`, or (rows, classes) logits for more."""
         scores = self._scores(X)
         return scores[:, 0] * self._direction if scores.shape[1] == 1 else scores
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Table) -> Array:
         """Returns (rows, classes) probabilities, in the order of `classes_`."""
         scores, family = self._scores(X), self._fitted.outcome.family
         return family.as_table(family.predict(scores * self._direction))[:, 0]
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Table) -> Array:
         """Returns each row's most probable class."""
         positions = self.predict_proba(X).argmax(axis=1)
         return self.classes_[positions]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> float:
         """Returns the accuracy."""
         check_is_fitted(self, "_fitted")
         X, y, sample_weight = _options.read_rows(X, y, self, sample_weight=sample_weight)
@@ -144,7 +144,7 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         return float(super().score(X, labels, sample_weight))
 
 
-def _labels(y: Any, warn: bool = False) -> Array:
+def _labels(y: Table, warn: bool = False) -> Array:
     """One dimension, in a type that NumPy and scikit-learn know."""
     _options.require_complete(y := reading.to_pandas(y))
     labels = np.asarray(column_or_1d(y, warn=warn))
@@ -159,7 +159,7 @@ def _labels(y: Any, warn: bool = False) -> Array:
     return labels
 
 
-def _find(labels: Any, classes: Any) -> Array:
+def _find(labels: ArrayLike, classes: Any) -> Array:
     """Each label's place among the classes, however it is spelled, or -1."""
     texts = list(map(spelling.as_text, classes))
     find, (places, distinct) = (

@@ -1,7 +1,7 @@
 """The effects of setting a column, and intervals for each row's prediction."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,7 +81,7 @@ def read_values(coder: Coder, values: Sequence[Any]) -> Array:
 def effect(
     fitted: Fitted,
     encoded: Encoded,
-    column: Any,
+    column: Hashable,
     values: Any,
     by: pd.DataFrame | None,
     measure: Measure,

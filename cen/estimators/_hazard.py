@@ -8,7 +8,7 @@ import numpy as np
 from cen import _checks, survival
 from cen._families.hazard import Hazard
 from cen._families.windows import WindowedHazard
-from cen._types import Array
+from cen._types import Array, ArrayLike, Table
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, Targets
 from cen.estimators._effects import Measure
@@ -40,7 +40,7 @@ class CENHazard(TimedEstimator):
     cause_names: Any = None
     cause_names_: tuple[str, ...] = dataclasses.field(init=False)
 
-    def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
+    def _read_targets(self, y: Table, weights: Array, counts: Array) -> Targets:
         targets, lower = _causes.read_windows(y)
         is_fixed = _options.switch("proportional", self.proportional)
         varies = None if is_fixed is None else not is_fixed
@@ -114,7 +114,7 @@ class CENHazard(TimedEstimator):
         set_baseline(model.get_layer("explained"), logs)
         return model
 
-    def _measure(self, scale: str, at: Any) -> Measure:
+    def _measure(self, scale: str, at: float | None) -> Measure:
         _checks.choice("scale", scale, ("score", "ratio", "difference", "rmst"))
         if scale in ("difference", "rmst"):
             return self._measure_by(scale, at)
@@ -128,11 +128,13 @@ class CENHazard(TimedEstimator):
             lambda s: family.by_cause(s) @ shares, self.cause_names_, label + when, scale == "ratio"
         )
 
-    def predict_log_hazard(self, X: Any) -> Array:
+    def predict_log_hazard(self, X: Table) -> Array:
         """Returns (rows, causes, intervals): what `cen.survival` and its plots take."""
         return self._predictions(self._scores(X))
 
-    def predict_cumulative_incidence(self, X: Any, times: Any, *, given: Any = None) -> Array:
+    def predict_cumulative_incidence(
+        self, X: Table, times: ArrayLike, *, given: ArrayLike | None = None
+    ) -> Array:
         """Returns (rows, causes, times): the probability of each cause's event by each time.
 
         With `predict_survival_function`, whose `given` it takes, they add up to one. Past the grid

@@ -1,6 +1,6 @@
 """Checks an estimator's parameters and the arguments of `fit`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from cen import _checks
 from cen._table import reading
 from cen._table.coders import Numeric
 from cen._table.columns import Columns, select
-from cen._types import Array
+from cen._types import Array, ArrayLike, Table
 from cen.estimators._fitting.trainer import Method, Settings
 from cen.estimators._selection.candidates import Role
 from cen.estimators._selection.likelihood import Sample
@@ -30,7 +30,7 @@ def check_rows(table: pd.DataFrame | Array, y: Any) -> None:
         )
 
 
-def require_complete(y: Any) -> None:
+def require_complete(y: Table) -> None:
     array = np.asarray(y)
     missing = pd.isna(array) | np.ma.getmask(y)
     if array.dtype.kind in "OU":
@@ -43,7 +43,7 @@ def require_complete(y: Any) -> None:
         )
 
 
-def read_rows(X: Any, y: Any, estimator: Any, **others: Any) -> tuple[Any, ...]:
+def read_rows(X: Table, y: Table, estimator: object, **others: Any) -> tuple[Any, ...]:
     """The table, `y` and the others that have an entry for each row, without any empty rows."""
     _checks.same_rows(X=X, y=y, **others)
     table, y = reading.as_frame(X, estimator), reading.to_pandas(y)
@@ -75,7 +75,7 @@ def weigh_rows(table: pd.DataFrame, sample_weight: Any, counts: Any) -> tuple[Ar
     return row_weights(weights * (counts > 0), len(table)), counts
 
 
-def row_weights(sample_weight: Any, rows: int) -> Array:
+def row_weights(sample_weight: ArrayLike | None, rows: int) -> Array:
     weights = np.ones(rows) if sample_weight is None else np.array(np.asarray(sample_weight), float)
     if weights.shape != (rows,):
         raise ValueError(
@@ -88,7 +88,7 @@ def row_weights(sample_weight: Any, rows: int) -> Array:
     return np.where(weights < 1e-9 * weights.max(), 0, weights)
 
 
-def _row_counts(counts: Any, rows: int) -> Array:
+def _row_counts(counts: ArrayLike | None, rows: int) -> Array:
     values = np.ones(rows) if counts is None else np.array(np.asarray(counts), float)
     is_whole = np.isfinite(values) & (values >= 0) & (values == values.round())
     if values.shape != (rows,) or not is_whole.all() or not values.any():
@@ -99,7 +99,7 @@ def _row_counts(counts: Any, rows: int) -> Array:
     return values
 
 
-def row_groups(groups: Any, kept: Array) -> Array | None:
+def row_groups(groups: ArrayLike | None, kept: Array) -> Array | None:
     if groups is None:
         return None
     numbers = np.unique(_checks.groups(groups, len(kept))[kept], return_inverse=True)[1]
@@ -122,12 +122,12 @@ def _refuse_counts(weights: Array, table: pd.DataFrame) -> None:
         )
 
 
-def refuse_time(at: Any) -> None:
+def refuse_time(at: float | None) -> None:
     if at is not None:
         raise ValueError(f"`at` is a time, for survival models. Received: at={at!r}")
 
 
-def switch(name: str, given: Any) -> bool | None:
+def switch(name: str, given: object) -> bool | None:
     """None stands for "auto"."""
     if isinstance(given, bool | np.bool_):
         return bool(given)
@@ -187,7 +187,7 @@ def _roles(columns: Columns, unpenalized: Any, signs: Array | None) -> list[Role
     return result
 
 
-def _generator(random_state: Any) -> np.random.Generator:
+def _generator(random_state: object) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31 - 1))
     if not (random_state is None or isinstance(random_state, np.random.Generator)):
@@ -195,21 +195,21 @@ def _generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
-def _widths(hidden_units: Any) -> tuple[int, ...]:
+def _widths(hidden_units: int | Sequence[int]) -> tuple[int, ...]:
     sizes = tuple(hidden_units) if np.iterable(hidden_units) else (hidden_units,)
     if not sizes:
         raise ValueError("`hidden_units` needs at least one layer, as in `(64,)`.")
     return tuple(_checks.integer("hidden_units", size) for size in sizes)
 
 
-def signed(signs: Any, labels: list[Any]) -> list[Any]:
+def signed(signs: Mapping | None, labels: list[Any]) -> list[Any]:
     """The labels of the columns that have a sign."""
     if signs is not None and not isinstance(signs, Mapping):
         raise ValueError(f'`signs` must be a dict, such as {{"age": 1}}. Received: signs={signs!r}')
     return [select("signs", [key], labels)[0] for key, one in (signs or {}).items() if np.any(one)]
 
 
-def has_curves(encoder: Any) -> bool:
+def has_curves(encoder: str) -> bool:
     """Whether an estimator with this encoder is additive, at least in part."""
     return _checks.choice("encoder", encoder, (*_CURVES, *_NETWORKS)) in _CURVES
 

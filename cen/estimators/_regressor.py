@@ -13,7 +13,7 @@ from cen import _checks
 from cen._families import Family, resolve
 from cen._families.tweedie import LogMean, Tweedie
 from cen._table import outliers, reading, spelling
-from cen._types import Array
+from cen._types import Array, ArrayLike, Table
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
 from cen.estimators._export import sql
@@ -54,7 +54,7 @@ class CENRegressor(RegressorMixin, CENEstimator):
             )
         return Tweedie(power=float(self.power))
 
-    def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
+    def _read_targets(self, y: Table, weights: Array, counts: Array) -> Targets:
         values = _numbers(y)
         seen = values[weights > 0].T
         family, (mean, scale) = self._new_family(), np.array([[0.0], [1.0]])
@@ -76,13 +76,13 @@ class CENRegressor(RegressorMixin, CENEstimator):
         outcome = Outcome(family=family, columns=tuple(names), is_flat=np.asarray(y).ndim == 1)
         return Targets(outcome, values, weights, mean, scale, self.exposure)
 
-    def _layer_targets(self, y: Any) -> Array:
+    def _layer_targets(self, y: Table) -> Array:
         names, y = list(self._fitted.outcome.names), reading.to_pandas(y)
         if isinstance(y, pd.DataFrame) and len(names) > 1 and spelling.find_headers(names, y):
             y = reading.by_header(y, names)[names]
         return _numbers(y)
 
-    def _link(self, at: Any) -> Any:
+    def _link(self, at: float | None) -> Any:
         _options.refuse_time(at)
         return np.asarray, self._means
 
@@ -98,11 +98,11 @@ class CENRegressor(RegressorMixin, CENEstimator):
         )
         return dict(zip(names, means, strict=True))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Table) -> Array:
         """Returns predictions, shaped like the training target."""
         return self._means(self._scores(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> float:
         """Returns R², or with another `family` D²: the share of the deviance that is explained.
 
         D² is against one rate for all rows, times their `exposure`.
@@ -126,7 +126,7 @@ class CENRegressor(RegressorMixin, CENEstimator):
         return tags
 
 
-def _numbers(y: Any) -> Array:
+def _numbers(y: Table) -> Array:
     _options.require_complete(y)
     table = pd.DataFrame(y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y))
     columns = [

@@ -1,6 +1,7 @@
 """A fitted estimator with a table, as the analyses see it."""
 
 import functools
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from cen._explain.subject import FitSummary, GlassBox, Subject
 from cen._table import dates, reading, spelling
 from cen._table.coders import AVERAGE, Numeric
 from cen._table.columns import Encoded
-from cen._types import Array
+from cen._types import Array, Table
 from cen.estimators._export import components
 from cen.estimators._fitting.fitted import Fitted
 from cen.explanations._linear_parts import LinearParts
@@ -22,7 +23,7 @@ from cen.inputs._rows import Rows
 class TableRows(Rows):
     """An estimator's table, as one array of the values that it has read."""
 
-    def __init__(self, fitted: Fitted, table: Any, aligned: pd.DataFrame) -> None:
+    def __init__(self, fitted: Fitted, table: Table, aligned: pd.DataFrame) -> None:
         self._fitted, self._table, self._aligned = fitted, table, aligned
         self._columns = columns = fitted.columns
         self.encoded = columns.encode(aligned)
@@ -48,7 +49,7 @@ class TableRows(Rows):
         labels = dict.fromkeys([*self._columns.coders, *self._columns.needed])
         return {self.name_of(label): self.encoded.values[label] for label in labels}
 
-    def name_of(self, label: Any) -> str:
+    def name_of(self, label: Hashable) -> str:
         coder = self._columns.coders.get(label)
         return str(label) if coder is None else coder.name
 
@@ -96,7 +97,7 @@ class TableRows(Rows):
 class EstimatorSubject(Subject):
     input: TableRows
 
-    def __init__(self, estimator: Any, table: Any, names: tuple[Any, Any]) -> None:
+    def __init__(self, estimator: Any, table: Table, names: tuple[Any, Any]) -> None:
         aligned = estimator._align(table)
         self._estimator, self._names = estimator, names
         self._fitted = fitted = estimator._fitted.shown
@@ -113,7 +114,7 @@ class EstimatorSubject(Subject):
     def scores(self, arrays: list[Array]) -> Array:
         return self._fitted.scores(self.input.as_encoded(arrays))
 
-    def targets(self, y: Any) -> Any:
+    def targets(self, y: Table) -> Any:
         return self._estimator._layer_targets(super().targets(y))
 
     def context_of(self, attribute: int) -> Array | None:

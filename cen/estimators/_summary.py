@@ -11,7 +11,7 @@ from scipy import stats
 from cen import _checks
 from cen._additive.intervals import MIN_DOF, Estimate
 from cen._additive.model import Additive
-from cen._table.coders import Categorical, Numeric
+from cen._table.coders import Categorical, Coder, Numeric
 from cen._table.columns import Columns, select
 from cen._types import Array
 from cen.estimators._effects import Measure, exp, read_values, with_intervals
@@ -117,11 +117,11 @@ def _p_of_lines(model: Additive, estimate: Estimate, contrasts: Array, index: Ar
     return float(stats.f.sf(scores @ inverse @ scores / count, count, min(model.dof, 1e8)))
 
 
-def _is_flag(coder: Any) -> bool:
+def _is_flag(coder: Coder) -> bool:
     return isinstance(coder, Numeric) and coder.is_flag
 
 
-def _references(columns: Columns, given: Any) -> dict[Any, int]:
+def _references(columns: Columns, given: Mapping | None) -> dict[Any, int]:
     if given is not None and not isinstance(given, Mapping):
         raise ValueError(
             f'`reference` must be a dict, such as {{"site": "north"}}. Received: {given!r}'
@@ -136,7 +136,7 @@ def _references(columns: Columns, given: Any) -> dict[Any, int]:
     return result
 
 
-def _units(columns: Columns, per: Any) -> dict[Any, float]:
+def _units(columns: Columns, per: str | Mapping | None) -> dict[Any, float]:
     """How much of each numeric column a weight is for."""
     pairs = zip(columns.attributes, columns.described, strict=True)
     coders = {label: coder for label, coder in pairs if isinstance(coder, Numeric)}
@@ -153,7 +153,7 @@ def _units(columns: Columns, per: Any) -> dict[Any, float]:
     return result
 
 
-def _unit(coder: Numeric, size: Any) -> float:
+def _unit(coder: Numeric, size: object) -> float:
     if isinstance(size, numbers.Real) and 0 < float(size) < np.inf:
         return float(size)
     if not isinstance(size, str) or size not in ("sd", "iqr"):

@@ -6,7 +6,7 @@ import numpy as np
 
 from cen import _checks
 from cen._families.mtlr import Mtlr
-from cen._types import Array
+from cen._types import Array, Table
 from cen.estimators._base import ARGUMENTS, Targets
 from cen.estimators._effects import Measure
 from cen.estimators._export import sql
@@ -26,7 +26,7 @@ class CENSurvival(TimedEstimator):
     """
     __module__ = "cen.estimators"  # pickles name this path
 
-    def _read_targets(self, y: Any, weights: Array, counts: Array) -> Targets:
+    def _read_targets(self, y: Table, weights: Array, counts: Array) -> Targets:
         targets = Mtlr().as_array(y)
         grid = self._make_grid(targets, counts * (weights > 0))
         family = Mtlr(grid, self.time_unit)
@@ -42,7 +42,7 @@ class CENSurvival(TimedEstimator):
     def _head(self, **options: Any) -> Any:
         return ContextualSurvival(self.time_grid_, time_unit=self.time_unit, **options)
 
-    def _measure(self, scale: str, at: Any) -> Measure:
+    def _measure(self, scale: str, at: float | None) -> Measure:
         if isinstance(scale, str) and scale == "ratio":
             raise ValueError("This model's weights are not hazard ratios. Fit `CENHazard`.")
         if _checks.choice("scale", scale, ("score", "difference", "rmst")) != "score":
@@ -53,6 +53,6 @@ class CENSurvival(TimedEstimator):
         names = view.wording.name_outputs(len(self.time_grid_), None)[0]
         return Measure(view.view, names, f"Difference in {view.wording.units}")
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Table) -> Array:
         """Returns (rows, intervals + 1): the predictions that `cen.survival` and its plots take."""
         return self._predictions(self._scores(X))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cen import _checks, survival
-from cen._types import Array
+from cen._types import Array, ArrayLike, Table
 from cen.estimators import _options
 from cen.estimators._base import CENEstimator
 from cen.estimators._effects import Measure, exp
@@ -28,7 +28,7 @@ class TimedEstimator(CENEstimator):
         """As `cen.survival` takes them."""
         return self._fitted.outcome.family.curves(scores)
 
-    def _layer_targets(self, y: Any) -> Array:
+    def _layer_targets(self, y: Table) -> Array:
         return self._fitted.outcome.family.as_array(y)
 
     def _make_grid(self, targets: Array, counts: Array) -> Array:
@@ -48,7 +48,7 @@ class TimedEstimator(CENEstimator):
             return np.append(upper[0], grid)  # many events at time 0 get an interval of their own
         return grid
 
-    def _measure_by(self, scale: str, at: Any) -> Measure:
+    def _measure_by(self, scale: str, at: float | None) -> Measure:
         """The risk by a time, or the event-free time up to it."""
         family, grid = self._fitted.outcome.family, self.time_grid_
         time = family.wording.name_time(at)
@@ -63,7 +63,7 @@ class TimedEstimator(CENEstimator):
         names = list(family.causes()) or ["risk"]
         return Measure(lambda s: family.risk(s, at), names, f"Difference in the risk by {time}")
 
-    def _link(self, at: Any) -> Any:
+    def _link(self, at: float | None) -> Any:
         """The complementary log-log, on which a proportional effect is linear."""
         risk = self._measure_by("difference", at).of_scores
 
@@ -72,12 +72,17 @@ class TimedEstimator(CENEstimator):
 
         return lambda scores: np.log(-np.log1p(-risk(scores).clip(1e-300, 1 - 1e-15))), inverse
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Table) -> Array:
         """Returns a risk: minus the expected event-free time within the grid."""
         return -survival.restricted_mean_time(self._predictions(self._scores(X)), self.time_grid_)
 
     def predict_survival_function(
-        self, X: Any, times: Any = None, *, return_array: bool = False, given: Any = None
+        self,
+        X: Table,
+        times: ArrayLike | None = None,
+        *,
+        return_array: bool = False,
+        given: ArrayLike | None = None,
     ) -> Array:
         """Returns (rows, times): the probability of no event yet. Past the grid it stays flat.
 
@@ -110,7 +115,7 @@ class TimedEstimator(CENEstimator):
         """`time_grid_`, under scikit-survival's name."""
         return self.time_grid_
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> float:
         """Returns Harrell's concordance index, for any event.
 
         A pair counts with its two weights' product.
@@ -139,7 +144,7 @@ class _Curve:
     def domain(self) -> tuple[float, float]:
         return 0.0, float(self._grid[-1])
 
-    def __call__(self, times: Any) -> Any:
+    def __call__(self, times: ArrayLike) -> Any:
         values = survival.survival_function(
             self._prediction[None], self._grid, times, given=self._given
         )

@@ -166,7 +166,7 @@ class EvidenceParts(PlaceParts):
         fields |= {"noun": noun, "names": Names((noun,))}
         return cls(attributes=ones, is_place=ones[..., 0] > 0, place_evidence=evidence, **fields)
 
-    def named(self, output_names: Any) -> Self:
+    def named(self, output_names: Sequence[str] | None) -> Self:
         outputs = self.family.wording.name_outputs(self.row_bias.shape[1], output_names)
         return self.replace(names=Names(self.names.attributes, *outputs))
 

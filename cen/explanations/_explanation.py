@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cen import _checks
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.explanations import _display, _risk_parts, _shap, _stored, _summaries
 from cen.explanations._parts import Parts
 
@@ -302,7 +302,7 @@ class Explanation:
     def __iter__(self) -> "Iterator[Explanation]":
         return (self[row] for row in range(len(self)))
 
-    def __getitem__(self, rows: Any) -> "Explanation":
+    def __getitem__(self, rows: ArrayLike | slice) -> "Explanation":
         if self._single:
             raise IndexError("This Explanation is one row already. Index a field: `.weights[...]`.")
         if isinstance(rows, slice):
@@ -341,7 +341,7 @@ def from_parts(parts: Parts, single: bool = False) -> Explanation:
     return explanation
 
 
-def parts_of(explanation: Any) -> Parts:
+def parts_of(explanation: object) -> Parts:
     if not isinstance(explanation, Explanation):
         raise TypeError(
             "Pass the result of `cen.explain(model, inputs)` or `estimator.explain(X)`. "

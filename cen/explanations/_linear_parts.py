@@ -232,7 +232,7 @@ class LinearParts(Parts):
         """With one name for each attribute that the layer received."""
         return self
 
-    def as_kind(self, kind: Any, **changes: Any) -> Any:
+    def as_kind(self, kind: type, **changes: Any) -> Any:
         """Without the fields that `kind` lacks."""
         return kind(**fields_for(kind, vars(self)) | changes)
 

@@ -32,7 +32,7 @@ class RiskParts(Parts):
         return self.points
 
 
-def view(parts: Parts, at: Any, reference: Parts | None) -> RiskParts:
+def view(parts: Parts, at: float | None, reference: Parts | None) -> RiskParts:
     """Aumann and Shapley's rule: each contribution, times the risk's mean slope on the way."""
     if parts.has_steps or not parts.is_exact:
         raise ValueError(

@@ -143,7 +143,7 @@ def choose_attribute(parts: Parts, attribute: str | int) -> int:
     return int(position) % len(names)
 
 
-def show_value(value: Any, digits: int = 4) -> str:
+def show_value(value: str | float | None, digits: int = 4) -> str:
     """An attribute's value: a number, or a table's level."""
     if isinstance(value, str | bool | np.bool_):
         return str(value)
@@ -152,7 +152,7 @@ def show_value(value: Any, digits: int = 4) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
-def _is_position(value: Any, count: int) -> bool:
+def _is_position(value: object, count: int) -> bool:
     return isinstance(value, numbers.Integral) and -count <= int(value) < count
 
 

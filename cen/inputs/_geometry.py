@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from cen._types import Array
+from cen._types import Array, Tensor
 
 # The top, bottom, left and right edges of the places' cells, as shares of the image's sides.
 Frame = tuple[float, ...]
@@ -20,7 +20,7 @@ def overlaps(parts: int, cells: int, first: float = 0.0, last: float = 1.0) -> A
     return lengths / lengths.sum(axis=0).clip(1e-9)
 
 
-def frame_of(layer: Any) -> Frame:
+def frame_of(layer: keras.Layer) -> Frame:
     """Unpadded convolutions leave a margin. Without a graph of known sizes, none is assumed."""
     calls = layer._inbound_nodes
     steps = list(_way_back(calls[0].input_tensors[0])) if len(calls) == 1 else []
@@ -33,7 +33,7 @@ def frame_of(layer: Any) -> Frame:
     return tuple((edges / steps[-1][1]).T.ravel().tolist())
 
 
-def _way_back(tensor: Any) -> Iterator[tuple[Any, tuple[Any, ...], tuple[Any, ...]]]:
+def _way_back(tensor: Tensor) -> Iterator[tuple[Any, tuple[Any, ...], tuple[Any, ...]]]:
     """Each operation from a grid back to the image, with the sides of its input and output."""
     while True:
         operation, call, position = tensor._keras_history
@@ -48,7 +48,7 @@ def _way_back(tensor: Any) -> Iterator[tuple[Any, tuple[Any, ...], tuple[Any, ..
         tensor = source
 
 
-def _mapping(operation: Any, before: Any, after: Any) -> tuple[Any, Any]:
+def _mapping(operation: keras.Layer, before: Array, after: Array) -> tuple[Any, Any]:
     """The scale and the shift from an output's coordinates to the input's."""
     if isinstance(operation, keras.layers.ZeroPadding2D):
         return 1, -np.array(operation.padding)[:, 0]

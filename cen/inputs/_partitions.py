@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.inputs._deletion import blank
 from cen.inputs._geometry import WHOLE, Frame, overlaps
 from cen.inputs._texts import Texts, as_strings
@@ -216,12 +216,12 @@ def patch_grid(shape: tuple[int, ...], height: int, width: int) -> tuple[int, ..
     return found.pop() if len(found) == 1 else None
 
 
-def refuse_baseline(baseline: Any) -> None:
+def refuse_baseline(baseline: ArrayLike | None) -> None:
     if baseline is not None:
         raise ValueError("Words are deleted, and nothing takes their place. Omit `baseline`.")
 
 
-def _one_row(baseline: Any, sample: Array) -> Array:
+def _one_row(baseline: ArrayLike | None, sample: Array) -> Array:
     try:
         kind = sample.dtype if sample.dtype.kind in "fO" else "float32"
         return np.broadcast_to(np.asarray(baseline, kind), sample.shape[1:])
@@ -236,7 +236,7 @@ def columns(position: int, sample: Array, names: Sequence[str], baseline: Any) -
     return Segments(position, np.arange(len(names)), names, _one_row(baseline, sample))
 
 
-def steps(position: int, sample: Array, baseline: Any, padding: float) -> Segments:
+def steps(position: int, sample: Array, baseline: ArrayLike | None, padding: float) -> Segments:
     """Stretches of a series. By default, a removed step becomes the mean step."""
     if baseline is None:
         baseline = sample[(sample != padding).any(axis=-1)].mean(axis=0, dtype=float)
@@ -247,7 +247,7 @@ def steps(position: int, sample: Array, baseline: Any, padding: float) -> Segmen
 
 
 def regions(
-    position: int, sample: Array, baseline: Any, grid: int, frame: Frame = WHOLE
+    position: int, sample: Array, baseline: ArrayLike | None, grid: int, frame: Frame = WHOLE
 ) -> Segments:
     """An image's regions, so many a side. By default, a removed one is blanked as in training."""
     down, across = (np.arange(side) * grid // side for side in sample.shape[1:3])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cen import _checks
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.inputs._partitions import Partition
 
 
@@ -26,7 +26,7 @@ class Rows:
     def take(self, rows: Array | slice | list[int]) -> list[Array]:
         return [dense(one[rows]) for one in self.arrays]
 
-    def check_labels(self, values: Any, name: str) -> None:
+    def check_labels(self, values: ArrayLike | None, name: str) -> None:
         """Refuses a value for each row whose labels disagree with the rows'."""
         _checks.same_rows(inputs=self.index, **{name: values})
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cen._types import Array
+from cen._types import Array, ArrayLike
 
 # Over the letters of `_kind`. An apostrophe or a hyphen inside a word is part of it.
 _WORD = re.compile(r"w[wmz]*(?:jw[wmz]*)*|hm*|ff?|s(?:m|zs?)*|[pj]")
@@ -38,7 +38,7 @@ class Texts:
     ngrams: tuple[int, ...] = (1,)  # the model's terms are runs of so many words
     limit: int | None = None  # it reads no more words than this
 
-    def __getitem__(self, rows: Any) -> "Texts":
+    def __getitem__(self, rows: Array | slice) -> "Texts":
         return dataclasses.replace(self, strings=self.strings[rows])
 
     @functools.cached_property
@@ -108,7 +108,7 @@ def _closed(pieces: list[str]) -> str:
     return text if pieces[-1] else text.rstrip()
 
 
-def as_strings(values: Any) -> Array:
+def as_strings(values: ArrayLike) -> Array:
     """One `str` for each entry of an array or a list of texts."""
     flat = np.array(values, object).ravel()
     return np.array([one.decode() if isinstance(one, bytes) else one for one in flat], object)

@@ -13,7 +13,7 @@ from cen._types import Array
 from cen.inputs._texts import Texts, Word
 
 
-def texts_for(strings: Array, layer: Any, limit: int | None) -> Texts:
+def texts_for(strings: Array, layer: keras.Layer, limit: int | None) -> Texts:
     """The result keeps the layer's settings, and not the layer."""
     config = layer.get_config()
     ngrams = config["ngrams"] or 1

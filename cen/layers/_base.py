@@ -12,7 +12,7 @@ from keras import ops
 from cen import _backend, _checks
 from cen._config import OwnConfig
 from cen._families import Family
-from cen._types import Array, Shape, Tensor
+from cen._types import Array, Identifier, Shape, Tensor
 from cen.constraints import AtomConstraint
 from cen.explanations._linear_parts import LinearParts
 from cen.layers import _validation
@@ -39,12 +39,12 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         encoder: str | Encoder = "dictionary",
         attributes_first: bool = True,
         use_bias: bool = True,
-        kernel_initializer: Any = None,
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        explanation_regularizer: Any = None,
+        kernel_initializer: Identifier = None,
+        bias_initializer: Identifier = "zeros",
+        kernel_regularizer: Identifier = None,
+        bias_regularizer: Identifier = None,
+        kernel_constraint: Identifier = None,
+        explanation_regularizer: Identifier = None,
         entropy_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
@@ -113,11 +113,11 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
 
     # Building.
 
-    def _vector_shape(self, attributes_shape: Any) -> Any:
+    def _vector_shape(self, attributes_shape: Shape) -> Any:
         """The attributes' shape, with one entry on the last axis for each row of the kernel."""
         return attributes_shape
 
-    def _check_shapes(self, attributes_shape: Any, context_shape: Any) -> None:
+    def _check_shapes(self, attributes_shape: Shape, context_shape: Shape) -> None:
         attributes_shape = self._vector_shape(attributes_shape)
         _validation.check_tensor("attributes", attributes_shape)
         _validation.check_tensor("context", context_shape)
@@ -359,7 +359,7 @@ def snapshot(
     )
 
 
-def _entropy_regularizers(value: Any) -> tuple[Any, ...]:
+def _entropy_regularizers(value: object) -> tuple[Any, ...]:
     given = [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
     result = tuple(
         keras.saving.deserialize_keras_object(one) if isinstance(one, dict) else one

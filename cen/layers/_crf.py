@@ -13,7 +13,7 @@ from cen._chain.packed import Chains, check_shape
 from cen._config import OwnConfig
 from cen._families.arrays import ops_for
 from cen._families.categorical import Chain
-from cen._types import Array, Shape, Tensor
+from cen._types import Array, ArrayLike, Identifier, Shape, Tensor
 from cen.explanations._chain_parts import ChainParts
 from cen.explanations._linear_parts import LinearParts
 from cen.layers._base import ContextualLayer
@@ -127,8 +127,8 @@ class ContextualCRF(ContextualLayer):
         num_tags: int,
         *,
         encoder: str | Encoder = "dictionary",
-        allowed_transitions: Any = None,
-        transition_regularizer: Any = None,
+        allowed_transitions: ArrayLike | None = None,
+        transition_regularizer: Identifier = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(Chain(), encoder=encoder, **kwargs)

@@ -7,7 +7,7 @@ import keras
 from cen import _checks
 from cen._families import REGISTERED, Family
 from cen._families.opaque import Opaque
-from cen._types import Shape, Tensor
+from cen._types import Identifier, Shape, Tensor
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
 from cen.layers._forward import Forward
@@ -68,17 +68,17 @@ class ContextualDense(ContextualLayer):
     def __init__(
         self,
         units: int,
-        activation: Any = None,
+        activation: Identifier = None,
         *,
         encoder: str | Encoder = "dictionary",
         attributes_first: bool = True,
         use_bias: bool = True,
-        kernel_initializer: Any = None,
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        explanation_regularizer: Any = None,
+        kernel_initializer: Identifier = None,
+        bias_initializer: Identifier = "zeros",
+        kernel_regularizer: Identifier = None,
+        bias_regularizer: Identifier = None,
+        kernel_constraint: Identifier = None,
+        explanation_regularizer: Identifier = None,
         entropy_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
@@ -130,6 +130,6 @@ class ContextualDense(ContextualLayer):
         return output if forward.mask is None else self._attach_mask(output, mask=forward.mask)
 
 
-def family_of(activation: Any) -> Family:
+def family_of(activation: Identifier) -> Family:
     known = (family for family in REGISTERED.values() if activation in family.activations)
     return next(known, Opaque(activation=activation))

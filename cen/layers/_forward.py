@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
+import keras
 from keras import ops
 
 from cen import _backend
@@ -148,6 +149,6 @@ def recording() -> Iterator[list[tuple[Any, Forward]]]:
         _CALLS.reset(token)
 
 
-def record(layer: Any, forward: Any) -> None:
+def record(layer: keras.Layer, forward: Forward) -> None:
     if (calls := _CALLS.get()) is not None:
         calls.append((layer, forward))

@@ -12,7 +12,7 @@ from cen import _backend, _checks
 from cen._families.arrays import ops_for
 from cen._families.hazard import Hazard
 from cen._linear import products
-from cen._types import Array, Shape, Tensor
+from cen._types import Array, ArrayLike, Shape, Tensor
 from cen.explanations._linear_parts import LinearParts
 from cen.layers._base import ContextualLayer
 from cen.layers._encoders import Encoder
@@ -65,7 +65,7 @@ class ContextualHazard(ContextualLayer):
 
     def __init__(
         self,
-        time_grid: Any,
+        time_grid: ArrayLike,
         *,
         num_causes: int = 1,
         proportional: bool = False,
@@ -118,7 +118,7 @@ class ContextualHazard(ContextualLayer):
         """Brings in the baseline and the course in time, for tensors and for arrays."""
         own, bias = ops_for(level), fields["atom_bias"]
 
-        def constant(values: Any) -> Tensor:
+        def constant(values: Array) -> Tensor:
             return own.convert_to_tensor(values, dtype=bias.dtype)
 
         baseline = constant(self._first_guess) + _LEVEL_GAIN * level + _SHAPE_GAIN * shape
@@ -171,6 +171,6 @@ class _Drift(Penalty):
         return self.factor * ops.mean(products.squared_norms(forward.codes, steps))
 
 
-def set_baseline(layer: ContextualHazard, logs: Any) -> None:
+def set_baseline(layer: ContextualHazard, logs: Array) -> None:
     layer.baseline_level.assign(np.zeros(layer.baseline_level.shape))
     layer.baseline_shape.assign((logs - layer._first_guess) / _SHAPE_GAIN)

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from cen import _backend, _checks
-from cen._types import Array, Shape, Tensor
+from cen._types import Array, Identifier, Shape, Tensor
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._pooled_parts import PooledParts, WordParts
 from cen.inputs import _geometry
@@ -66,7 +66,7 @@ class ContextualPooling(ContextualLayer):
     def __init__(
         self,
         units: int,
-        activation: Any = None,
+        activation: Identifier = None,
         *,
         vocabulary_size: int | None = None,
         padding_id: int | None = None,
@@ -106,12 +106,12 @@ class ContextualPooling(ContextualLayer):
         """In a stored layer that does not say, id 0 pads whatever the mask."""
         return super().from_config({"padding_id": 0} | config)
 
-    def _vector_shape(self, attributes_shape: Any) -> Any:
+    def _vector_shape(self, attributes_shape: Shape) -> Any:
         if self.vocabulary_size is None:
             return attributes_shape
         return (*attributes_shape, self.vocabulary_size)
 
-    def _check_shapes(self, attributes_shape: Any, context_shape: Any) -> None:
+    def _check_shapes(self, attributes_shape: Shape, context_shape: Shape) -> None:
         rank = len(self._vector_shape(attributes_shape))
         if rank not in ((3,) if self.vocabulary_size else (3, 4)):
             raise ValueError(

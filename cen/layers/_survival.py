@@ -12,7 +12,7 @@ from cen import _backend, _checks
 from cen._families.arrays import ops_for
 from cen._families.mtlr import Mtlr
 from cen._linear import products
-from cen._types import Array, Shape, Tensor
+from cen._types import Array, ArrayLike, Shape, Tensor
 from cen.explanations._linear_parts import LinearParts
 from cen.layers._attributes_first import gradients
 from cen.layers._base import ContextualLayer
@@ -93,7 +93,7 @@ class ContextualSurvival(ContextualLayer):
 
     def __init__(
         self,
-        time_grid: Any,
+        time_grid: ArrayLike,
         *,
         encoder: str | Encoder = "dictionary",
         smoothness: float | None = None,
@@ -184,7 +184,7 @@ class ContextualSurvival(ContextualLayer):
             values[str(len(values))] = np.zeros(len(self.time_grid))
         super().load_own_variables(values)
 
-    def start_from_baseline(self, *, time: Any, event: Any) -> None:
+    def start_from_baseline(self, *, time: ArrayLike, event: ArrayLike) -> None:
         """Sets the bias so that the untrained layer predicts the population's survival curve.
 
         Call it on the built layer, with the training rows' outcomes, before `fit`. In the paper's

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from cen import _checks
-from cen._types import Array
+from cen._types import Array, ArrayLike
 
 
 def bio_transitions(tags: Sequence[str]) -> Array:
@@ -35,7 +34,7 @@ def bio_transitions(tags: Sequence[str]) -> Array:
     return allowed
 
 
-def check_allowed(value: Any, num_tags: int) -> Array | None:
+def check_allowed(value: ArrayLike | None, num_tags: int) -> Array | None:
     """Returns a boolean matrix with the extra row and column for the start and the end."""
     if value is None:
         return None

@@ -1,5 +1,6 @@
 """Refuses shapes and constraints that a contextual layer cannot use."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -12,7 +13,7 @@ from cen._types import Shape, Tensor
 from cen.constraints import AtomConstraint
 
 
-def check_tensor(name: str, shape: Any) -> None:
+def check_tensor(name: str, shape: Shape) -> None:
     if isinstance(shape, dict) or any(isinstance(size, list | tuple) for size in shape):
         raise ValueError(
             f"`{name}` must be one tensor: call `layer(attributes, context=context)`. "
@@ -25,7 +26,7 @@ def check_tensor(name: str, shape: Any) -> None:
         )
 
 
-def _clash(first: Any, second: Any) -> bool:
+def _clash(first: Sequence[int | None], second: Sequence[int | None]) -> bool:
     """Whether two shapes differ in a size that both know."""
     pairs = zip(first, second, strict=False)
     return any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
@@ -53,7 +54,7 @@ def check_outputs(family: Family, traits: Traits, units: int) -> None:
         )
 
 
-def check_signs(constraint: Any, width: int, outputs: int) -> None:
+def check_signs(constraint: Callable | None, width: int, outputs: int) -> None:
     for position, sign in _signs(constraint).items():
         if position >= width:
             raise ValueError(
@@ -67,7 +68,7 @@ def check_signs(constraint: Any, width: int, outputs: int) -> None:
             )
 
 
-def check_constraint(constraint: Any, family: Family, traits: Traits) -> None:
+def check_constraint(constraint: Callable | None, family: Family, traits: Traits) -> None:
     if not traits.is_convex and isinstance(constraint, AtomConstraint | keras.constraints.NonNeg):
         raise ValueError(
             f"{type(constraint).__name__} would not carry over to the generated weights, because "
@@ -82,7 +83,7 @@ def check_constraint(constraint: Any, family: Family, traits: Traits) -> None:
             )
 
 
-def _signs(constraint: Any) -> dict[int, Any]:
+def _signs(constraint: Callable | None) -> dict[int, Any]:
     return constraint.signs if isinstance(constraint, AtomConstraint) else {}
 
 

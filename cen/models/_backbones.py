@@ -41,27 +41,27 @@ def as_layer(backbone: Any) -> Any:
     )  # training changes it
 
 
-def to_config(backbone: Any) -> Any:
+def to_config(backbone: keras.Layer) -> Any:
     """A module is stored as its settings, since Keras would pickle it."""
     if isinstance(backbone, keras.layers.TorchModuleWrapper):
         return backbone.module.config.to_dict()
     return keras.saving.serialize_keras_object(backbone)
 
 
-def token_limit(backbone: Any) -> int:
+def token_limit(backbone: keras.Layer) -> int:
     if isinstance(backbone, keras.layers.TorchModuleWrapper):  # RoBERTa's first two are unused
         return int(getattr(backbone.module.config, "max_position_embeddings", 512)) - 2
     return int(getattr(backbone, "max_sequence_length", 512))
 
 
-def width(backbone: Any) -> int:
+def width(backbone: keras.Layer) -> int:
     """A transformer's features for each token, or 1 for a backbone that does not say."""
     if isinstance(backbone, keras.layers.TorchModuleWrapper):
         return int(getattr(backbone.module.config, "hidden_size", 1))
     return int(getattr(backbone, "hidden_dim", 1))
 
 
-def set_trainable(backbone: Any, is_trainable: bool) -> None:
+def set_trainable(backbone: keras.Layer, is_trainable: bool) -> None:
     """The table of words stays, since most are in no training text. A pooler is never used."""
     backbone.trainable = is_trainable
     if isinstance(backbone, keras.layers.TorchModuleWrapper):
@@ -76,7 +76,7 @@ def set_trainable(backbone: Any, is_trainable: bool) -> None:
             getattr(backbone, name).trainable = False
 
 
-def restore_trainable(backbone: Any, flags: list[bool]) -> None:
+def restore_trainable(backbone: keras.Layer, flags: list[bool]) -> None:
     backbone.trainable = any(flags)
     for weight, flag in zip(backbone.weights, flags, strict=True):
         weight.trainable = flag
@@ -88,7 +88,7 @@ class TokenFeatures(keras.layers.Layer):
     Dropout stays off: the removal penalty would take its noise for words that interact.
     """
 
-    def __init__(self, backbone: Any) -> None:
+    def __init__(self, backbone: keras.Layer) -> None:
         super().__init__(name="token_features")
         self.backbone = backbone
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from cen import _backend, _checks
 from cen._explain import batches
-from cen._types import Array
+from cen._types import Array, ArrayLike
 
 
-def is_dataset(x: Any) -> bool:
+def is_dataset(x: object) -> bool:
     """Whether it gives batches. A sequence, such as a column of Hugging Face's, gives rows."""
     return batches.is_stream(x) and not isinstance(x, Sequence)
 
@@ -22,7 +22,7 @@ def objects(x: Any) -> Array:
     return np.array(list(x) if isinstance(x, Sequence) and not isinstance(x, str) else x, object)
 
 
-def check_weights(weights: Any, rows: int) -> Array:
+def check_weights(weights: ArrayLike | None, rows: int) -> Array:
     values = np.ones(rows) if weights is None else objects(weights).astype(float).ravel()
     if len(values) != rows or not (np.isfinite(values) & (values >= 0)).all():
         raise ValueError(

@@ -1,6 +1,7 @@
 """A classifier of photos that says what each patch adds."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -8,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from cen import _checks
-from cen._types import Array, Tensor
+from cen._types import Array, Shape, Tensor
 from cen.explanations._evidence_parts import EvidenceParts
 from cen.inputs import _partitions
 from cen.layers import ContextualPooling, DictionaryEncoder, RemovalConsistency
@@ -35,7 +36,7 @@ class PatchEvidence(keras.Model):
             num_classes, pooling="mean", encoder=DictionaryEncoder(1), name="explained"
         )
 
-    def build(self, shape: Any) -> None:
+    def build(self, shape: Shape) -> None:
         """The first call builds the layers."""
 
     def call(self, photos: Tensor) -> Tensor:
@@ -128,8 +129,8 @@ class ImageClassifier(Classifier):
         image_size: int | None = None,
         tiles: int = _TILES,
         train_backbone: bool = False,
-        class_names: Any = None,
-        preprocess: Any = None,
+        class_names: Sequence[str] | None = None,
+        preprocess: Callable | list | None = None,
         **kwargs: Any,
     ) -> None:
         preprocessor = ImageInput(backbone, image_size, tiles, preprocess)
@@ -137,7 +138,7 @@ class ImageClassifier(Classifier):
         self.image_size, self.tiles = preprocessor.side, preprocessor.tiles
 
     @classmethod
-    def from_preset(cls, preset: Any, num_classes: int, **kwargs: Any) -> "ImageClassifier":
+    def from_preset(cls, preset: str | Path, num_classes: int, **kwargs: Any) -> "ImageClassifier":
         """Loads the backbone and its scaling of pixels with KerasHub. Needs the `hub` extra.
 
         Args:
@@ -172,7 +173,7 @@ class ImageClassifier(Classifier):
         }
 
 
-def _side(image_size: Any, tiles: int, tile: int | None) -> int:
+def _side(image_size: int | Sequence[int] | None, tiles: int, tile: int | None) -> int:
     """`tile` is the side that the backbone insists on, if any."""
     if image_size is None:
         return tile * tiles if tile else -(-_SIDE // tiles) * tiles

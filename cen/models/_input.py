@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.explanations._evidence_parts import EvidenceParts
 from cen.inputs._partitions import Partition
 
@@ -74,7 +74,7 @@ class Input:
         """Turns the evidence of the network's places into that of the user's."""
         raise NotImplementedError
 
-    def partition(self, rows: Array, baseline: Any, grid: int) -> Partition:
+    def partition(self, rows: Array, baseline: ArrayLike | None, grid: int) -> Partition:
         """How parts are removed from these rows. The last two are as in `faithfulness`."""
         raise NotImplementedError
 

@@ -11,7 +11,7 @@ import numpy as np
 from cen import _backend, _checks
 from cen._explain import batches
 from cen._explain.subject import Subject
-from cen._types import Array, Tensor
+from cen._types import Array, ArrayLike, Tensor
 from cen.models import _data, _schedule
 from cen.models._input import Input
 from cen.models._subject import ModelSubject
@@ -106,7 +106,7 @@ class EvidenceModel(keras.Model):
 
         return each
 
-    def _whole(self, x: Any, has_labels: bool, class_weight: Any = None) -> list[Array]:
+    def _whole(self, x: Any, has_labels: bool, class_weight: Mapping | None = None) -> list[Array]:
         found = list(self._each(x, class_weight, has_labels)())
         if not found:
             raise ValueError("The dataset has no rows. Check its source and any filter.")
@@ -124,7 +124,7 @@ class EvidenceModel(keras.Model):
         y = np.concatenate([np.atleast_1d(_data.objects(one)) for one in given])
         return rows, self._task.read(y, len(rows), getattr(x, "class_names", None))
 
-    def _streamed(self, x: Any, has_labels: bool, class_weight: Any = None) -> Any:
+    def _streamed(self, x: Any, has_labels: bool, class_weight: Mapping | None = None) -> Any:
         """A dataset that is never held whole. A first pass finds any bad batch before the work."""
         each, encode = self._each(x, class_weight, has_labels), self._input.encode
         if not (count := sum(1 for _ in each())):
@@ -192,7 +192,7 @@ class EvidenceModel(keras.Model):
             x = self._batched(data, batch_size, shuffle=False)
         return super().evaluate(x, **kwargs)
 
-    def predict(self, x: Any, batch_size: Any = None, **kwargs: Any) -> Array:
+    def predict(self, x: Any, batch_size: int | None = None, **kwargs: Any) -> Array:
         """Returns (rows, outputs) scores: for classes, logits."""
         if _data.is_dataset(x) and not self._input.is_small:
             return super().predict(self._streamed(x, False), **kwargs)
@@ -208,8 +208,8 @@ class EvidenceModel(keras.Model):
     def train_on_batch(
         self,
         x: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         class_weight: Mapping[Any, float] | None = None,
         return_dict: bool = False,
     ) -> Any:

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from cen._types import Array, Tensor
+from cen._types import Array, Shape, Tensor
 from cen.inputs._partitions import patch_grid
 from cen.models import _presets
 
@@ -18,7 +19,7 @@ _KEEP_PIXELS = ("Input", "Resizing", "CenterCrop", "Random")
 _COLOURS = np.array([[255, 0, 0], [0, 255, 0], [0, 0, 255], [0, 0, 0], [40, 90, 200]], "float32")
 
 
-def scaling(backbone: Any, preprocess: Any) -> Array:
+def scaling(backbone: keras.Layer, preprocess: Callable | list | None) -> Array:
     """(4, 3): a matrix for the colours, then a shift. Unlike a function, it can be saved."""
     if isinstance(preprocess, list):
         return np.array(preprocess, "float32")
@@ -35,7 +36,7 @@ def scaling(backbone: Any, preprocess: Any) -> Array:
     )
 
 
-def _own_scaling(backbone: Any) -> Any:
+def _own_scaling(backbone: keras.Layer) -> Any:
     """That of a Hugging Face module's own files, or none if the backbone scales pixels itself."""
     if isinstance(backbone, keras.layers.TorchModuleWrapper):
         name = backbone.module.config.name_or_path
@@ -53,7 +54,7 @@ def _own_scaling(backbone: Any) -> Any:
     return found
 
 
-def _scales_pixels(layer: Any) -> bool:
+def _scales_pixels(layer: keras.Layer) -> bool:
     """Whether its first step, after any resizing or augmenting, is for pixels from 0 to 255."""
     if isinstance(layer, keras.layers.Rescaling):
         return bool(np.max(layer.scale) < 0.1)
@@ -64,7 +65,7 @@ def _scales_pixels(layer: Any) -> bool:
     return any(map(_scales_pixels, itertools.islice(first, 1)))
 
 
-def fixed_side(backbone: Any) -> int | None:
+def fixed_side(backbone: keras.Layer) -> int | None:
     """Of the images that a backbone takes, if it insists on one."""
     inputs = getattr(backbone, "inputs", None) or []
     if isinstance(backbone, keras.layers.TorchModuleWrapper) or not inputs:
@@ -85,11 +86,11 @@ class PatchFeatures(keras.layers.Layer):
     patches that interact, and blanked photos would shift batch normalisation's statistics.
     """
 
-    def __init__(self, backbone: Any, tiles: int, scaling: Array) -> None:
+    def __init__(self, backbone: keras.Layer, tiles: int, scaling: Array) -> None:
         super().__init__(name="patch_features")
         self.backbone, self.tiles, self.scaling = backbone, tiles, scaling
 
-    def build(self, shape: Any) -> None:
+    def build(self, shape: Shape) -> None:
         """The first call builds the backbone."""
 
     def call(self, photos: Tensor) -> Tensor:

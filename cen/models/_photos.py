@@ -106,7 +106,7 @@ def resize(photos: Tensor, side: int) -> Tensor:
     return ops.einsum("xw,nywc->nyxc", across, ops.einsum("yh,nhwc->nywc", down, photos))
 
 
-def _filter(length: Any, side: int, dtype: Any) -> Tensor:
+def _filter(length: Tensor, side: int, dtype: str) -> Tensor:
     """(side, length): how much each old pixel adds to each new one."""
     scale = ops.cast(length, "float32") / side
     old, new = (ops.cast(ops.arange(count), "float32") + 0.5 for count in (length, side))

@@ -28,7 +28,7 @@ def keras_hub() -> Any:
         ) from error
 
 
-def load(kind: Any, preset: Any, **options: Any) -> Any:
+def load(kind: Any, preset: str | Path, **options: Any) -> Any:
     try:
         return kind.from_preset(str(preset), **options)
     except (OSError, ValueError) as error:
@@ -39,7 +39,7 @@ def load(kind: Any, preset: Any, **options: Any) -> Any:
         ) from error
 
 
-def _file(preset: Any, name: str) -> Path | None:
+def _file(preset: str | Path, name: str) -> Path | None:
     """One of the files of a folder or of a Hugging Face repository."""
     if not str(preset).startswith("hf://"):
         return path if (path := Path(preset) / name).is_file() else None
@@ -49,12 +49,12 @@ def _file(preset: Any, name: str) -> Path | None:
     return None
 
 
-def _settings(preset: Any, name: str) -> dict[str, Any]:
+def _settings(preset: str | Path, name: str) -> dict[str, Any]:
     path = _file(preset, name)
     return {} if path is None else json.loads(path.read_bytes())
 
 
-def tokenizer(preset: Any) -> Any:
+def tokenizer(preset: str | Path) -> Any:
     """Hugging Face's own if the preset is from there, since KerasHub's gives other ids at times."""
     if "model" in (found := _settings(preset, "tokenizer.json")):
         return json.dumps(found)
@@ -72,7 +72,7 @@ def tokenizer(preset: Any) -> Any:
     return load(kind, preset, strip_accents=True) if getattr(layer, "lowercase", False) else layer
 
 
-def hugging_face_scaling(preset: Any) -> Scaling | None:
+def hugging_face_scaling(preset: str | Path) -> Scaling | None:
     """From `preprocessor_config.json`, if it holds only steps that we know."""
     config = _settings(preset, "preprocessor_config.json")
     if not config or config.get("rescale_offset") or config.get("include_top"):
@@ -87,7 +87,7 @@ def hugging_face_scaling(preset: Any) -> Scaling | None:
     return lambda pixels: ((pixels * factor - mean) / deviation)[..., :: -1 if is_flipped else 1]
 
 
-def scaling(preset: Any) -> Scaling | None:
+def scaling(preset: str | Path) -> Scaling | None:
     if (found := hugging_face_scaling(preset)) is not None:
         return found
     with contextlib.suppress(OSError):
@@ -96,7 +96,7 @@ def scaling(preset: Any) -> Scaling | None:
     return None
 
 
-def image_backbone(preset: Any, side: int) -> Any:
+def image_backbone(preset: str | Path, side: int) -> Any:
     """For tiles of this side, or else of its own size if it cannot take another."""
     kind, shape = keras_hub().models.Backbone, (side, side, 3)
     with contextlib.suppress(OSError, AttributeError, AssertionError):

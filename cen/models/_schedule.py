@@ -1,7 +1,6 @@
 """The default optimiser's learning rate over one call of `fit`."""
 
 import math
-from typing import Any
 
 import keras
 
@@ -20,15 +19,15 @@ class RiseAndFall(keras.callbacks.Callback):
         super().__init__()
         self._peak, self._steps, self._is_on = peak, steps, False
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: dict | None = None) -> None:
         self._total = self._steps * self.params["epochs"]
         is_new = not int(self.model.optimizer.iterations)
         self._rising = round(_WARM_UP * self._total) if is_new else 0
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: dict | None = None) -> None:
         self._first = epoch * self._steps
 
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_begin(self, batch: int, logs: dict | None = None) -> None:
         if not batch:
             self._is_on = has_rate(self.model.optimizer, self._peak)
         step = self._first + batch
@@ -38,7 +37,7 @@ class RiseAndFall(keras.callbacks.Callback):
             done = (step - self._rising) / (self._total - self._rising + 1)
             self._set((1 + math.cos(math.pi * done)) / 2)
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: dict | None = None) -> None:
         self.restore()
 
     def restore(self) -> None:

@@ -13,7 +13,7 @@ from cen._explain.keras_subject import KerasSubject
 from cen._explain.reader import check_weights
 from cen._explain.readout import Readout
 from cen._explain.subject import Subject
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.explanations._evidence_parts import EvidenceParts
 from cen.explanations._labels import Labels
 from cen.inputs._partitions import Partition
@@ -75,7 +75,7 @@ class ModelSubject(Subject):
             check_weights(evidence)
             yield Found(group, inputs if self._input.is_small else None, evidence)
 
-    def targets(self, y: Any) -> Any:
+    def targets(self, y: ArrayLike | None) -> Any:
         y, names = super().targets(self._y if y is None else y), list(self.parts.names.outputs)
         y = _data.objects(y)
         if y.ndim == 1 and set(y.tolist()) <= set(names):  # perhaps the caller's `output_names`

@@ -1,6 +1,6 @@
 """What a model predicts: a family, its loss and metrics, and the reader of `y`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -10,7 +10,7 @@ from keras import ops
 from cen import _checks
 from cen._families import Family, resolve
 from cen._table import spelling
-from cen._types import Array, Tensor
+from cen._types import Array, ArrayLike, Tensor
 from cen.models import _data
 
 
@@ -21,7 +21,7 @@ class Task:
     outputs: int
     names: Sequence[str] | None = None  # of the outputs
 
-    def read(self, y: Any, rows: int, names: Sequence[str] | None = None) -> Array:
+    def read(self, y: ArrayLike | None, rows: int, names: Sequence[str] | None = None) -> Array:
         """Checks the targets. `names` are what a dataset says that its numbers stand for."""
         raise NotImplementedError
 
@@ -39,19 +39,19 @@ class Task:
 class Classes(Task):
     """One class out of several. Targets are (rows,) numbers, or (rows, classes) probabilities."""
 
-    def __init__(self, count: int, names: Any) -> None:
+    def __init__(self, count: int, names: Sequence[str] | None) -> None:
         self.family = resolve("softmax")
         self.outputs = _checks.integer("num_classes", count, minimum=2)
         if names is not None:
             self.names = _checks.names("class_names", names, count, "classes")
 
-    def _numbers(self, labels: Any) -> list[int | None]:
+    def _numbers(self, labels: Iterable) -> list[int | None]:
         """Each name's position, however it is spelled."""
         names = list(self.names or ())
         found = map(spelling.Vocabulary(names).find, labels)
         return [None if name is None else names.index(name) for name in found]
 
-    def read(self, y: Any, rows: int, names: Sequence[str] | None = None) -> Array:
+    def read(self, y: ArrayLike | None, rows: int, names: Sequence[str] | None = None) -> Array:
         advice = (
             f"`y` needs, for each of the {rows} rows, a class from 0 to {self.outputs - 1}, or "
             f"{self.outputs} probabilities that add up to 1. Names must be among `class_names`. "
@@ -148,7 +148,7 @@ def accuracy(y: Tensor, logits: Tensor) -> Tensor:
 class Accuracy(keras.metrics.CategoricalAccuracy):
     """`accuracy`, as a metric from which callbacks can tell that higher is better."""
 
-    def __init__(self, name: str = "accuracy", dtype: Any = None) -> None:
+    def __init__(self, name: str = "accuracy", dtype: str | None = None) -> None:
         super().__init__(name, dtype)
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Any:

@@ -1,6 +1,7 @@
 """A classifier of texts that says what each word or sentence adds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import keras
@@ -8,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from cen import _checks
-from cen._types import Array, Tensor
+from cen._types import Array, ArrayLike, Tensor
 from cen.explanations._evidence_parts import EvidenceParts
 from cen.inputs._partitions import Strings, refuse_baseline
 from cen.inputs._texts import Texts, as_strings
@@ -26,7 +27,7 @@ _RATE, _FROZEN_RATE, _WIDTH = 1e-4, 1e-3, 384
 class Evidence(keras.Model):
     """Each token's features give it a score for each class, and the scores add up to the logits."""
 
-    def __init__(self, backbone: Any, num_classes: int, is_frozen: bool) -> None:
+    def __init__(self, backbone: keras.Layer, num_classes: int, is_frozen: bool) -> None:
         super().__init__(name="evidence")
         self.features = _backbones.TokenFeatures(backbone)
         # A frozen backbone cannot learn to be additive, so the head must have room to.
@@ -126,7 +127,7 @@ class TextInput(Input):
             np.add.at(total, (group[:, None], inputs["word_ids"].reshape(len(group), -1)), evidence)
         return EvidenceParts.of_texts(texts, total[:, 1:], noun=self.unit, **fields)
 
-    def partition(self, rows: Array, baseline: Any, grid: int) -> Strings:
+    def partition(self, rows: Array, baseline: ArrayLike | None, grid: int) -> Strings:
         refuse_baseline(baseline)
         return Strings(0, self._texts(rows[:1]), self.unit)
 
@@ -177,7 +178,7 @@ class TextClassifier(Classifier):
         *,
         unit: str = "word",
         train_backbone: bool = True,
-        class_names: Any = None,
+        class_names: Sequence[str] | None = None,
         **kwargs: Any,
     ) -> None:
         preprocessor = self._input_kind(backbone, tokenizer, unit, not train_backbone)
@@ -185,7 +186,7 @@ class TextClassifier(Classifier):
         self.unit = unit
 
     @classmethod
-    def from_preset(cls, preset: Any, num_classes: int, **kwargs: Any) -> "TextClassifier":
+    def from_preset(cls, preset: str | Path, num_classes: int, **kwargs: Any) -> "TextClassifier":
         """Loads the backbone and its tokeniser with KerasHub. Needs the `hub` extra.
 
         Args:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -133,7 +133,7 @@ class Tokenizer:
         sizes = ([len(_MARKS.sub("", name(one))) + 1e-9 for one in row] for row in rows)
         return [(row, np.cumsum(own) / sum(own)) for row, own in zip(rows, sizes, strict=True)]
 
-    def _cut(self, strings: Sequence[str], cut: Any) -> list[list[Word]]:
+    def _cut(self, strings: Sequence[str], cut: Callable) -> list[list[Word]]:
         """Words or sentences, of which a pair's separator is none."""
         return [
             [

@@ -1,12 +1,10 @@
 """Classical survival models, with predictions in our form."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from cen import _checks
-from cen._types import Array
+from cen._types import Array, ArrayLike, Table
 from cen.survival._curves import predictions_from_curves
 from cen.survival._data import check_grid, check_outcomes
 from cen.survival._observed import lifelines
@@ -16,12 +14,12 @@ _PENALIZERS = {"cox": 0.01, "aalen": 10.0, "kaplan-meier": 0.0}
 
 def baseline_predictions(
     method: str,
-    train_attributes: Any,
-    test_attributes: Any,
-    time_grid: Any,
+    train_attributes: Table,
+    test_attributes: Table,
+    time_grid: ArrayLike,
     *,
-    time: Any,
-    event: Any,
+    time: ArrayLike,
+    event: ArrayLike,
     penalizer: float | None = None,
 ) -> Array:
     """Fits a classical model, and predicts the test rows. Needs the `survival` extra.
@@ -99,7 +97,7 @@ def _aalen(
     return np.maximum.accumulate((test @ steps.cumsum(axis=0).T).clip(min=0), axis=1)
 
 
-def _encode(train: Any, test: Any) -> tuple[Array, Array]:
+def _encode(train: Table, test: Table) -> tuple[Array, Array]:
     """Encodes two tables as the estimators do, with each category's commonest level left out."""
     from cen._table import coders, columns, reading
 
@@ -112,12 +110,12 @@ def _encode(train: Any, test: Any) -> tuple[Array, Array]:
     return fitted.encode(train, True).attributes[:, kept], fitted.encode(test).attributes[:, kept]
 
 
-def _is_plain(table: Any) -> bool:
+def _is_plain(table: pd.DataFrame) -> bool:
     """Whether a DataFrame holds numbers only, and none is missing."""
     return all(dtype.kind in "biuf" for dtype in table.dtypes) and not table.isna().any(axis=None)
 
 
-def _tables(train: Any, test: Any, rows: int) -> tuple[Array, Array]:
+def _tables(train: Table, test: Table, rows: int) -> tuple[Array, Array]:
     if hasattr(train, "columns") and hasattr(test, "columns"):
         train, test = (
             one.to_pandas() if hasattr(one, "to_pandas") else one for one in (train, test)

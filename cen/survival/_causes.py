@@ -1,19 +1,22 @@
 """Outcomes with a cause, and perhaps a late start of follow-up."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cen import _checks
 from cen._table import spelling
-from cen._types import Array
+from cen._types import Array, ArrayLike, Table
 from cen.survival import _data, _windows
 
 MAX_CAUSES, _MIN_EVENTS = 10, 5
 _FIELDS, _ENDS = ("time", "event", "entry"), ("lower", "upper")
 
 
-def make_hazard_targets(*, time: Any, event: Any, entry: Any = None) -> Array:
+def make_hazard_targets(
+    *, time: ArrayLike, event: ArrayLike, entry: ArrayLike | None = None
+) -> Array:
     """Checks outcomes, and returns the (rows, 2) or (rows, 3) targets for `HazardLoss`.
 
     Args:
@@ -24,13 +27,13 @@ def make_hazard_targets(*, time: Any, event: Any, entry: Any = None) -> Array:
     return stack(time, event, entry).astype("float32")
 
 
-def stack(time: Any, event: Any, entry: Any = None) -> Array:
+def stack(time: ArrayLike, event: ArrayLike, entry: ArrayLike | None = None) -> Array:
     _checks.same_rows(time=time, event=event, entry=entry)
     time, codes = check_causes(time, event)
     return np.column_stack([time, codes, *([] if entry is None else [check_entry(entry, time)])])
 
 
-def check_causes(time: Any, event: Any) -> tuple[Array, Array]:
+def check_causes(time: ArrayLike, event: ArrayLike) -> tuple[Array, Array]:
     """Returns float times and integer codes."""
     _checks.same_rows(time=time, event=event)
     codes = _data.as_numbers("event", event)
@@ -43,7 +46,7 @@ def check_causes(time: Any, event: Any) -> tuple[Array, Array]:
     return _data.check_outcomes(time, codes.clip(0, 1))[0], codes.astype(int)
 
 
-def check_entry(entry: Any, time: Array) -> Array:
+def check_entry(entry: ArrayLike, time: Array) -> Array:
     values = _data.as_numbers("entry", entry)
     if len(values) != len(time):
         raise ValueError(
@@ -56,7 +59,7 @@ def check_entry(entry: Any, time: Array) -> Array:
     return values
 
 
-def read(y: Any) -> Array:
+def read(y: Table) -> Array:
     """(rows, 2 or 3). An event that lies in a window counts as in its middle."""
     outcomes, lower = read_windows(y)
     if lower is not None:
@@ -119,7 +122,7 @@ def warn_of_rare(names: tuple[str, ...], codes: Array, counts: Array) -> None:
         )
 
 
-def cause_names(given: Any, count: int) -> tuple[str, ...]:
+def cause_names(given: Sequence[str] | None, count: int) -> tuple[str, ...]:
     if given is None:
         return ("event",) if count == 1 else tuple(f"cause {i + 1}" for i in range(count))
     return _checks.names("cause_names", given, count, "causes")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cen import _backend, _checks
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.survival._data import as_numbers, check_grid
 
 _STEPS = 4  # straight pieces that stand in for a hazard interval's curve
@@ -121,7 +121,13 @@ class HazardCurves:
 Curves = LinearCurves | HazardCurves
 
 
-def survival_function(predictions: Any, time_grid: Any, times: Any, *, given: Any = None) -> Array:
+def survival_function(
+    predictions: ArrayLike,
+    time_grid: ArrayLike,
+    times: ArrayLike,
+    *,
+    given: ArrayLike | None = None,
+) -> Array:
     """Returns (rows, times): the probability that no event has happened by each time.
 
     The model says nothing about what happens past the grid, so there a curve keeps its last value,
@@ -143,7 +149,11 @@ def survival_function(predictions: Any, time_grid: Any, times: Any, *, given: An
 
 
 def cumulative_incidence(
-    predictions: Any, time_grid: Any, times: Any, *, given: Any = None
+    predictions: ArrayLike,
+    time_grid: ArrayLike,
+    times: ArrayLike,
+    *,
+    given: ArrayLike | None = None,
 ) -> Array:
     """Returns (rows, causes, times): the probability of an event of each cause by each time.
 
@@ -155,7 +165,7 @@ def cumulative_incidence(
     return curves.after(read_given(given, curves, curves.edges), times)
 
 
-def read_given(given: Any, rows: Sized, grid: Array) -> Array:
+def read_given(given: ArrayLike, rows: Sized, grid: Array) -> Array:
     values = within_grid("given", given, grid)
     if len(values) not in (1, len(rows)):
         raise ValueError(
@@ -165,7 +175,7 @@ def read_given(given: Any, rows: Sized, grid: Array) -> Array:
     return np.broadcast_to(values, len(rows))
 
 
-def _read_times(times: Any) -> Array:
+def _read_times(times: ArrayLike) -> Array:
     if np.asarray(times).dtype == bool:
         raise ValueError("`times` must be numbers, and not True or False.")
     numbers = as_numbers("times", times)
@@ -174,13 +184,13 @@ def _read_times(times: Any) -> Array:
     return numbers
 
 
-def median_time(predictions: Any, time_grid: Any) -> Array:
+def median_time(predictions: ArrayLike, time_grid: ArrayLike) -> Array:
     """Returns (rows,): when each curve falls to one half. Infinity if that is past the grid."""
     return read(predictions, time_grid).median()
 
 
 def restricted_mean_time(
-    predictions: Any, time_grid: Any, *, horizon: float | None = None
+    predictions: ArrayLike, time_grid: Any, *, horizon: float | None = None
 ) -> Array:
     """Returns (rows,): the area under each curve up to `horizon`, by default the grid's end.
 
@@ -191,7 +201,7 @@ def restricted_mean_time(
     return curves.restricted_mean(end.item())
 
 
-def predictions_from_curves(curves: Any) -> Array:
+def predictions_from_curves(curves: ArrayLike) -> Array:
     """Turns any model's survival curves into predictions, so that they can be scored here.
 
     Args:
@@ -207,7 +217,7 @@ def predictions_from_curves(curves: Any) -> Array:
     return np.log(np.maximum(mass, np.finfo("float32").tiny))
 
 
-def predictions_from_incidence(incidence: Any, time_grid: Any) -> Array:
+def predictions_from_incidence(incidence: ArrayLike, time_grid: ArrayLike) -> Array:
     """Turns any model's cumulative incidences into the log hazards that give them.
 
     Args:
@@ -228,7 +238,7 @@ def predictions_from_incidence(incidence: Any, time_grid: Any) -> Array:
     return np.log(steps / steps.sum(axis=1, keepdims=True) * total[:, None])
 
 
-def read(predictions: Any, time_grid: Any) -> Curves:
+def read(predictions: ArrayLike, time_grid: ArrayLike) -> Curves:
     grid, logs = check_grid(time_grid), _backend.to_host(predictions).astype(float)
     if (logs.ndim, *logs.shape[-1:]) not in ((2, len(grid) + 1), (3, len(grid))):
         raise ValueError(
@@ -252,7 +262,7 @@ def interpolate(knots: Array, curves: Array, times: Array) -> Array:
     return curves[:, before] * (1 - share) + curves[:, before + 1] * share
 
 
-def within_grid(name: str, times: Any, grid: Array) -> Array:
+def within_grid(name: str, times: ArrayLike, grid: Array) -> Array:
     times = as_numbers(name, times)
     if not ((times >= 0) & (times <= grid[-1] * (1 + 1e-6))).all():  # allows float32 rounding
         raise ValueError(
@@ -262,7 +272,7 @@ def within_grid(name: str, times: Any, grid: Array) -> Array:
     return times
 
 
-def cause_position(cause: Any, curves: Curves) -> int:
+def cause_position(cause: int, curves: Curves) -> int:
     if _checks.integer("cause", cause) > curves.num_causes:
         raise ValueError(
             f"`cause` must be an event's code, from 1 to {curves.num_causes}. "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cen import _checks
-from cen._types import Array
+from cen._types import Array, ArrayLike, Table
 
 _TIMESTAMP = 1e8  # seconds since 1970 have been above this since 1973
 _EVENT_NAMES = ("status", "fstat", "fustat", "delta", "observed", "outcome", "d", "e", "f", "e tdm")
@@ -18,7 +18,7 @@ _EVENT_WORD = re.compile(
 _NEGATION = re.compile("no[nt]?|never|without|free|cens.*|cnsr|alive|surviv.*|lost")
 
 
-def make_targets(*, time: Any, event: Any) -> Array:
+def make_targets(*, time: ArrayLike, event: ArrayLike) -> Array:
     """Checks survival outcomes, and returns the (rows, 2) targets for `SurvivalLoss`.
 
     Args:
@@ -29,8 +29,8 @@ def make_targets(*, time: Any, event: Any) -> Array:
 
 
 def make_time_grid(
-    time: Any,
-    event: Any,
+    time: ArrayLike,
+    event: ArrayLike,
     num_intervals: int = 20,
     *,
     spacing: str = "quantile",
@@ -75,7 +75,7 @@ def counted_grid(
     return edges[np.append(np.diff(edges.astype("float32")) > 0, True)]
 
 
-def check_units(time: Any, event: Any, grid: Array) -> None:
+def check_units(time: ArrayLike, event: ArrayLike, grid: Array) -> None:
     """Catches a grid in years for times in days, and the reverse."""
     time, event = check_outcomes(time, event)
     ranges = (
@@ -91,7 +91,7 @@ def check_units(time: Any, event: Any, grid: Array) -> None:
         _checks.warn(f"Only {inside} of the events fall within the grid. {ranges}")
 
 
-def check_horizon(at: Any, grid: Array) -> float:
+def check_horizon(at: object, grid: Array) -> float:
     if not isinstance(at, numbers.Real) or not 0 < float(at) <= grid[-1] * (1 + 1e-6):
         raise ValueError(
             f"`at` must be a time above zero, and no later than the grid's end, {grid[-1]:g}. "
@@ -110,7 +110,7 @@ def edge_labels(grid: Array) -> list[str]:
     return labels
 
 
-def field_names(y: Any) -> list[Any] | None:
+def field_names(y: Table) -> list[Any] | None:
     names = getattr(y, "columns", getattr(getattr(y, "dtype", None), "names", None))
     return None if names is None else list(names)
 
@@ -153,7 +153,7 @@ def _names_an_event(name: str) -> bool:
     return " ".join(words) in _EVENT_NAMES or any(map(_EVENT_WORD.fullmatch, words))
 
 
-def check_grid(time_grid: Any) -> Array:
+def check_grid(time_grid: ArrayLike) -> Array:
     grid = as_numbers("time_grid", time_grid)
     is_finite = len(grid) and np.isfinite(grid).all()
     if not is_finite or (np.diff(grid.astype("float32"), prepend=0) <= 0).any():
@@ -165,7 +165,7 @@ def check_grid(time_grid: Any) -> Array:
     return grid
 
 
-def check_outcomes(time: Any, event: Any) -> tuple[Array, Array]:
+def check_outcomes(time: ArrayLike, event: ArrayLike) -> tuple[Array, Array]:
     """Returns float times and boolean events."""
     _checks.same_rows(time=time, event=event)
     time, event = as_numbers("time", time), as_numbers("event", event)
@@ -198,7 +198,7 @@ def check_outcomes(time: Any, event: Any) -> tuple[Array, Array]:
     return time, event == 1
 
 
-def as_numbers(name: str, values: Any) -> Array:
+def as_numbers(name: str, values: ArrayLike) -> Array:
     """A one-dimensional float array. A lone number or a single column will do."""
     array = np.asarray(values)
     if _kind(values) in "mM" or array.dtype.kind in "mM":
@@ -220,7 +220,7 @@ def as_numbers(name: str, values: Any) -> Array:
     return array.reshape(-1)
 
 
-def _kind(values: Any) -> str:
+def _kind(values: object) -> str:
     """The kind of a pandas dtype, which NumPy would read as objects."""
     return str(getattr(getattr(values, "dtype", None), "kind", "O"))
 

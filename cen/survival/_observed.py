@@ -1,6 +1,6 @@
 """What censored outcomes show without any model."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Censoring:
         """On the last day no row lives longer, so those censored then stand for the survivors."""
         return np.where(times == self._time[-1], self.before(times), self._read(times, "right"))
 
-    def _read(self, times: Array, side: Any) -> Array:
+    def _read(self, times: Array, side: Literal["left", "right"]) -> Array:
         survival = self._survival[np.searchsorted(self._distinct, times, side)].clip(1e-300)
         return _at_risk(self._time, self._entry, times, side) / len(self._time) / survival
 

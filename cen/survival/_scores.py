@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from cen import _checks
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.survival import _concordance, _curves
 from cen.survival._causes import check_causes, check_entry
 from cen.survival._data import as_numbers, check_grid, check_outcomes
 from cen.survival._observed import Censoring, aalen_johansen
 
 
-def concordance_index(time: Any, event: Any, risk: Any, *, entry: Any = None) -> float:
+def concordance_index(
+    time: ArrayLike, event: ArrayLike, risk: ArrayLike, *, entry: ArrayLike | None = None
+) -> float:
     """Harrell's C: how often, of two rows, the one with the earlier event has the higher risk.
 
     0.5 is chance, and ties in risk count half.
@@ -35,7 +37,9 @@ def concordance_index(time: Any, event: Any, risk: Any, *, entry: Any = None) ->
     return _concordance.harrell(time, event, risk, np.ones(len(time)), _entry(entry, time))
 
 
-def time_dependent_concordance(predictions: Any, time_grid: Any, *, time: Any, event: Any) -> float:
+def time_dependent_concordance(
+    predictions: ArrayLike, time_grid: ArrayLike, *, time: ArrayLike, event: ArrayLike
+) -> float:
     """Antolini's C: compares two rows' curves at the earlier one's event, so curves may cross.
 
     Events past the grid count as censored, and ties count half. Where more than 2,048 curves run
@@ -46,14 +50,14 @@ def time_dependent_concordance(predictions: Any, time_grid: Any, *, time: Any, e
 
 
 def incidence_concordance(
-    predictions: Any,
-    time_grid: Any,
+    predictions: ArrayLike,
+    time_grid: ArrayLike,
     at: float,
     *,
-    time: Any,
-    event: Any,
+    time: ArrayLike,
+    event: ArrayLike,
     cause: int = 1,
-    entry: Any = None,
+    entry: ArrayLike | None = None,
 ) -> float:
     """Wolbers' C: how well the incidence of one cause by time `at` ranks the rows.
 
@@ -71,14 +75,14 @@ def incidence_concordance(
 
 
 def brier_score(
-    predictions: Any,
-    time_grid: Any,
-    times: Any,
+    predictions: ArrayLike,
+    time_grid: ArrayLike,
+    times: ArrayLike,
     *,
-    time: Any,
-    event: Any,
+    time: ArrayLike,
+    event: ArrayLike,
     cause: int | None = None,
-    entry: Any = None,
+    entry: ArrayLike | None = None,
 ) -> Array:
     """Returns (times,): the squared error of the risk of any event, or of one `cause`.
 
@@ -92,14 +96,14 @@ def brier_score(
 
 
 def cumulative_dynamic_auc(
-    predictions: Any,
-    time_grid: Any,
-    times: Any,
+    predictions: ArrayLike,
+    time_grid: ArrayLike,
+    times: ArrayLike,
     *,
-    time: Any,
-    event: Any,
+    time: ArrayLike,
+    event: ArrayLike,
     cause: int | None = None,
-    entry: Any = None,
+    entry: ArrayLike | None = None,
 ) -> Array:
     """Returns (times,): how well the risk by each time tells who has had the event by then.
 
@@ -147,14 +151,14 @@ def _status(
 
 
 def integrated_brier_score(
-    predictions: Any,
-    time_grid: Any,
-    times: Any = None,
+    predictions: ArrayLike,
+    time_grid: ArrayLike,
+    times: ArrayLike | None = None,
     *,
-    time: Any,
-    event: Any,
+    time: ArrayLike,
+    event: ArrayLike,
     cause: int | None = None,
-    entry: Any = None,
+    entry: ArrayLike | None = None,
 ) -> float:
     """The mean of `brier_score` over a span of time, by the trapezoid rule.
 
@@ -171,7 +175,7 @@ def integrated_brier_score(
     return float(np.trapezoid(scores, times) / (times[-1] - times[0]))
 
 
-def _span(times: Any, observed: Array, grid: Array, entry: Any) -> Array:
+def _span(times: ArrayLike | None, observed: Array, grid: Array, entry: ArrayLike | None) -> Array:
     if times is None:
         end = min(grid[-1], np.percentile(observed, 95))
         times = np.linspace(
@@ -185,7 +189,9 @@ def _span(times: Any, observed: Array, grid: Array, entry: Any) -> Array:
     return span
 
 
-def accuracy(predictions: Any, time_grid: Any, at: float, *, time: Any, event: Any) -> float:
+def accuracy(
+    predictions: ArrayLike, time_grid: ArrayLike, at: float, *, time: ArrayLike, event: ArrayLike
+) -> float:
     """How often S(at) > 0.5 is right about surviving past `at`.
 
     Rows censored before `at` are left out. The paper's Acc@K has `at=np.percentile(time, K)`.
@@ -201,15 +207,15 @@ def accuracy(predictions: Any, time_grid: Any, at: float, *, time: Any, event: A
 
 
 def calibration(
-    predictions: Any,
-    time_grid: Any,
+    predictions: ArrayLike,
+    time_grid: ArrayLike,
     at: float,
     *,
-    time: Any,
-    event: Any,
+    time: ArrayLike,
+    event: ArrayLike,
     num_groups: int = 10,
     cause: int | None = None,
-    entry: Any = None,
+    entry: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """Sets predicted survival at one time beside the Kaplan-Meier estimate, in groups of rows.
 
@@ -247,11 +253,11 @@ def calibration(
 
 def score_table(
     predictions: Mapping[str, Any],
-    time_grid: Any,
+    time_grid: ArrayLike,
     *,
-    time: Any,
-    event: Any,
-    times: Any = None,
+    time: ArrayLike,
+    event: ArrayLike,
+    times: ArrayLike | None = None,
     cause: int | None = None,
     entry: Any = None,
 ) -> pd.DataFrame:
@@ -296,7 +302,7 @@ def score_table(
 
 
 def _scores_of_any_event(
-    predictions: Any, curves: _curves.Curves, time: Array, codes: Array
+    predictions: ArrayLike, curves: _curves.Curves, time: Array, codes: Array
 ) -> dict[str, float]:
     grid, event, outcomes = curves.edges[1:], codes > 0, {"time": time, "event": codes}
     capped, median = np.minimum(time, grid[-1]), np.minimum(curves.median(), grid[-1])
@@ -321,7 +327,7 @@ def _risk(
     return curves.incidence(times)[:, _curves.cause_position(cause, curves)], codes == cause
 
 
-def _entry(entry: Any, time: Array) -> Array | None:
+def _entry(entry: ArrayLike | None, time: Array) -> Array | None:
     return None if entry is None else check_entry(entry, time)
 
 
@@ -331,7 +337,7 @@ def _outlives(time: Array, event: Array, moment: float) -> Array:
 
 
 def _prepare(
-    predictions: Any, time_grid: Any, time: Any, event: Any
+    predictions: ArrayLike, time_grid: ArrayLike, time: ArrayLike, event: ArrayLike
 ) -> tuple[_curves.Curves, Array, Array]:
     """With the times and the events' codes."""
     curves = _curves.read(predictions, time_grid)

@@ -10,7 +10,7 @@ from scipy import stats
 from cen import _checks, _progress
 from cen._explain.opening import read
 from cen._explain.subject import Subject
-from cen._types import Array
+from cen._types import Array, ArrayLike, LayerChoice
 from cen.analysis._confirm.check import WeightCheck
 from cen.analysis._confirm.correction import LinearRows
 from cen.analysis._diagnosis import alignment
@@ -23,12 +23,12 @@ _COLUMNS = ["predicted", "weight", "lower", "upper", "p_varies", "note"]
 def confirm_weights(
     model: Any,
     inputs: Any,
-    y: Any = None,
+    y: ArrayLike | None = None,
     *,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
     level: float = 0.95,
     max_attributes: int = 20,
-    layer: Any = None,
+    layer: LayerChoice = None,
     attribute_names: Sequence[Any] | None = None,
     verbose: bool = True,
 ) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Corrects one attribute's weights, on average and in thirds, and tests whether they vary."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -95,7 +95,7 @@ class WeightCheck:
             for group, one in [("all", line), *self._thirds(weights, i)]:
                 yield output, group, one._replace(p_varies=p_value)
 
-    def _line(self, mean: float, found: Any, at: tuple[int, int]) -> Line:
+    def _line(self, mean: float, found: tuple | None, at: tuple[int, int]) -> Line:
         if found is None:
             return Line(mean, note=self.problem or _TOO_FEW)
         return Line(mean, found[0][at], found[1][at])

@@ -12,7 +12,7 @@ from cen._explain.opening import open_subject, read
 from cen._explain.subject import Subject
 from cen._table import dates
 from cen._table.coders import Categorical
-from cen._types import Array
+from cen._types import Array, ColumnChoice
 from cen.analysis._counterfactuals import choices, dummies, goal, searches
 from cen.analysis._counterfactuals.choices import Choices
 from cen.analysis._counterfactuals.searches import Changes, Trials
@@ -31,12 +31,12 @@ def counterfactuals(
     model: Any,
     inputs: Any,
     *,
-    target: Any,
-    mutable: Any = None,
+    target: object,
+    mutable: ColumnChoice = None,
     limits: Mapping[Any, Any] | None = None,
     reference: Any = None,
     count: int = 3,
-    output: Any = None,
+    output: str | int | None = None,
     at: float | None = None,
     attributes_from: Callable[[Any], Any] | None = None,
     verbose: bool = True,
@@ -149,8 +149,8 @@ class _Table(_Search):
         parts: Parts,
         usual: Removal,
         is_own: bool,
-        mutable: Any,
-        limits: Any,
+        mutable: ColumnChoice,
+        limits: Mapping | None,
     ) -> None:
         assert isinstance(usual.partition, Segments)
         self.subject, self.parts, self.usual = subject, parts, usual
@@ -247,7 +247,7 @@ class _Table(_Search):
 
 
 class _Removals(_Search):
-    def __init__(self, subject: Subject, usual: Removal, attributes_from: Any) -> None:
+    def __init__(self, subject: Subject, usual: Removal, attributes_from: Callable | None) -> None:
         self.removal, is_filled = usual, isinstance(usual.partition, Segments)
         is_mean = is_filled and usual.partition.noun != "region" and not usual.input.knows_baseline
         if is_mean and usual.input.count == 1:

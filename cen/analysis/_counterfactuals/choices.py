@@ -1,7 +1,7 @@
 """The values that a column may be changed to, and how far each is from another."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -123,11 +123,11 @@ class Choices:
 
 
 def allowed(
-    names: list[str], usual: list[Choices], mutable: Any, limits: Any
+    names: list[str], usual: list[Choices], mutable: Any, limits: Mapping | None
 ) -> dict[int, Choices]:
     """By the column's position."""
 
-    def find(argument: str, name: Any) -> int:
+    def find(argument: str, name: Hashable) -> int:
         for text in spelling.find_headers([name, f"column {name}"], names).values():
             return names.index(text)
         if isinstance(name, int) and 0 <= name < len(names):

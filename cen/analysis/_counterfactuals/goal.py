@@ -1,7 +1,7 @@
 """What a counterfactual must reach."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +51,7 @@ def read(target: Any, parts: LinearParts, classes: Any, output: Any, at: Any) ->
     return Goal(margin, lambda scores: family.as_table(family.predict(scores))[:, 0, place])
 
 
-def read_range(name: str, ends: Any) -> tuple[float, float]:
+def read_range(name: str, ends: Sequence) -> tuple[float, float]:
     """None is an open end."""
     low, high = (
         limit if one is None else one for one, limit in zip(ends, (-np.inf, np.inf), strict=True)
@@ -77,7 +77,7 @@ def _of_range(ends: tuple[float, float], predict: Callable[[Array], Array]) -> G
     return Goal(margin, predict)
 
 
-def _class(argument: str, label: Any, parts: LinearParts, classes: Any) -> int:
+def _class(argument: str, label: object, parts: LinearParts, classes: Array | None) -> int:
     names = list(parts.names.outputs)
     names = names if names[1:] else [parts.names.negative or f"not {names[0]}", *names]
     for options in (names, list(range(len(names)))) if classes is None else (classes.tolist(),):

@@ -9,7 +9,7 @@ import numpy as np
 from cen._explain.keras_subject import KerasSubject
 from cen._explain.subject import Subject
 from cen._families import REGISTERED, Family
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.analysis._diagnosis.observations import Observations
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._pooled_parts import pool_steps
@@ -20,7 +20,7 @@ _CHANGED = (
 )
 
 
-def observe(subject: Subject, y: Any, groups: Any) -> Observations:
+def observe(subject: Subject, y: Any, groups: ArrayLike | None) -> Observations:
     subject.input.check_labels(groups, "groups")
     parts, y = subject.parts, subject.targets(y)
     output = subject.output if isinstance(subject, KerasSubject) else None
@@ -61,7 +61,7 @@ def match(subject: Subject, parts: LinearParts, y: Any = ()) -> tuple[LinearPart
     scores, output = parts.flat(parts.scores()).astype(float), parts.flat(output).astype(float)
     tolerance = 1e-2 * output.std() + 1e-5 * np.abs(output).max()
 
-    def equals(values: Any) -> bool:
+    def equals(values: Array) -> bool:
         return bool(np.abs(values - output).max() <= tolerance)
 
     known = [family for family in REGISTERED.values() if family.activations]

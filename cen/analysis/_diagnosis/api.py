@@ -10,6 +10,7 @@ from cen import _checks
 from cen._explain.keras_subject import KerasSubject
 from cen._explain.opening import read
 from cen._explain.subject import Subject
+from cen._types import ArrayLike, LayerChoice
 from cen.analysis._diagnosis import UNEXAMINED, Diagnosis, Finding, alignment
 from cen.analysis._diagnosis.attributes import check_attributes, check_offset, check_skill
 from cen.analysis._diagnosis.context import NEGLIGIBLE, check_context, check_dictionary
@@ -27,14 +28,14 @@ _MIN_ROWS, _FEW_ROWS, _MAX_OBSERVATIONS = 30, 100, 10_000
 def diagnose(
     model: Any,
     inputs: Any,
-    y: Any = None,
+    y: ArrayLike | None = None,
     *,
-    layer: Any = None,
+    layer: LayerChoice = None,
     attribute_names: Sequence[Any] | None = None,
     seed: int = 0,
     verbose: bool = True,
     attributes_from: Callable[[Any], Any] | None = None,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
 ) -> Diagnosis:
     """Checks a model's skill, its explanations by shuffling and by removal, its weights, and leaks.
 
@@ -60,7 +61,7 @@ def diagnose(
 
 
 def diagnose_subject(
-    subject: Subject, data: Observations, attributes_from: Any, seed: int, verbose: bool
+    subject: Subject, data: Observations, attributes_from: Callable | None, seed: int, verbose: bool
 ) -> Diagnosis:
     rng = np.random.default_rng(_checks.integer("seed", seed, minimum=0))
     if len(data) < _MIN_ROWS or data.clusters().max() < 3:

@@ -1,5 +1,6 @@
 """Does the explanation say what removal does, and does the context decide behind its back?"""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ _GOOD, _FALSE = 0.7, 0.4  # removal correlations
 
 
 def check_removal(
-    subject: Subject, attributes_from: Any, rng: np.random.Generator
+    subject: Subject, attributes_from: Callable | None, rng: np.random.Generator
 ) -> list[Finding]:
     try:
         removal = Removal(subject, attributes_from, None)

@@ -14,7 +14,7 @@ from cen._explain import batches
 from cen._explain.names import row_labels
 from cen._explain.opening import is_plain_keras, read
 from cen._table import reading
-from cen._types import Array
+from cen._types import Array, LayerChoice
 from cen.analysis import _files
 from cen.analysis._diagnosis import alignment
 from cen.analysis._explorer import document, evidence, judging, outcome
@@ -59,7 +59,7 @@ def explore(
     rows: int | Sequence[int] = 2000,
     against: Sequence[str] = (),
     title: str | None = None,
-    layer: Any = None,
+    layer: LayerChoice = None,
     attribute_names: Sequence[Any] | None = None,
     output_names: Sequence[Any] | None = None,
     attributes_from: Callable[[Any], Any] | None = None,
@@ -130,7 +130,7 @@ def explore(
     return Explorer(document.build(content))
 
 
-def _is_several(model: Any, inputs: Any) -> bool:
+def _is_several(model: object, inputs: Any) -> bool:
     """Whether it holds a model's inputs, and not its rows."""
     if isinstance(inputs, Mapping):
         return True
@@ -142,7 +142,7 @@ def _is_several(model: Any, inputs: Any) -> bool:
     )
 
 
-def _count(model: Any, inputs: Any) -> int:
+def _count(model: object, inputs: Any) -> int:
     if isinstance(inputs, str) or (batches.is_stream(inputs) and not isinstance(inputs, Sequence)):
         raise TypeError(
             "`inputs` must be a table, arrays, or a list of texts or photos. From a dataset, take "
@@ -159,7 +159,7 @@ def _count(model: Any, inputs: Any) -> int:
     return int(counts.pop())
 
 
-def _take_inputs(model: Any, inputs: Any, positions: Array) -> Any:
+def _take_inputs(model: object, inputs: Any, positions: Array) -> Any:
     if not _is_several(model, inputs):
         return _take(inputs, positions)
     return keras.tree.map_structure(

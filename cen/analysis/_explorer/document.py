@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from cen._types import Array
+
 SAMPLE = 100  # rows, from which a page's size is foreseen
 _MAX_BYTES = 60 * 10**6
 _SCRIPTS = ("data", "dates", "model", "dom", "charts", "overview", "rows", "row", "peers", "main")
 
 
-def _packed(value: Any) -> Any:
+def _packed(value: Array | np.generic) -> Any:
     """An array as its bytes, which are far shorter and quicker to read than its digits."""
     if isinstance(value, np.generic):
         return value.item()
@@ -23,11 +25,11 @@ def _packed(value: Any) -> Any:
     return {"array": kind, "bytes": base64.b64encode(value.astype(kind).tobytes()).decode()}
 
 
-def _as_json(content: Any) -> str:
+def _as_json(content: object) -> str:
     return json.dumps(content, default=_packed, allow_nan=False, separators=(",", ":"))
 
 
-def require_room(content: Any, factor: float, rows: int) -> None:
+def require_room(content: object, factor: float, rows: int) -> None:
     """`content` is what grows with the rows, of a sample that is `factor` times smaller."""
     if (size := len(_as_json(content)) * factor) > _MAX_BYTES:
         raise ValueError(

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def truth(data: Observations, views: Views) -> dict[str, Any]:
 
 
 def peers(
-    subject: Subject, against: list[str], attributes_from: Any, verbose: bool
+    subject: Subject, against: list[str], attributes_from: Callable | None, verbose: bool
 ) -> dict[str, Any]:
     """Each method's view of the first few rows, beside what removing each part does."""
     removal, found = Removal(subject, attributes_from, None), []

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from cen import _checks
+from cen._types import ArrayLike
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._linear_parts import LinearParts
@@ -88,7 +89,7 @@ def plot_atom_use(
 
 
 def plot_attention_entropy(
-    explanation: Explanation, *, groups: Any = None, ax: Axes | None = None
+    explanation: Explanation, *, groups: ArrayLike | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draws how undecided the attention is, as in the paper's Fig. E.1e.
 

@@ -8,6 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 
 from cen._types import Array
 from cen.analysis._plots import fonts
@@ -24,7 +25,7 @@ LINE_STYLES: list[dict[str, Any]] = [
 ]
 
 
-def one_row(explanation: Any) -> Parts:
+def one_row(explanation: object) -> Parts:
     parts = parts_of(explanation)
     if len(parts) != 1:
         raise ValueError(
@@ -128,7 +129,7 @@ def heat_map(ax: Axes, values: Array, legend: str, *, limit: float = 0.0, **styl
     colour_bar(ax, image, legend, extend="both" if largest > limit else "neither")
 
 
-def colour_bar(ax: Axes, image: Any, legend: str, **options: Any) -> None:
+def colour_bar(ax: Axes, image: ScalarMappable, legend: str, **options: Any) -> None:
     figure: Any = ax.get_figure(root=True)
     if figure.get_layout_engine() is None:  # nothing else will make room for the bar's labels
         options["fraction"] = min(0.45, max(0.15, 1.15 / _inches(ax, original=True)))

@@ -1,17 +1,19 @@
 """Effects with their intervals: a column's curve, and a forest plot."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 
 from cen import _checks
 from cen._explain.opening import open_subject
 from cen._table import dates, reading
 from cen._table.columns import select
-from cen._types import Array
+from cen._types import Array, Table
 from cen.analysis._plots import drawing
 from cen.explanations._view import show_value
 
@@ -20,8 +22,8 @@ _MAX_ROWS, _POINTS, _MAX_LEVELS, _MAX_LINES = 1000, 40, 20, 60
 
 def plot_effect(
     estimator: Any,
-    X: Any,
-    column: Any,
+    X: Table,
+    column: Hashable,
     *,
     by: Any = None,
     scale: str = "score",
@@ -131,7 +133,7 @@ def _name(index: pd.Index, key: Any) -> str:
     return ", ".join(str(one) if name in unnamed else f"{name} = {one}" for name, one in pairs)
 
 
-def _plain_ticks(axis: Any, limits: tuple[float, float]) -> None:
+def _plain_ticks(axis: Axis, limits: tuple[float, float]) -> None:
     span = limits[1] / limits[0]
     steps = (1,) if span > 300 else (1, 2, 5) if span > 15 else (1, 1.5, 2, 3, 5, 7)
     axis.set_major_locator(ticker.LogLocator(subs=steps) if span > 6 else ticker.MaxNLocator(6))

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cen import _checks
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._linear_parts import LinearParts
@@ -60,7 +60,7 @@ def plot_weight_distribution(
     attribute: str | int,
     *,
     output: str | int | None = None,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draws a histogram of one attribute's weights across rows, as in the paper's Fig. 7.6.
@@ -100,7 +100,7 @@ def plot_weight_distribution(
 def plot_weight_against(
     explanation: Explanation,
     attribute: str | int,
-    values: Any,
+    values: ArrayLike,
     *,
     name: str | None = None,
     output: str | int | None = None,
@@ -170,7 +170,7 @@ def _trend(
     return rows, ax.plot(means["x"], means["y"], markersize=4, **style)[0]
 
 
-def _members(parts: LinearParts, name: str, groups: Any) -> dict[str, Array]:
+def _members(parts: LinearParts, name: str, groups: ArrayLike | None) -> dict[str, Array]:
     """Masks of the rows whose weights belong together.
 
     A text column's weight changes with its level even in a global model. Mixing levels would show

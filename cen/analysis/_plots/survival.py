@@ -1,11 +1,13 @@
 """Plots of survival explanations and predictions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from cen import _checks
+from cen._types import ArrayLike
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation
 from cen.explanations._parts import INTERCEPT
@@ -80,10 +82,10 @@ def plot_time_heatmap(
 
 
 def plot_survival_curves(
-    predictions: Any,
-    time_grid: Any,
+    predictions: ArrayLike,
+    time_grid: ArrayLike,
     *,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
     time_unit: str | None = None,
     max_curves: int = 100,
     ax: Axes | None = None,
@@ -116,11 +118,11 @@ def plot_survival_curves(
 
 
 def plot_cumulative_incidence(
-    predictions: Any,
-    time_grid: Any,
+    predictions: ArrayLike,
+    time_grid: ArrayLike,
     *,
-    groups: Any = None,
-    cause_names: Any = None,
+    groups: ArrayLike | None = None,
+    cause_names: Sequence[str] | None = None,
     time_unit: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -157,8 +159,8 @@ def plot_cumulative_incidence(
 
 
 def plot_calibration(
-    predictions: Any,
-    time_grid: Any,
+    predictions: ArrayLike,
+    time_grid: ArrayLike,
     at: float,
     *,
     time: Any,
@@ -167,7 +169,7 @@ def plot_calibration(
     time_unit: str | None = None,
     ax: Axes | None = None,
     cause: int | None = None,
-    cause_names: Any = None,
+    cause_names: Sequence[str] | None = None,
 ) -> Axes:
     """Draws predicted survival at one time against Kaplan-Meier, in groups of similar prediction.
 

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from cen import _checks
 from cen._table import dates
+from cen._types import ArrayLike
 from cen.analysis._plots import drawing, fonts, panels
 
 _MAX_TERMS, _ACROSS = 120, 3
@@ -72,7 +73,7 @@ def _map(ax: Axes, panel: panels.Panel) -> None:
     drawing.label(ax, panel.title, panel.sides[1].name, panel.sides[0].name)
 
 
-def _ticks(axis: Any, names: list[str], places: Any) -> None:
+def _ticks(axis: Any, names: list[str], places: ArrayLike | None) -> None:
     names = [one if len(one) < 19 else f"{one[:17]}…" for one in names]
     is_tight = axis.axis_name == "x" and max(map(len, names)) * len(names) > 36
     turned = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_tight else {}

@@ -1,7 +1,7 @@
 """A text with its evidence marked, and one word's weight in different neighbourhoods."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
@@ -78,7 +78,7 @@ def highlight(
     )
 
 
-def _span(word: Any, share: float, title: str) -> str:
+def _span(word: object, share: float, title: str) -> str:
     colour = f"rgba({_FOR if share > 0 else _AGAINST},{0.85 * abs(share):.2f})"
     style = f"background:{colour};border-radius:3px;padding:1px 2px"
     text = escape(str(word))
@@ -106,7 +106,7 @@ def as_typed(parts: Parts, texts: Texts) -> tuple[list[str], list[str], Array]:
     return runs[1::2], runs[::2], overlaps / overlaps.sum(axis=0).clip(1) @ values
 
 
-def by_step(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
+def by_step(parts: Parts, tokens: Iterable | None) -> tuple[list[Any], Array]:
     present = parts.extras()["mask"]()[0]
     if present.ndim != 1:
         raise ValueError("This explanation is of an image. Use `plot_overlay`.")
@@ -128,7 +128,7 @@ def by_step(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
     return words, (owners == np.arange(len(words))[:, None]) @ values
 
 
-def _bag(parts: Parts, tokens: Any) -> tuple[list[Any], Array]:
+def _bag(parts: Parts, tokens: Iterable | None) -> tuple[list[Any], Array]:
     names = list(enumerate(parts.names.attributes))
     columns = {name.lower(): i for i, name in names} | {name: i for i, name in names}
     words = [] if tokens is None else list(tokens)

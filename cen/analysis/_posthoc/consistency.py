@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cen import _backend, _checks, _progress
-from cen._types import Array
+from cen._types import Array, Tensor
 from cen.analysis._posthoc import lime_runners
 from cen.datasets import Dataset
 
@@ -99,7 +99,7 @@ def consistency(
     return pd.DataFrame.from_dict(lines, "index").rename_axis(["damage", "level"])
 
 
-def _probabilities(output: Any) -> Array:
+def _probabilities(output: Tensor) -> Array:
     values = _backend.to_host(output).astype(float)
     values = values.reshape(len(values), -1)
     values = np.exp(values) if values.max() <= 0 and values.shape[1] > 1 else values

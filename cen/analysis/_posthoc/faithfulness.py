@@ -9,7 +9,7 @@ import pandas as pd
 
 from cen import _checks, _progress
 from cen._explain.opening import open_subject
-from cen._types import Array
+from cen._types import Array, ArrayLike, LayerChoice
 from cen.analysis._faithfulness import Faithfulness
 from cen.analysis._posthoc import lime_runners, peers
 from cen.analysis._posthoc.peers import IntegratedGradients
@@ -27,9 +27,9 @@ def faithfulness(
     rows: int | Sequence[int] = 100,
     against: Sequence[str] = PEERS,
     attributes_from: Callable[[Any], Any] | None = None,
-    baseline: Any = None,
+    baseline: ArrayLike | None = None,
     seed: int = 0,
-    layer: Any = None,
+    layer: LayerChoice = None,
     output: str | int | None = None,
     grid: int = 4,
     num_samples: int = 5000,
@@ -76,7 +76,7 @@ def faithfulness(
     return measure(removal, positions, against, output, samples, seed, verbose, vocabulary)
 
 
-def draw_rows(rows: Any, count: int, seed: int) -> Array:
+def draw_rows(rows: ArrayLike, count: int, seed: int) -> Array:
     positions = _checks.rows(rows, count)
     if np.ndim(rows):
         return positions
@@ -87,11 +87,11 @@ def measure(
     removal: Removal,
     positions: Array,
     against: Sequence[str],
-    output: Any,
+    output: str | int | None,
     samples: int,
     seed: int,
     verbose: bool,
-    vocabulary: Any = None,
+    vocabulary: Sequence[str] | None = None,
 ) -> Faithfulness:
     methods, notes = available(removal, against)
     labels = range(removal.input.count) if removal.input.index is None else removal.input.index

@@ -6,6 +6,7 @@ from typing import Any
 
 from cen import _checks
 from cen._explain.opening import read
+from cen._types import LayerChoice
 from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._posthoc import lime_runners
 from cen.analysis._posthoc.lime_harness import Options, compare
@@ -17,13 +18,13 @@ def compare_with_lime(
     *,
     rows: int | Sequence[int] = 5,
     seed: int = 0,
-    layer: Any = None,
+    layer: LayerChoice = None,
     attribute_names: Sequence[Any] | None = None,
     output_names: Sequence[Any] | None = None,
     output: str | int | None = None,
     step: int | None = None,
     context_noise: float = 0.0,
-    black_box: Any = None,
+    black_box: object = None,
     num_samples: int = 5000,
     num_seeds: int = 3,
     top_k: int = 5,

@@ -15,7 +15,7 @@ from cen._explain.keras_subject import KerasSubject
 from cen._explain.subject import Subject
 from cen._families.opaque import Opaque
 from cen._linear.traits import FREE
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._posthoc import lime_runners
 from cen.analysis._posthoc.lime_runners import Fit, Predict, Runner
@@ -169,7 +169,7 @@ class _Harness:
         predict: Predict = functools.partial(self._predict, number)
         remembered: list[Any] = []  # one seed gives the same samples for every output
 
-        def once(samples: Any) -> Any:
+        def once(samples: ArrayLike) -> Any:
             remembered[:] = remembered or [predict(samples)]
             return remembered[0]
 

@@ -1,13 +1,13 @@
 """Points the `lime` package at a model, one row at a time, and returns plain arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LinearRegression
 
 from cen import _backend, _checks
-from cen._types import Array
+from cen._types import Array, ArrayLike
 from cen.explanations._linear_parts import LinearParts
 
 # From a batch of LIME's samples to (samples, outputs) scores, and the outputs as users see them.
@@ -41,7 +41,7 @@ class Runner:
         self.width, self.num_samples = width, num_samples
         self.mean, self.scale = np.zeros(width), np.ones(width)  # of LIME's own attributes
 
-    def _explain(self, row: int, function: Any, seed: int, matched: bool) -> tuple[Any, Any]:
+    def _explain(self, row: int, function: Callable, seed: int, matched: bool) -> tuple[Any, Any]:
         """Returns lime's explanation, and (attribute, coefficient) pairs."""
         raise NotImplementedError
 
@@ -52,7 +52,7 @@ class Runner:
     def fit(self, row: int, predict: Predict, output: int, seed: int, matched: bool) -> Fit:
         seen: list[float] = []
 
-        def function(samples: Any) -> Array:
+        def function(samples: ArrayLike) -> Array:
             values = np.asarray(predict(samples)[not matched][:, output], float)
             seen.append(values[0])  # lime's first sample is the row itself
             return values[:, None]
@@ -88,7 +88,7 @@ class Tabular(Runner):
         if with_default:
             self._explainers[False] = _tabular_explainer(sample)
 
-    def _explain(self, row: int, function: Any, seed: int, matched: bool) -> tuple[Any, Any]:
+    def _explain(self, row: int, function: Callable, seed: int, matched: bool) -> tuple[Any, Any]:
         explainer = self._explainers[matched]
         explainer.random_state.seed(seed)
         result = explainer.explain_instance(self.rows[row], function, **self._options(matched))
@@ -112,7 +112,7 @@ class Presence(Runner):
     def compared(self, row: int) -> Array:
         return self.present[row]
 
-    def _explain(self, row: int, function: Any, seed: int, matched: bool) -> tuple[Any, Any]:
+    def _explain(self, row: int, function: Callable, seed: int, matched: bool) -> tuple[Any, Any]:
         text, selection = (
             numbered_text(np.flatnonzero(self.present[row])),
             "none" if matched else "auto",
@@ -127,7 +127,7 @@ class Presence(Runner):
         return result, [(int(word), value) for word, value in result.as_list(0)]
 
 
-def numbered_text(positions: Any) -> str:
+def numbered_text(positions: Iterable) -> str:
     """LIME switches any parts off, if they are written as a text of their numbers."""
     return " ".join(map(str, positions))
 
@@ -140,14 +140,14 @@ def presence(texts: list[str], width: int) -> Array:
     return kept
 
 
-def explain_text(text: str, function: Any, seed: int, selection: str, **options: Any) -> Any:
+def explain_text(text: str, function: Callable, seed: int, selection: str, **options: Any) -> Any:
     explainer = lime("lime_text").LimeTextExplainer(
         split_expression=str.split, feature_selection=selection, random_state=seed
     )
     return explainer.explain_instance(text, function, labels=(0,), **options)
 
 
-def black_box(model: Any, parts: LinearParts) -> Predict:
+def black_box(model: object, parts: LinearParts) -> Predict:
     """Takes a Keras model, a scikit-learn estimator or a function, of the outcome in `parts`."""
     methods, family = ("predict_on_batch", "predict_proba", "predict", "__call__"), parts.family
     function = next((getattr(model, name) for name in methods if hasattr(model, name)), None)
@@ -158,7 +158,7 @@ def black_box(model: Any, parts: LinearParts) -> Predict:
         )
     wanted = family.predict(np.zeros(parts.num_outputs)).size
 
-    def predict(samples: Any) -> tuple[Array, Array]:
+    def predict(samples: Array) -> tuple[Array, Array]:
         values = _backend.to_host(function(samples)).astype(float).reshape(len(samples), -1)
         values = family.read_predictions(values, parts.num_outputs)
         is_valid, kind = bool(np.isfinite(values).all()), "finite values"

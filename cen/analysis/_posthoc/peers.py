@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -82,7 +83,7 @@ class IntegratedGradients:
         if self.has_words and not self.holds_words.any():
             raise ValueError("no Embedding looks the words up by their ids")
 
-    def _slopes(self, given: Any) -> list[Tensor]:
+    def _slopes(self, given: tuple) -> list[Tensor]:
         """In each table's gates, which scale its rows, and then in each input that moves."""
         arrays, gates, direction = given
         moving = [i for i, one in enumerate(arrays) if self._moves(i, one)]
@@ -98,10 +99,12 @@ class IntegratedGradients:
 
         return _backend.gradient(score, [*gates, *(arrays[i] for i in moving)])
 
-    def _moves(self, position: int, array: Any) -> bool:
+    def _moves(self, position: int, array: Tensor) -> bool:
         return position != self.fixed and "float" in str(array.dtype)
 
-    def _slopes_at(self, row: RowRemoval, arrays: list[Array], gates: Any) -> list[Array]:
+    def _slopes_at(
+        self, row: RowRemoval, arrays: list[Array], gates: Sequence | Array
+    ) -> list[Array]:
         columns = [np.full((t.shape[0], 1), gates[i], "f4") for i, t in enumerate(self.tables)]
         given = arrays, columns, row.direction.astype("float32")
         slopes = self._run(keras.tree.map_structure(_backend.from_host, given))

@@ -1,7 +1,7 @@
 """Takes parts out of a model's raw input, and runs the whole model again."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ class Removal:
         )
 
     def _find_source(
-        self, sample: list[Array], function: Any
+        self, sample: list[Array], function: Callable | None
     ) -> tuple[int, dict[int, Callable[..., Any]]]:
         """The raw input's position, and for each input that follows from it, how."""
         if function is not None:
@@ -69,7 +69,7 @@ class Removal:
         return source, {position: np.asarray for position in same if position != source}
 
 
-def _match(sample: list[Array], function: Any) -> tuple[int, dict[int, Callable[..., Any]]]:
+def _match(sample: list[Array], function: Callable) -> tuple[int, dict[int, Callable[..., Any]]]:
     errors = []
     for source, array in enumerate(sample):
         try:
@@ -110,7 +110,7 @@ class RowRemoval:
     def __len__(self) -> int:
         return len(self.names)
 
-    def labels(self, vocabulary: Any = None) -> list[Any]:
+    def labels(self, vocabulary: Sequence[str] | None = None) -> list[Any]:
         if not isinstance(self.removal.partition, _partitions.Tokens):
             return self.names
         if vocabulary is None and self.parts.token_ids is not None:

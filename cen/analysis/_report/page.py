@@ -8,6 +8,7 @@ from typing import Any
 
 from cen import _checks
 from cen._explain.opening import read
+from cen._types import ArrayLike, LayerChoice
 from cen.analysis import _files
 from cen.analysis._diagnosis import alignment
 from cen.analysis._posthoc import lime_runners
@@ -38,19 +39,19 @@ p {{margin: 0.4em 0}}
 def write_report(
     model: Any,
     inputs: Any,
-    y: Any = None,
+    y: ArrayLike | None = None,
     path: str | os.PathLike[str] | None = None,
     *,
     rows: int | Sequence[int] = 3,
     title: str = "Explanation report",
-    layer: Any = None,
+    layer: LayerChoice = None,
     attribute_names: Sequence[Any] | None = None,
     output_names: Sequence[Any] | None = None,
     with_lime: bool = True,
     seed: int = 0,
     verbose: bool = True,
-    subgroups: Any = None,
-    groups: Any = None,
+    subgroups: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     attributes_from: Callable[[Any], Any] | None = None,
 ) -> Path:
     """Writes one self-contained HTML file: verdict, performance, faithfulness and some rows.

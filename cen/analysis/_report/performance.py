@@ -138,7 +138,7 @@ def _time_scores(family: Family, predicted: Array, targets: Array, y: Array) -> 
     return result
 
 
-def _or_nan(score: Any, *arguments: Any, **options: Any) -> float:
+def _or_nan(score: Callable, *arguments: Any, **options: Any) -> float:
     try:
         return float(score(*arguments, **options))
     except ValueError:  # too few events

@@ -31,7 +31,7 @@ def dump(kind: str, state: dict[str, Any]) -> str:
     return json.dumps(whole, allow_nan=False)
 
 
-def load(text: Any) -> tuple[str, dict[str, Any]]:
+def load(text: str | bytes) -> tuple[str, dict[str, Any]]:
     """The estimator's kind, and its attributes."""
     whole = json.loads(text)
     if not isinstance(whole, dict) or whole.get("format") != NAME:
@@ -41,7 +41,7 @@ def load(text: Any) -> tuple[str, dict[str, Any]]:
     return whole["estimator"], _stored.load({k: _rich(v) for k, v in whole["state"].items()})
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -63,7 +63,7 @@ def _plain(value: Any) -> Any:
     return found | {"values": _plain(array.ravel().tolist())}
 
 
-def _rich(value: Any) -> Any:
+def _rich(value: object) -> Any:
     match value:
         case list():
             return list(map(_rich, value))

@@ -19,7 +19,7 @@ from cen.estimators._fitting.fitted import Fitted
 _HEADERS = ("term", "output", "weight", *(one + s for s in SUFFIXES for one in ("value", "level")))
 
 
-def with_terms(fitted: Fitted, table: Any) -> Fitted:
+def with_terms(fitted: Fitted, table: pd.DataFrame) -> Fitted:
     known = grids(fitted)
     lines = _read(table, max(len(grid.axes) for grid in known))
     owners = _find(lines["term"], [as_text(grid.name) for grid in known], "a term of this model")
@@ -50,7 +50,7 @@ def with_terms(fitted: Fitted, table: Any) -> Fitted:
     return fitted.replace(additive=_edited(grid.model, changes), rows=rows)
 
 
-def _read(table: Any, depth: int) -> pd.DataFrame:
+def _read(table: pd.DataFrame, depth: int) -> pd.DataFrame:
     """The lines that are not empty, indexed as a spreadsheet numbers them."""
     if not isinstance(table, pd.DataFrame):
         raise TypeError(
@@ -69,7 +69,7 @@ def _read(table: Any, depth: int) -> pd.DataFrame:
     return table.astype(object).map(_tidy).dropna(how="all")
 
 
-def _tidy(cell: Any) -> Any:
+def _tidy(cell: object) -> Any:
     return (cell.strip() or None) if isinstance(cell, str) else cell
 
 

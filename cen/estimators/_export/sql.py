@@ -1,20 +1,19 @@
 """Pieces of SQL that SQLite, DuckDB and PostgreSQL read alike."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 _MAX_COLUMNS = 1600
 
 
-def number(value: Any) -> str:
+def number(value: float) -> str:
     """With an exponent, or some databases would compute in decimals of few digits."""
     text = repr(float(value))
     return text if "e" in text else f"{text}e0"
 
 
-def literal(value: Any) -> str:
+def literal(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return str(value).upper()
     return quoted(str(value), "'") if isinstance(value, str) else str(value)

@@ -5,11 +5,11 @@ Each cell goes through text, since that is the one cast that every database has 
 
 import math
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from cen._table import dates, spelling
-from cen._table.coders import Categorical, Numeric
+from cen._table.coders import Categorical, Coder, Numeric
 from cen._table.columns import Columns
 from cen.estimators._export.sql import Query, literal, number, quoted, total
 
@@ -52,7 +52,7 @@ def read(query: Query, columns: Columns, keep: list[str]) -> tuple[dict[str, str
     return dict(zip(inputs, names, strict=True)), [added]
 
 
-def _text(cell: str, coder: Any) -> str:
+def _text(cell: str, coder: Coder | None) -> str:
     text = f"COALESCE(CAST({cell} AS VARCHAR), '')"
     if not isinstance(coder, Categorical):
         return f"LOWER(TRIM({text}, {literal(_SPACES)}))"
@@ -97,7 +97,7 @@ def _count_days(year: str, month: str, day: str) -> str:
     return f"(365 * {year} + {leaps} + FLOOR((153 * {month} + 2) / 5e0) + {day} - 719469)"
 
 
-def _input(label: Any, columns: Columns, values: dict[Any, str], years: dict[Any, str]) -> str:
+def _input(label: Hashable, columns: Columns, values: dict[Any, str], years: dict[Any, str]) -> str:
     """With an outlier as NULL, a code as exactly itself, a date in years, and its seasons."""
     coder = columns.coders[label]
     if not isinstance(coder, Numeric):

@@ -13,7 +13,8 @@ from cen._types import Array, Tensor
 
 _CHUNK = 4096
 _OPTIONS: dict[str, Any] = {"kernel_initializer": "zeros", "dtype": "float32"}
-HEAD_OPTIONS = _OPTIONS | {"attributes_first": False}  # the estimators set the atoms themselves
+# The estimators set the atoms themselves.
+HEAD_OPTIONS: dict[str, Any] = _OPTIONS | {"attributes_first": False}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,7 +132,7 @@ def constant_atoms(weights: Array, count: int, traits: Traits) -> Array:
     return traits.constant(count)[:, None, None] * weights
 
 
-def set_atoms(head: Any, atoms: Array) -> None:
+def set_atoms(head: keras.Layer, atoms: Array) -> None:
     flat = atoms.swapaxes(0, 1).reshape(atoms.shape[1], -1).astype("float32")
     head.kernel.assign(flat[:-1])
     head.bias.assign(flat[-1])

@@ -171,7 +171,7 @@ class Fitted:
             arrays.append(encoded.offset)
         return [one.astype("float32") for one in arrays]
 
-    def to_keras(self, head: Any) -> keras.Model:
+    def to_keras(self, head: keras.Layer) -> keras.Model:
         """Builds the layer `head` on the codes of both parts."""
         split = 0 if self.ensemble is None else self.ensemble.keras_width
         width = sum(len(coder.names) for coder in self.columns.coders.values())

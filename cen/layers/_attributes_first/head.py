@@ -8,7 +8,7 @@ from keras import ops
 
 from cen import _backend
 from cen._linear.traits import Traits
-from cen._types import Array, Tensor
+from cen._types import Array, Shape, Tensor
 from cen.layers._attributes_first import gradients, shrinkage
 from cen.layers._attributes_first.running import Batch, Running, toward
 from cen.layers._masking import flat_weights, zero_padding
@@ -51,7 +51,7 @@ class AttributesFirst(keras.layers.Layer):
         self._gains = _gains(width, self._count, self._traits)
         features = layer.encoder._context_width
 
-        def first_weights(shape: Any, dtype: str) -> Tensor:
+        def first_weights(shape: Shape, dtype: str) -> Tensor:
             return layer.kernel_initializer(shape, dtype=dtype) / self._gains["global_kernel"]
 
         shapes = {

@@ -22,7 +22,7 @@ _BY_NAME = {
 }
 
 
-def get_encoder(identifier: Any, **options: Any) -> Encoder:
+def get_encoder(identifier: Encoder | str | dict, **options: Any) -> Encoder:
     """Resolves a name, a saved config or an encoder, to an encoder that no layer owns yet.
 
     A second layer gets a fresh copy. Sharing would carry trained weights from one fold's model

@@ -8,7 +8,7 @@ from keras import ops
 
 from cen import _backend, _checks
 from cen._linear.traits import FREE, SHARED
-from cen._types import Array, Tensor
+from cen._types import Array, ArrayLike, Tensor
 from cen.layers._encoders.base import Encoder, Encoding
 
 
@@ -54,7 +54,7 @@ class AdditiveEncoder(Encoder):
         self.pieces = self.add_weight(shape, "zeros", trainable=False, name="pieces")
         self.pieces.assign(np.repeat(bell[:, None], width, axis=1))
 
-    def adapt(self, data: Any) -> None:
+    def adapt(self, data: ArrayLike) -> None:
         """Puts the knots at the quantiles of training rows, and centres the curves on those rows.
 
         The shared value is then the weight's mean. `data` is an array or a DataFrame, with the

@@ -55,7 +55,7 @@ class WeightPenalty(Penalty):
 
     _in_training_only = False
 
-    def __init__(self, regularizer: Any) -> None:
+    def __init__(self, regularizer: keras.Regularizer) -> None:
         self.regularizer = regularizer
 
     def _compute(self, forward: Forward) -> Tensor:
