@@ -219,7 +219,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def gradient(function: Callable[[list[Tensor]], Tensor], values: list[Tensor]) -> list[Tensor]:
-    """Of a scalar function. A value that it does not depend on gets zeros."""
+    """The gradient of a scalar function. A value that it does not depend on gets zeros."""
     if keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 
@@ -349,7 +349,7 @@ def compile_inference(function: Callable[[Any], Any], model: Any, eagerly: bool 
 
 
 def is_fitting_with_class_weight() -> bool:
-    """Keras turns `class_weight` into sample weights before a loss sees it, so ask the caller."""
+    """Whether a caller has `class_weight`, which reaches a loss only as sample weights."""
     frames = (frame for frame, _ in traceback.walk_stack(None))
     calls = (one for one in frames if one.f_code.co_name in ("fit", "train_on_batch"))
     return any(one.f_locals.get("class_weight") for one in calls)

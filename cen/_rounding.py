@@ -8,7 +8,7 @@ MIN_ROWS = 5  # a value, level or count that fewer rows share could identify som
 
 
 def between(low: Array, high: Array) -> Array:
-    """For each pair, the number with the fewest digits that lies strictly between the two."""
+    """The number with the fewest digits that lies strictly between the two of each pair."""
     middle, reach = (low + high)[:, None] / 2, 0.49 * np.abs(high - low)[:, None]
     powers = np.floor(np.log10(np.maximum(reach, 1e-300))) + np.array([2, 1, 0])
     # Dividing by a whole number gives 0.3, where multiplying by 0.1 gives 0.30000000000000004.
@@ -18,7 +18,7 @@ def between(low: Array, high: Array) -> Array:
 
 
 def knots(numbers: Array, sizes: Array, places: Array) -> Array:
-    """`numbers[places]`, of sorted distinct numbers that `sizes` rows each hold.
+    """The knots `numbers[places]`, of sorted distinct numbers that `sizes` rows each hold.
 
     A rare one moves into the gap above it, and the lowest into the gap below, so that the knots
     still span all rows. The two values of a flag stay.

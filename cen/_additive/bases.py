@@ -13,7 +13,7 @@ CONTEXT_ONLY, DISCRETE, CONTINUOUS, NAMED, ATTRIBUTE_ONLY = range(5)
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Column:
-    """Its encoded values are all zero for the average row."""
+    """One column of a table, whose encoded values are all zero for the average row."""
 
     name: str
     start: int  # among the encoded values of all columns
@@ -50,7 +50,7 @@ class Basis:
         return self.at_own(values[self.column.start : self.column.stop])
 
     def at_own(self, own: Array) -> Array:
-        """(functions, rows), from its own column's encoded values."""
+        """(functions, rows): the basis's values, from its own column's encoded values."""
         if self.is_linear:
             return self.linear @ own + self.at_average[:, None]
         # Looking the piece up is far cheaper than a product over all pieces.

@@ -28,7 +28,7 @@ class Weak(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """Of any shape. It takes after a weak contrast as far as it correlates with it."""
+    """An estimate of any shape. It takes after a weak contrast as far as the two correlate."""
 
     value: Array
     error: Array
@@ -42,12 +42,12 @@ class Estimate:
 
     @property
     def dof(self) -> Array:
-        """Satterthwaite's, for a variance of which only that contrast's share is estimated."""
+        """Satterthwaite's degrees of freedom, if only that contrast's share is estimated."""
         each = self.weak.dof / (self._correlations**4).clip(1e-30)
         return each.min(axis=-1, initial=self.residual_dof)
 
     def _distances(self, root: Array) -> Array:
-        """(2, ...): down and up, in standard errors. Variances add, as in Zou and Donner's rule."""
+        """(2, ...): distances down and up, in errors. Variances add, by Zou and Donner's rule."""
         result = np.array([root, root], float)
         correlations = self._correlations * (self.weak.profiles != ROOTS).any(axis=(1, 2))
         nearest = np.abs(correlations).argmax(axis=-1) if correlations.size else np.zeros(0, int)

@@ -18,7 +18,7 @@ CHUNK = 4096
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Additive:
-    """Its methods take `values`, the (rows, encoded values) of all columns."""
+    """An additive model. Its methods take `values`, the (rows, encoded values) of all columns."""
 
     attributes: tuple[Column, ...]
     terms: tuple[Term, ...]  # one whose coefficients are all zero only widens the intervals
@@ -50,7 +50,7 @@ class Additive:
         return [column for column in self.attributes if column in own]
 
     def without_posterior(self) -> Self:
-        """Only what predicts."""
+        """A copy that holds only what predicts."""
         pairs = zip(self.terms, self.pieces, strict=True)
         kept = [(term, own) for term, own in pairs if own.any() or term.is_global]
         return dataclasses.replace(
@@ -64,13 +64,13 @@ class Additive:
         )
 
     def transformed(self, matrix: Array, shift: Array | float = 0.0) -> Self:
-        """With the scores `scores @ matrix + shift`."""
+        """A copy with the scores `scores @ matrix + shift`."""
         return dataclasses.replace(
             self, directions=matrix.T @ self.directions, start=self.start @ matrix + shift
         )
 
     def without(self, numbers: Collection[int]) -> Self:
-        """Without these terms, and with the posterior of the others as it was."""
+        """A copy without these terms, and with the posterior of the others as it was."""
         kept = [number for number in range(len(self.terms)) if number not in numbers]
         is_kept = np.isin(np.repeat(range(len(self.terms)), [t.size for t in self.terms]), kept)
         covered = is_kept[: len(self.covariance)]
@@ -84,7 +84,7 @@ class Additive:
         )
 
     def with_fixed(self, term: Term, coefficients: Array) -> Self:
-        """With one more term, last, that the covariance does not cover."""
+        """A copy with one more term, last, that the covariance does not cover."""
         return dataclasses.replace(
             self,
             terms=(*self.terms, term),
@@ -92,7 +92,7 @@ class Additive:
         )
 
     def widened(self, name: str, matrix: Array) -> Self:
-        """With more encoded values for a column. The old ones are `matrix` times the new."""
+        """A copy with more encoded values for a column: the old are `matrix` times the new."""
         bases = {basis for term in self.terms for basis in term.bases}
         columns = {*self.attributes, *(basis.column for basis in bases)}
         own, more = next(c for c in columns if c.name == name), matrix.shape[1] - len(matrix)
@@ -120,7 +120,7 @@ class Additive:
         )
 
     def sharing_with_network(self, share: float) -> Self:
-        """With scores that are smaller by this share, which a network takes over.
+        """A copy with scores that are smaller by this share, which a network takes over.
 
         A column that is context too keeps its whole contribution, and copies of its terms that
         belong to no column take the share out of the bias. Those come last, and have no posterior.
@@ -153,13 +153,13 @@ class Additive:
         return result.T @ self.directions.T + self.start
 
     def gradient(self, values: Array, slopes: Array) -> Array:
-        """(coefficients,): of a sum over rows, whose slopes in the scores are (rows, outputs)."""
+        """(coefficients,): the gradient of a sum over rows, from (rows, outputs) score slopes."""
         slopes = (slopes @ self.directions).T
         found = (algebra.pull_back(self.terms, slopes[:, rows], at) for rows, at in chunks(values))
         return np.asarray(sum(found))
 
     def estimate(self, contrasts: Array, index: Array | slice = slice(None)) -> Estimate:
-        """Of (coefficients, n) sums of all coefficients, or of those at `index`."""
+        """Estimates (coefficients, n) sums of all coefficients, or of those at `index`."""
         covariance = self.covariance[index][:, index].astype(float, copy=False)
         errors = np.sqrt(np.sum(contrasts * (covariance @ contrasts), axis=0).clip(0))
         covariances = contrasts.T @ self.weak.loadings[:, index].T
@@ -177,7 +177,7 @@ class Additive:
         ], index
 
     def row_margins(self, values: Array, slopes: Array, level: float) -> Array:
-        """(2, rows): down and up, for a figure whose slopes in the scores are (rows, outputs)."""
+        """(2, rows): margins down and up, from a figure's (rows, outputs) slopes in the scores."""
         loads, found = (slopes @ self.directions).T, []
         for rows, at in chunks(values):
             features = algebra.features(self.terms, at, np.ones_like(loads[:1, rows]))

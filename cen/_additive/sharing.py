@@ -61,7 +61,7 @@ class Layout:
 
     @functools.cached_property
     def atoms(self) -> Array:
-        """(codes, attributes + 1, outputs), the bias last."""
+        """(codes, attributes + 1, outputs): the atoms, with the bias last."""
         model = self.model
         widths = [column.stop - column.start for column in model.attributes]
         first = dict(zip(model.attributes, np.cumsum([0, *widths]), strict=False))
@@ -85,7 +85,7 @@ class Layout:
         return atoms
 
     def codes(self, values: Tensor) -> Tensor:
-        """(rows, codes), from (rows, encoded values)."""
+        """(rows, codes): the codes of (rows, encoded values)."""
         ops, model = ops_for(values), self.model
         rows = Rows(model, ops.transpose(values))
         codes = []
@@ -98,7 +98,7 @@ class Layout:
         return ops.transpose(ops.concatenate([*codes, rows.ones], axis=0))
 
     def _spread(self, number: int, values: Tensor) -> Tensor:
-        """From a term's directions to all that are used, on the axis before the rows."""
+        """Maps a term's directions to all that are used, on the axis before the rows."""
         if list(own := self.model.terms[number].directions) == self.used:
             return values
         return product(np.equal.outer(self.used, own).astype(float), values)
@@ -133,12 +133,12 @@ class Rows:
         return [list(map(self._along, others, one)) for one in shares]
 
     def bias(self, number: int) -> Tensor:
-        """(directions, rows)"""
+        """(directions, rows): what a term adds to the bias."""
         factors = [self._along(b, not b.column.priority) for b in self.model.terms[number].bases]
         return contract(self.model.pieces[number], factors, self.ones)
 
     def weights(self, number: int, place: int) -> Tensor:
-        """(the column's encoded values, directions, rows)"""
+        """(the column's encoded values, directions, rows): what a term adds to its weights."""
         ops, term = ops_for(self.ones), self.model.terms[number]
         basis, states = term.bases[place], self._partners(term, place)
         moved = np.rollaxis(self.model.pieces[number], place + 1) / len(states)

@@ -16,7 +16,7 @@ Lookup = Callable[[Basis], Array]  # a basis's (functions, rows)
 
 @dataclasses.dataclass(frozen=True)
 class Term:
-    """Its coefficients are (directions, functions of the first basis, of the second, ...)."""
+    """A product of bases. Its coefficients are (directions, functions of each basis in turn)."""
 
     bases: tuple[Basis, ...]
     directions: tuple[int, ...]
@@ -73,7 +73,7 @@ def split(terms: Sequence[Term], flat: Array) -> list[Array]:
 
 
 def directions_of(terms: Sequence[Term]) -> Array:
-    """(coefficients,)"""
+    """(coefficients,): the direction that each coefficient acts in."""
     return np.concatenate([np.repeat(t.directions, t.size // t.shape[0]) for t in terms])
 
 

@@ -153,14 +153,14 @@ def _sweep(
 
 
 def _log_sum_exp(values: Tensor) -> Tensor:
-    """Over axis 1. Values are finite here, so this skips the guards of `ops.logsumexp`."""
+    """Log-sum-exp over axis 1. Values are finite, so it skips the guards of `ops.logsumexp`."""
     fast = _backend.loop_ops()
     top = fast.max(fast.stop_gradient(values), axis=1, keepdims=True)
     return fast.log(fast.sum(fast.exp(values - top), axis=1)) + top[:, 0]
 
 
 def _one_hot(tags: Tensor, size: int, dtype: str) -> Tensor:
-    """All zero for a tag out of range, on every back end."""
+    """One-hot tags, which are all zero for a tag out of range, on every back end."""
     return ops.cast(ops.equal(tags[..., None], ops.cast(ops.arange(size), tags.dtype)), dtype)
 
 

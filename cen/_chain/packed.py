@@ -62,12 +62,12 @@ class Chains(NamedTuple):
         return cls(steps[..., :-1], transitions, head[:, 0, :, -1], steps[:, :, 0, -1] > 0.5)
 
     def marginals(self) -> Tensor:
-        """(rows, steps, tags)"""
+        """(rows, steps, tags): each tag's probability at each step."""
         gate = ops.exp(self.log_gate)[..., None, None]
         return ops.sum(self._each(inference.marginals) * gate, axis=1)
 
     def best_path(self) -> Tensor:
-        """(rows, steps). A mixture takes whichever expert's best path it finds most probable."""
+        """(rows, steps): the best path; for a mixture, the likeliest of its experts' best."""
         paths = self._each(inference.viterbi)
         if self.scores.shape[2] == 1:
             return paths[:, 0]
@@ -81,7 +81,7 @@ class Chains(NamedTuple):
         return ops.where(valid, joint[:, 0], np.nan)
 
     def negative_log_likelihood(self, labels: Tensor, tag_weights: Tensor = None) -> Tensor:
-        """(rows,). Bad labels raise an error where the back end can, and give NaN elsewhere."""
+        """(rows,): the loss. Bad labels raise where the back end can, and give NaN elsewhere."""
         tags = self.as_tags(labels)
         joint, valid = self._joint(tags[:, None])
         loss = -ops.logsumexp(joint[:, 0], axis=1)
@@ -114,7 +114,7 @@ class Chains(NamedTuple):
         return tags
 
     def _joint(self, paths: Tensor) -> tuple[Tensor, Tensor]:
-        """For (rows, paths, steps): log p(expert, path), and which paths' tags are in range."""
+        """The log p(expert, path) of (rows, paths, steps), and which paths' tags are in range."""
         count, size = paths.shape[1], self.scores.shape[-1]
         mask = _repeat_rows(self.mask, count)
         chosen, moves = inference.path_counts(_merge_rows(paths), mask, size, self.scores.dtype)

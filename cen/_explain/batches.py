@@ -92,7 +92,7 @@ def items(stream: Iterable) -> Iterable[Any]:
 
 
 def _from_stream(stream: Iterable[Any]) -> Iterator[Batch]:
-    """As in Keras, an item that is a tuple holds inputs, then targets, then sample weights."""
+    """Yields batches. As in Keras, a tuple holds inputs, then targets, then sample weights."""
     for item in stream:
         inputs, targets, _ = keras.utils.unpack_x_y_sample_weight(item)
         arrays = to_arrays(inputs)
@@ -156,7 +156,7 @@ def _to_array(value: Any) -> Any:
 
 
 def _to_floatx(array: Array) -> Any:
-    """Done batch by batch, so that a large or memory-mapped array is never copied whole."""
+    """Casts one batch's floats, so that a large or memory-mapped array is never copied whole."""
     is_float = array.dtype.kind == "f"
     return array.astype(keras.config.floatx(), copy=False) if is_float else array
 

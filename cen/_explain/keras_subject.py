@@ -101,7 +101,7 @@ class KerasSubject(Subject):
         return parts.family.centre(scores.reshape(len(scores), -1)), predicted
 
     def _call_layer(self, row: int, arrays: dict[str, Array]) -> list[Array]:
-        """Its scores and predictions, with that row's offset."""
+        """The layer's scores and predictions, with that row's offset."""
         tensors = {name: keras.ops.convert_to_tensor(one) for name, one in arrays.items()}
         with recording() as calls:
             self._whole.readout.layer(tensors.pop("attributes"), **tensors)

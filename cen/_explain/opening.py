@@ -19,7 +19,7 @@ def is_plain_keras(model: object) -> bool:
 def open_subject(
     model: Any, inputs: Any, layer: LayerChoice, names: tuple[Any, Any], verbose: bool
 ) -> Subject:
-    """`names` are those of the attributes and of the outputs, or None."""
+    """Makes a model's Subject. `names` are those of the attributes and of the outputs, or None."""
     labels = row_labels(inputs)
     model, inputs = _unwrap(model, inputs)
     if is_plain_keras(model):

@@ -25,7 +25,7 @@ def explanation_fields(forward: Forward, outputs: list[Tensor]) -> dict[str, Ten
 
 
 class Reader:
-    """The first batch that it reads settles any names that are not given."""
+    """Explains a model's rows in batches. The first batch settles any names that are not given."""
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ from cen.explanations._linear_parts import LinearParts, Scaling
 
 
 def find(readout: Readout, inputs: Any, attributes: Array) -> Scaling | None:
-    """That of a Normalization layer whose output is the attributes of this batch."""
+    """The scaling of a Normalization layer whose output is the attributes of this batch."""
     for layer in find_layers(readout.model, keras.layers.Normalization):
         if layer.invert or not _is_by_column(layer, attributes.shape[-1]):
             continue
@@ -23,7 +23,7 @@ def find(readout: Readout, inputs: Any, attributes: Array) -> Scaling | None:
 
 
 def apply(parts: LinearParts, scaler: Any) -> LinearParts:
-    """With the user's `scaler`, if there is one."""
+    """The parts with the user's `scaler`, if there is one."""
     if scaler is None:
         return parts
     width = parts.by_attribute().attributes.shape[-1]

@@ -40,8 +40,9 @@ class Directions(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Family:
-    """Scores are (..., outputs). Targets and predictions have one shape, usually the same.
+    """A kind of outcome, whose scores are (..., outputs).
 
+    Targets and predictions have one shape, usually the same as the scores.
     Methods on a `Tensor` take NumPy arrays too. The defaults suit independent, numeric outputs.
     """
 
@@ -87,11 +88,11 @@ class Family:
         raise NotImplementedError
 
     def gradient(self, scores: Array, targets: Array) -> Array:
-        """(rows, outputs), of the loss."""
+        """(rows, outputs): the gradient of the loss."""
         raise NotImplementedError
 
     def curvature(self, scores: Array, targets: Array) -> Array:
-        """(rows, outputs, outputs), of the loss."""
+        """(rows, outputs, outputs): the second derivatives of the loss."""
         raise NotImplementedError
 
     def information(self, scores: Array, targets: Array, directions: Array) -> Array:
@@ -146,7 +147,7 @@ class Family:
         return self.predict(scores)
 
     def curves(self, scores: Array) -> Array:
-        """For survival: the predictions as `cen.survival` takes them."""
+        """The survival predictions, as `cen.survival` takes them."""
         raise NotImplementedError
 
     def count_events(self, targets: Array) -> float:
@@ -176,7 +177,7 @@ class Family:
         return self
 
     def view(self, values: Array) -> Array:
-        """From the layer's own scores or weights to this object's."""
+        """Converts the layer's own scores or weights to this object's."""
         return values
 
     def as_array(self, y: ArrayLike) -> Array:
@@ -184,7 +185,7 @@ class Family:
         return np.asarray(_backend.to_host(y.to_numpy() if hasattr(y, "to_numpy") else y))
 
     def check_targets(self, y: Array, outputs: int) -> Array:
-        """From (rows, any) finite numbers to targets that are shaped like predictions."""
+        """Turns (rows, any) finite numbers into targets that are shaped like predictions."""
         if y.shape[1] != outputs or (self.has_distribution and not 0 <= y.min() <= y.max() <= 1):
             wanted = ", each from 0 to 1" if self.has_distribution else ""
             raise ValueError(
@@ -198,7 +199,7 @@ class Family:
         return values
 
     def error(self, predicted: Array, targets: Array) -> Array:
-        """(rows,), for comparing models. Unlike the loss, a few rash rows cannot dominate it."""
+        """(rows,): an error to compare models by. Unlike in the loss, no rash rows dominate it."""
         return np.square(predicted - targets).sum(axis=1)
 
     def distance(self, predicted: Array, others: Array) -> Array:
@@ -221,7 +222,7 @@ class Family:
 
 
 def diagonal(values: Array) -> Array:
-    """(rows, n) as (rows, n, n)."""
+    """Turns (rows, n) values into (rows, n, n) diagonal matrices."""
     return values[..., None] * np.eye(values.shape[-1])
 
 
@@ -239,7 +240,7 @@ def waves(intervals: int) -> tuple[Array, int]:
 
 
 def weighted_products(weights: Array, directions: Array) -> Array:
-    """`directions.T @ diagonal(weights) @ directions`, in one matrix product."""
+    """Computes `directions.T @ diagonal(weights) @ directions`, in one matrix product."""
     count = directions.shape[1]
     pairs = (directions[:, :, None] * directions[:, None]).reshape(len(directions), -1)
     return np.asarray(weights @ pairs).reshape(len(weights), count, count)

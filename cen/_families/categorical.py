@@ -13,7 +13,7 @@ from cen._types import Array, Tensor
 
 
 class Categorical(Family):
-    """A target says how much of each class agrees with what was seen."""
+    """One class of several. A target says how much of each class agrees with what was seen."""
 
     name = "softmax"
     activations: ClassVar[tuple[Any, ...]] = (keras.activations.softmax, keras.ops.softmax)

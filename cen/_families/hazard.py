@@ -18,7 +18,7 @@ from cen.survival._curves import HazardCurves
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Hazard(Family):
-    """A score is a log hazard: one for each cause and interval, or a cause's above its `baseline`.
+    """Hazards, scored in logs: one for each cause and interval, or a cause's above `baseline`.
 
     Predictions are the hazards, cause after cause. Targets mark the event in that layout, and then
     give the time at risk in each interval.
@@ -44,7 +44,7 @@ class Hazard(Family):
         return len(self.cause_names), len(np.asarray(self.time_grid))
 
     def by_cause(self, flat: Tensor) -> Tensor:
-        """(..., causes, intervals)"""
+        """Reshapes the last axis, to give (..., causes, intervals)."""
         ops = ops_for(flat)
         return ops.reshape(flat, (*ops.shape(flat)[:-1], *self.shape))
 
@@ -105,7 +105,7 @@ class Hazard(Family):
         return weighted_products(self._per_score(self.expected(scores, targets)), directions)
 
     def directions(self, start: Array) -> Directions:
-        """Each cause's hazard moves in all intervals together, or in waves."""
+        """The directions that move a cause's hazard in all intervals together, or in waves."""
         causes = self.shape[0]
         changes, slow = waves(len(start) // causes)
         firsts = range(0, len(start), len(changes))
@@ -137,13 +137,13 @@ class Hazard(Family):
         return np.repeat(np.eye(self.shape[0]), outputs // self.shape[0], axis=1)
 
     def tied(self, targets: Array, offset: Array) -> tuple[Family, Array, Array]:
-        """A proportional effect sees a count of events, with the expected count as exposure."""
+        """Event counts, with the expected count as exposure, as a proportional effect sees them."""
         expected = self.expected(offset + np.zeros(self.count_outputs(targets)), targets)
         events = self.split(targets)[0].sum(axis=-1)
         return Poisson(), events, np.log(expected.sum(axis=-1).clip(1e-9))
 
     def causes(self) -> dict[str, Array]:
-        """A cause stands for its mean over the intervals."""
+        """Each cause's shares of the outputs, which give its mean over the intervals."""
         tie = self.tie(self.count_outputs(np.zeros(0)))
         return dict(zip(self.cause_names, tie / tie.sum(axis=1, keepdims=True), strict=True))
 

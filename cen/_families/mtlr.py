@@ -48,7 +48,7 @@ class Mtlr(Categorical):
         return self.view(-np.diff(np.log(predicted.clip(1e-30)), axis=1))
 
     def information(self, scores: Array, targets: Array, directions: Array) -> Array:
-        """That of one yes-or-no outcome for each interval at risk.
+        """The information of one yes-or-no outcome for each interval at risk.
 
         Its mean is the curvature's, which censoring can make negative for a row.
         """

@@ -14,7 +14,7 @@ from cen._types import Array, Tensor
 
 
 class LogMean(Family):
-    """The loss is half the deviance."""
+    """An outcome whose score is the log of its mean. The loss is half the deviance."""
 
     wording = Wording(units="log mean", score="D²", ratio="Ratio of means")
     has_dispersion = has_exposure = True
@@ -45,7 +45,7 @@ class LogMean(Family):
         return self.to_scores(np.average(seen, 0, weights) / np.average(expected, 0, weights))
 
     def precision(self, offset: Array) -> Array:
-        """A total is a sum of independent parts, so its variance grows only as its exposure."""
+        """Each total's precision. As a sum of independent parts, its variance grows as exposure."""
         return np.exp((self.power - 1) * (offset[:, 0] - offset.mean()))
 
     def count_events(self, targets: Array) -> float:
@@ -107,6 +107,6 @@ class Gamma(LogMean):
 
 
 def _exp(values: Tensor) -> Tensor:
-    """It stays finite in float32."""
+    """An exponential that stays finite in float32."""
     ops = ops_for(values)
     return ops.exp(ops.minimum(values, 80.0))

@@ -12,8 +12,9 @@ from cen._types import Array
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class WindowedHazard(Hazard):
-    """An event of cause k in (l, u] has the likelihood S(l) (1 - exp(-B)) B_k / B.
+    """Hazards for events that are known only to lie in a window.
 
+    An event of cause k in (l, u] has the likelihood S(l) (1 - exp(-B)) B_k / B.
     B_k is that cause's hazard summed over the window, and B that of all causes. Targets have each
     interval's share of the window in place of the event's mark, the time at risk up to l, and last
     the window's width. With a width of zero this is the likelihood of an exact time.

@@ -9,7 +9,7 @@ from cen.survival import _data
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Wording:
-    """It suits numbers."""
+    """The words for an outcome. The defaults suit numbers."""
 
     units: str = ""  # of a score
     output: str = "output"
@@ -25,7 +25,7 @@ class Wording:
         return [f"{self.output} {i}" for i in range(count)]
 
     def name_risks(self, outputs: tuple[str, ...], at: float | None) -> tuple[str, ...]:
-        """Also checks that there is a risk, and that it takes `at`."""
+        """Names the risks, and checks that there is a risk and that it takes `at`."""
         raise ValueError("Only classifiers and survival models predict a risk.")
 
     def remark(self, outputs: int) -> str | None:

@@ -13,7 +13,7 @@ class Traits:
     mixes_predictions: bool = False  # each atom predicts, and the codes average the predictions
 
     def constant(self, count: int) -> Array:
-        """(atoms,): add so many times a model to each atom, and every row gains it once."""
+        """(atoms,): how many times to add a model to each atom, so every row gains it once."""
         return np.ones(count) if self.is_convex else np.eye(count)[-1]
 
 

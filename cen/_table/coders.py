@@ -86,7 +86,7 @@ class Numeric:
 
     @property
     def is_flag(self) -> bool:
-        """Only a column of two values has the largest variance that its range and mean allow."""
+        """Whether it has two values, and so the largest variance that its range and mean allow."""
         low, high = self.usual
         return bool(np.isclose(self.scale**2, (self.mean - low) * (high - self.mean), 1e-9, 0))
 
@@ -96,7 +96,7 @@ class Numeric:
 
     @property
     def tolerance(self) -> float:
-        """Within this, a value is a code that has lost digits on its way."""
+        """The distance within which a value is a code that has lost digits on its way."""
         return 1e-4 * self.scale
 
     def read(self, column: pd.Series) -> tuple[Array, list[str]]:
@@ -117,7 +117,7 @@ class Numeric:
         return str(dates.to_texts(np.array([value]))[0]) if self.is_date else f"{value:.12g}"
 
     def amounts(self, values: Array) -> Array:
-        """With NaN for a code."""
+        """The values, with NaN for a code."""
         return np.where(np.isin(values, self.codes), np.nan, values) if self.codes else values
 
     @property
@@ -159,7 +159,7 @@ def _knots(numbers: Array, sizes: Array) -> Array:
 
 
 def count_decimals(numbers: Array, scale: float) -> int:
-    """As many as the numbers have, but no finer than a thousandth of their scale."""
+    """Counts the numbers' decimals, down to no finer than a thousandth of their scale."""
     most, some = max(1, int(np.ceil(3 - np.log10(scale)))), numbers[:: 1 + len(numbers) // 100]
     is_enough = (np.abs(some.round(n) - some) <= 1e-7 * np.abs(some) for n in range(most))
     return next((n for n, each in enumerate(is_enough) if each.all()), most)
@@ -167,7 +167,7 @@ def count_decimals(numbers: Array, scale: float) -> int:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Categorical:
-    """Levels. Its encoded values are an indicator for each slot, less its training mean."""
+    """A column of levels, encoded as an indicator for each slot, less its training mean."""
 
     name: str
     slots: dict[str | None, int]  # None is missing. Levels for which there is no room share one
@@ -211,7 +211,7 @@ class Categorical:
 
     @functools.cached_property
     def levels(self) -> list[str]:
-        """The commonest first."""
+        """The known levels, the commonest first."""
         known = (level for level in self.slots if level is not None)
         return sorted(known, key=lambda level: -self.shares[self.slots[level]])
 
@@ -244,7 +244,7 @@ class Categorical:
         return [1.0] * len(self.names)
 
     def slots_of(self, values: Array) -> Array:
-        """With -1 for the average."""
+        """Each value's slot, with -1 for the average."""
         places, levels = pd.factorize(values)
         other = -1 if self.other is None else self.other
         found = [-1 if one == AVERAGE else self.slots.get(one, other) for one in (*levels, None)]

@@ -27,7 +27,7 @@ class Encoded:
 
     @functools.cached_property
     def context(self) -> Array:
-        """For a network."""
+        """The context columns, encoded for a network."""
         pieces = [self.columns.coders[c].context(self.values[c]) for c in self.columns.context]
         return np.hstack([np.zeros((len(self.index), 0)), *pieces])
 
@@ -38,7 +38,7 @@ class Encoded:
 
     @functools.cached_property
     def attributes(self) -> Array:
-        """Likewise, for the attributes."""
+        """The attribute columns in raw units, measured as in `matrix`."""
         if self.columns.attributes == list(self.columns.coders):
             return self.matrix
         coders = self.columns.coders
@@ -189,7 +189,7 @@ class Columns:
         return Encoded(self, self.with_seasons(values), table.index)
 
     def with_seasons(self, values: dict[Any, Array]) -> dict[Any, Array]:
-        """With each date's seasons worked out from it."""
+        """The values, with each date's seasons worked out from it."""
         result = dict(values)
         for label, coder in self.coders.items():
             if coder.season_of is not None:
@@ -200,7 +200,7 @@ class Columns:
 
 
 def _seasons(label: Hashable, date: Numeric, years: Array, counts: Array) -> list[Numeric]:
-    """Those that vary, and come round often enough to be told from a trend."""
+    """A date's seasons that vary, and come round often enough to be told from a trend."""
     days, result = np.ptp(date.usual) * 365, []
     for kind, needed in dates.SEASONS.items():
         values = dates.season(date.amounts(years), kind)
@@ -211,7 +211,7 @@ def _seasons(label: Hashable, date: Numeric, years: Array, counts: Array) -> lis
 
 
 def _followed(labels: list[Any], coders: dict[Any, Coder]) -> list[Any]:
-    """With each date's seasons after it."""
+    """The labels, with each date's seasons after it."""
     groups = {label: [label] for label in labels}
     for label, coder in coders.items():
         if coder.season_of is not None and coder.season_of[0] in groups:

@@ -18,7 +18,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 
 
 def parse(cell: Any) -> np.datetime64 | None:
-    """Of a date, or of a text such as "2024-03-01" or "2024-03-01 14:30". Otherwise None."""
+    """The moment of a date, or of a text like "2024-03-01" or "2024-03-01 14:30"; or None."""
     if isinstance(cell, str) and _ISO.fullmatch(cell):
         try:
             cell = datetime.datetime.fromisoformat(cell)
@@ -40,13 +40,13 @@ def to_moments(years: Array) -> Array:
 
 
 def to_texts(years: Array) -> Array:
-    """As objects, with None where one is missing, and without a time of midnight."""
+    """The dates as an object array of texts, with None if missing, and no time at midnight."""
     texts = np.datetime_as_string(to_moments(years), "auto").tolist()
     return np.array([None if one == "NaT" else one.replace("T", " ") for one in texts], object)
 
 
 def season(years: Array, kind: str) -> Array:
-    """Days count from 1 January or from Monday, which are 1."""
+    """Each date's day of the year or of the week, with 1 January and Monday as 1."""
     moments = to_moments(years)
     days = moments.astype("datetime64[D]")
     if kind == "hour":

@@ -14,7 +14,7 @@ _MAX_CODES, _USUAL_SPACINGS, _SPACINGS, _MIN_GAP = 6, 3, 8, 0.05
 
 
 def limits(numbers: Array) -> tuple[float, float]:
-    """Beyond these, a value is an outlier among some sorted distinct numbers.
+    """The limits beyond which a value is an outlier among some sorted distinct numbers.
 
     They lie eight widths of the range outside it, and further on the side of a long tail.
     """
@@ -46,7 +46,7 @@ def find_outliers(numbers: Array, sizes: Array) -> Array:
 
 
 def find_odd(numbers: Array, sizes: Array) -> Array:
-    """Likewise, of the outliers and of the codes: values that repeat beyond a gap at either end."""
+    """A mask of the outliers and of the codes: values that repeat beyond a gap at either end."""
     is_odd = find_outliers(numbers, sizes)
     for direction in (1, -1):
         left = np.flatnonzero(~is_odd)[::direction]
@@ -59,7 +59,7 @@ def find_odd(numbers: Array, sizes: Array) -> Array:
 
 
 def _are_codes(numbers: Array, sizes: Array, outer: Array, rest: Array) -> bool:
-    """Both are positions, from one end inward.
+    """Whether the `outer` values are codes. It and `rest` are positions, from one end inward.
 
     A clinic's rows all repeat its values, so any but a usual code must be round and more common.
     """

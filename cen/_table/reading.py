@@ -196,7 +196,7 @@ def read_dates(column: pd.Series, name: str) -> Array:
 
 
 def _require(cells: list[Any], is_unread: Array, error: Callable, name: str) -> None:
-    """Only a gap may be left unread."""
+    """Raises `error` if any cell but a gap was left unread."""
     if odd := [cells[i] for i in np.flatnonzero(is_unread) if not spelling.is_gap(str(cells[i]))]:
         raise error(name, odd)
 
@@ -208,7 +208,7 @@ def read_levels(column: pd.Series, name: str) -> tuple[Array, list[str]]:
 
 
 def _distinct(column: pd.Series, name: str) -> tuple[Array, list[Any]]:
-    """Likewise among tidied cells, so that each is looked at once. Blank ones are missing."""
+    """Each row's place among the distinct tidied cells, and those. Blank ones are missing."""
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     try:
         places, found = pd.factorize(column if is_categorical else column.to_numpy(dtype=object))

@@ -31,7 +31,7 @@ def tidy(label: object) -> Any:
 
 
 def as_text(cell: object) -> str:
-    """2, 2.0 and "2" give one text, and so does 0.1 in 32 and in 64 bits."""
+    """A cell as text: the same for 2, 2.0 and "2", and for 0.1 in 32 and in 64 bits."""
     if not isinstance(cell, float | np.floating):
         return str(cell)
     if float(cell).is_integer():
@@ -82,7 +82,7 @@ class Vocabulary:
 
 
 def commonest(texts: Sequence[str], sizes: Array, are_labels: bool = False) -> list[str]:
-    """For each distinct training text, which `sizes` rows hold, the spelling that stands for it.
+    """The spelling that stands for each distinct training text, which `sizes` rows hold.
 
     A split level costs little, but a split class spoils the fit, so only short labels stay apart.
     """
@@ -104,7 +104,7 @@ def commonest(texts: Sequence[str], sizes: Array, are_labels: bool = False) -> l
 
 
 def find_headers(wanted: Iterable[Any], present: Iterable[Any]) -> dict[Any, Any]:
-    """For each wanted header that has one, the present header that is it, or its only spelling."""
+    """Maps each wanted header to the present one that is it, or its only spelling, if any."""
     wanted, present = list(wanted), list(present)
     result = {one: present[present.index(one)] for one in set(wanted) & set(present)}
     spellings: dict[str, list[Any]] = {}

@@ -80,7 +80,7 @@ def stability(explanations: Sequence[Explanation]) -> Stability:
 
 
 def cosine(left: Array, right: Array, axes: tuple[int, ...] | None = None) -> Array:
-    """Two zero vectors agree. A zero vector and another do not."""
+    """The cosine similarity. Two zero vectors agree. A zero vector and another do not."""
     sizes = [np.sqrt(np.square(one).sum(axis=axes)) for one in (left, right)]
     product = sizes[0] * sizes[1]
     ratio = (left * right).sum(axis=axes) / np.where(product > 0, product, 1)

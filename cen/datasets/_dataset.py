@@ -34,7 +34,7 @@ class Dataset:
 
     @property
     def inputs(self) -> list[Array]:
-        """`[context, attributes]`, for a model whose inputs are in that order."""
+        """The list `[context, attributes]`, for a model whose inputs are in that order."""
         return [self.context, self.attributes]
 
     def __len__(self) -> int:

@@ -54,7 +54,7 @@ def load(
 
 
 def _download(url: str, target: Path, read: Callable[[Path], Content]) -> Content:
-    """The file gets its real name only once it has been read whole."""
+    """Downloads and reads a file, which gets its real name only once it has been read whole."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
         partial = Path(scratch) / target.name

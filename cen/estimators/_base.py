@@ -54,7 +54,7 @@ ARGUMENTS = """
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class CENEstimator(BaseEstimator):
-    """Subclasses say what the outcome is, with the first four methods.
+    """The estimators' base class. Subclasses say what the outcome is, with the first four methods.
 
     The fields are the parameters. An old pickle that lacks a new one reads the class's default.
     """
@@ -83,7 +83,7 @@ class CENEstimator(BaseEstimator):
         raise NotImplementedError
 
     def _link(self, at: float | None) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
-        """From scores to an unbounded scale, and from there to what `predict_interval` gives."""
+        """Maps from scores to an unbounded scale, and on to what `predict_interval` gives."""
         raise NotImplementedError
 
     def _predict_in_sql(self, query: sql.Query, scores: list[str]) -> dict[str, str]:

@@ -171,7 +171,7 @@ def _find(labels: ArrayLike, classes: Any) -> Array:
 
 
 def _respelled(labels: Array, counts: Array) -> Array:
-    """With each class in its commonest spelling."""
+    """The labels, with each class in its commonest spelling."""
     places, distinct = pd.factorize(labels)
     if not all(isinstance(one, str) for one in distinct):
         return labels
@@ -180,7 +180,7 @@ def _respelled(labels: Array, counts: Array) -> Array:
 
 
 def _refuse_strays(classes: Array, sizes: Array) -> None:
-    """One row is a slip if its class is spelled much like another, or all others are large."""
+    """Refuses a class of one row if it is spelled much like another, or all others are large."""
     common = sizes[sizes > 1]
     for stray in classes[sizes == 1]:
         letters = {re.sub(r"\d", "", str(one)).lower(): one for one in classes[sizes > 1]}

@@ -28,7 +28,7 @@ class Measure(NamedTuple):
     is_ratio: bool = False  # the exponential is reported
 
     def describe(self, level: float) -> dict[str, Any]:
-        """For a table's `attrs`, which plots take their labels from."""
+        """The entries for a table's `attrs`, which plots take their labels from."""
         is_named = len(self.names) == 1 and self.names[0] not in _UNNAMED
         return {"level": level, "label": self.label, "outcome": self.names[0] * is_named}
 
@@ -52,7 +52,7 @@ def exp(values: Array) -> Array:
 def row_intervals(
     fitted: Fitted, encoded: Encoded, of_scores: Callable[[Array], Array], level: float
 ) -> Array:
-    """(2, rows, names), by the delta method. `of_scores` should be close to linear."""
+    """(2, rows, names): intervals by the delta method. `of_scores` should be close to linear."""
     model, scores = with_intervals(fitted), fitted.scores(encoded)
     if model.edited:
         raise ValueError(_edits(model))
@@ -61,7 +61,7 @@ def row_intervals(
 
 
 def _slopes(of_scores: Callable[[Array], Array], scores: Array) -> Array:
-    """(names, rows, outputs)"""
+    """(names, rows, outputs): the slopes of `of_scores`, by central differences."""
     size = 1e-4 * max(1, np.abs(scores).mean())
     steps = size * np.eye(scores.shape[1])
     return np.transpose([of_scores(scores + s) - of_scores(scores - s) for s in steps]) / (2 * size)

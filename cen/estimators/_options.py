@@ -112,7 +112,7 @@ def row_groups(groups: ArrayLike | None, kept: Array) -> Array | None:
 
 
 def _refuse_counts(weights: Array, table: pd.DataFrame) -> None:
-    """Large whole numbers on a short table, or on one whose rows repeat, are seldom weights."""
+    """Refuses large whole numbers, which are seldom weights if rows are few or repeat."""
     is_large = (weights == weights.round()).all() and weights.mean() >= 20 and np.ptp(weights)
     if is_large and (len(table) < 100 or table.astype(str).duplicated().mean() > 0.25):
         raise ValueError(
@@ -128,7 +128,7 @@ def refuse_time(at: float | None) -> None:
 
 
 def switch(name: str, given: object) -> bool | None:
-    """None stands for "auto"."""
+    """Reads a switch as True, False, or None for "auto"."""
     if isinstance(given, bool | np.bool_):
         return bool(given)
     if not (isinstance(given, str) and given == "auto"):
@@ -226,7 +226,7 @@ def _method(encoder: str, has_context: bool, has_signs: bool) -> tuple[Method, s
 
 
 def _sign_table(signs: Any, columns: Columns, outputs: int, is_relative: bool) -> Array | None:
-    """(attributes, outputs), or None without signs."""
+    """(attributes, outputs): the weights' signs, or None without any."""
     table = np.zeros((len(columns.scales), outputs), int)
     for key, sign in (signs or {}).items():
         label = select("signs", [key], columns.labels)[0]

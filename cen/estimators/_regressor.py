@@ -139,7 +139,7 @@ def _numbers(y: Table) -> Array:
 
 
 def _refuse_outliers(values: Array, is_used: Array, is_linear: bool) -> None:
-    """Under a log link, or with an exposure, a huge value is ordinary unless it is a code."""
+    """Refuses outliers. Under a log link or with an exposure, only codes count as such."""
     numbers, sizes = np.unique(values[is_used], return_counts=True)
     is_far = outliers.find_odd(numbers, sizes) & np.isin(numbers, outliers.USUAL_CODES)
     is_far = (is_far & (np.abs(numbers) > 9)) | (outliers.find_outliers(numbers, sizes) & is_linear)

@@ -27,7 +27,7 @@ _REST += ["per", "dof", "note"]
 
 
 def summary(fitted: Fitted, measure: Measure, level: float, given: Any, per: Any) -> pd.DataFrame:
-    """`measure` must be linear."""
+    """The table of weights with their intervals. `measure` must be linear."""
     model, columns = with_intervals(fitted), fitted.columns
     model = model.transformed(measure.of_scores(np.eye(len(model.start))))
     references, units = _references(columns, given), _units(columns, per)
@@ -105,7 +105,7 @@ def _figures(estimate: Estimate, level: float, measure: Measure) -> dict[str, An
 
 
 def _p_of_lines(model: Additive, estimate: Estimate, contrasts: Array, index: Array) -> float:
-    """That all of a column's lines are zero: Wald's F test, or Bonferroni's where that fails."""
+    """The p-value that all a column's lines are zero: Wald's F, or Bonferroni's if that fails."""
     p_values = estimate.p_value()
     if not (count := np.isfinite(p_values).sum()):
         return np.nan

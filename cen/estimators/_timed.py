@@ -25,7 +25,7 @@ class TimedEstimator(CENEstimator):
     time_grid_: Array = dataclasses.field(init=False)
 
     def _predictions(self, scores: Array) -> Array:
-        """As `cen.survival` takes them."""
+        """The predictions, as `cen.survival` takes them."""
         return self._fitted.outcome.family.curves(scores)
 
     def _layer_targets(self, y: Table) -> Array:
@@ -112,7 +112,7 @@ class TimedEstimator(CENEstimator):
 
     @property
     def unique_times_(self) -> Array:
-        """`time_grid_`, under scikit-survival's name."""
+        """The `time_grid_`, under scikit-survival's name."""
         return self.time_grid_
 
     def score(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> float:

@@ -18,7 +18,7 @@ from cen.explanations._table_parts import TableParts
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class AdditiveParts(TableParts):
-    """The additive model's codes come first. Any others are a network's."""
+    """An additive model's explanation. Its codes come first, and any others are a network's."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*TableParts.ROW_FIELDS, "column_values")
 
@@ -57,7 +57,7 @@ class AdditiveParts(TableParts):
         return self.model.transformed(self.family.view(np.eye(len(self.model.start))))
 
     def _each(self, read: Callable[[Estimate], Array], is_contribution: bool, view: Any) -> Array:
-        """(rows, attributes, outputs, ...), for outputs that are the scores times `view`."""
+        """(rows, attributes, outputs, ...): what `read` gives, for the scores times `view`."""
         self.require_room(4)
         model = self._viewed() if view is None else self._viewed().transformed(view)
 

@@ -31,7 +31,7 @@ class ChainParts(LinearParts):
         return super().extras() | {"transitions": self.transitions, "tags": self.predicted_outputs}
 
     def conditional_scores(self, targets: Array) -> Array:
-        """Given the true tags of the steps on either side."""
+        """Each step's scores, given the true tags of the steps on either side."""
         scores, transitions = super().conditional_scores(targets), self.transitions()
         rows, tags = np.nonzero(self.mask)[0], targets.argmax(axis=1)
         steps = np.flatnonzero(rows[1:] == rows[:-1])
@@ -40,7 +40,7 @@ class ChainParts(LinearParts):
         return scores.clip(-1e3)
 
     def bias(self) -> Array:
-        """With the start and end scores, and zero on padding."""
+        """The bias, with the start and end scores, and zero on padding."""
         bias, seen = super().bias(), self.mask.cumsum(axis=1)
         ends = np.stack([seen == 1, seen == seen[:, -1:]], axis=-1)  # (rows, steps, 2)
         if self.boundary_atoms is not None:
@@ -51,7 +51,7 @@ class ChainParts(LinearParts):
         return np.where(self.mask[..., None], bias, 0)
 
     def transitions(self) -> Array:
-        """(rows, from, to), minus infinity where forbidden."""
+        """(rows, from, to): the transition scores, minus infinity where forbidden."""
         table = self._for_each_row(self.transition_atoms)
         return table if self.allowed is None else np.where(self.allowed[:-1, :-1], table, -np.inf)
 
@@ -68,7 +68,7 @@ class ChainParts(LinearParts):
         return np.asarray(_backend.to_host(self._chains().best_path()))
 
     def posterior(self) -> Array:
-        """The outcome is the whole path, so there is no steps axis."""
+        """Each expert's posterior. The outcome is the whole path, so there is no steps axis."""
         chains = self._chains()
         return NUMPY.softmax(_backend.to_host(chains.joint(chains.best_path())))
 

@@ -80,7 +80,7 @@ def describe_shares(parts: Parts) -> str:
 
 
 def _table(view: RowView) -> list[tuple[str, ...]]:
-    """With its header."""
+    """The lines of a row's table, with its header."""
     shown, rest = view.largest(_SHOWN)
     is_attribute = view.noun == "attribute"
     columns = {view.noun: [view.names[i] for i in shown]}

@@ -35,7 +35,7 @@ class PlaceParts(Parts):
         return tuple(range(1, self.is_place.ndim))
 
     def evidence(self) -> Array:
-        """(rows, places, outputs)"""
+        """(rows, places, outputs): all that each place adds to the score."""
         raise NotImplementedError
 
     def place_scores(self) -> Array:
@@ -47,7 +47,7 @@ class PlaceParts(Parts):
         return self.evidence().reshape(len(self), math.prod(self.place_shape), self.num_outputs)
 
     def place_names(self) -> tuple[Array, tuple[str, ...]]:
-        """For each entry of `summands`, a position in a list of names; and that list."""
+        """The position in a list of names of each entry of `summands`, and that list."""
         if self.token_ids is not None:
             return self.token_ids, self.names.attributes
         names = tuple(
@@ -97,7 +97,7 @@ class PlaceParts(Parts):
         return table
 
     def importance(self) -> tuple[Sequence[str], Array]:
-        """Of the sources that occur."""
+        """The names and the importance of the sources that occur."""
         total, occurs = np.zeros(()), np.zeros((), bool)
         for chunk in self.chunks():
             names, _, sources, sums = chunk.totals()
@@ -152,7 +152,7 @@ class EvidenceParts(PlaceParts):
 
     @classmethod
     def of_texts(cls, texts: Texts, evidence: Array, **fields: Any) -> Self:
-        """`evidence` is (rows, places, outputs), for each of the texts' words in turn."""
+        """Makes the parts from (rows, places, outputs) evidence, for the texts' words in turn."""
         numbers, ids = {"": 0}, np.zeros(evidence.shape[:2], "int32")
         for row, words in zip(ids, texts.words, strict=True):
             row[: len(words)] = [numbers.setdefault(word.name, len(numbers)) for word in words]
@@ -161,7 +161,7 @@ class EvidenceParts(PlaceParts):
 
     @classmethod
     def of_places(cls, evidence: Array, noun: str, **fields: Any) -> Self:
-        """`evidence` is (rows, height, width, outputs), or (rows, steps, outputs)."""
+        """Makes parts from evidence: (rows, height, width, outputs) or (rows, steps, outputs)."""
         ones = np.ones_like(evidence[..., :1])
         fields |= {"noun": noun, "names": Names((noun,))}
         return cls(attributes=ones, is_place=ones[..., 0] > 0, place_evidence=evidence, **fields)

@@ -117,7 +117,7 @@ class Explanation:
 
     @property
     def attention(self) -> Array | None:
-        """(rows, atoms), with a steps axis if the context has one. None without a dictionary."""
+        """(rows, [steps], atoms): the attention on the context's axes, or None if no dictionary."""
         return self._extra("attention")
 
     @property
@@ -141,7 +141,7 @@ class Explanation:
         return self._interval("weights", level)
 
     def contributions_interval(self, level: float = 0.95) -> tuple[Array, Array]:
-        """As `weights_interval`, for `contributions`."""
+        """The ends of each contribution's interval, as in `weights_interval`."""
         return self._interval("contributions", level)
 
     def _interval(self, name: str, level: float) -> tuple[Array, Array]:
@@ -167,7 +167,7 @@ class Explanation:
 
     @cached_property
     def components(self) -> "tuple[Explanation, ...] | None":
-        """For a mixture, one exact Explanation for each expert. `attention` is the gate."""
+        """One exact Explanation for each expert of a mixture. `attention` is the gate."""
         experts = self._parts.extras().get("components", tuple)()
         return tuple(from_parts(expert, self._single) for expert in experts) or None
 
@@ -178,7 +178,7 @@ class Explanation:
 
     @property
     def mask(self) -> Array | None:
-        """(rows, steps): False on padded steps. None without a steps axis."""
+        """(rows, steps): a mask that is False on padded steps. None without a steps axis."""
         return self._extra("mask")
 
     @property
@@ -211,12 +211,12 @@ class Explanation:
 
     @property
     def time_grid(self) -> Array | None:
-        """For survival, the right edges of the intervals. Otherwise None."""
+        """The right edges of the intervals, for survival. Otherwise None."""
         grid = self._parts.family.time_grid
         return None if grid is None else _read_only(grid)
 
     def cumulative(self) -> "Explanation":
-        """For survival: the view whose scores compare each interval with surviving the grid.
+        """The survival view whose scores compare each interval with surviving the grid.
 
         Its contributions and bias add up to log(P(event in this interval) / P(beyond the grid)).
         Each weight is the sum of the plain ones from that interval to the end.

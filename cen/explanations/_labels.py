@@ -40,6 +40,6 @@ class Labels(NamedTuple):
         )
 
     def long_table(self, kept: Array, axes: dict[str, Any], **columns: Array) -> pd.DataFrame:
-        """Likewise, with columns that are broadcast to the shape of `kept`."""
+        """A table on `long_index`, with columns that are broadcast to the shape of `kept`."""
         data = {name: np.broadcast_to(one, kept.shape)[kept] for name, one in columns.items()}
         return pd.DataFrame(data, self.long_index(kept, axes))

@@ -38,7 +38,7 @@ class Scaling(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class LinearParts(Parts):
-    """The weights are `codes @ atoms`. `row_bias` is any bias that does not come from the atoms."""
+    """Linear models with weights `codes @ atoms`. `row_bias` is any bias not from the atoms."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "codes", "log_codes", "spread")
 
@@ -80,13 +80,13 @@ class LinearParts(Parts):
     # The numbers.
 
     def weights(self) -> Array:
-        """(rows, [steps], d, outputs)"""
+        """(rows, [steps], d, outputs): each prediction's weights."""
         self.require_room()
         weights = self._arrange(np.tensordot(self.aligned_codes(), self.atoms, axes=1))
         return np.broadcast_to(weights, (*self.attributes.shape, weights.shape[-1]))
 
     def bias(self) -> Array:
-        """(rows, [steps], outputs)"""
+        """(rows, [steps], outputs): the part of the score that no attribute contributes."""
         bias = self.aligned_codes() @ self.atom_bias
         if self.interval_bias is not None:
             bias = bias + self.interval_bias[:, None]
@@ -95,7 +95,7 @@ class LinearParts(Parts):
         return np.broadcast_to(bias, (*self.attributes.shape[:-1], bias.shape[-1]))
 
     def global_weights(self) -> Array | None:
-        """(d, outputs)"""
+        """(d, outputs): the weights that all rows start from, or None."""
         if self.mean_codes is None:
             return None
         weights = np.tensordot(self.mean_codes, self.atoms, axes=1)
@@ -134,7 +134,7 @@ class LinearParts(Parts):
         return self.weights() * self.attributes[..., None]
 
     def scores(self) -> Array:
-        """(rows, [steps], outputs), without building the weights."""
+        """(rows, [steps], outputs): the scores, found without building the weights."""
         return self._in_chunks(LinearParts._linear_scores, self.atom_bias.size) + self.bias()
 
     def _linear_scores(self) -> Array:
@@ -203,7 +203,7 @@ class LinearParts(Parts):
         return remarks if self.scaling is None else [*remarks, _OWN_UNITS]
 
     def experts(self) -> Iterator[Self]:
-        """Each as a model of its own."""
+        """Yields each expert as a model of its own."""
         for position in range(len(self.atoms)):
             codes = np.zeros_like(self.codes)
             codes[..., position] = 1
@@ -229,15 +229,15 @@ class LinearParts(Parts):
         return self
 
     def layer_view(self) -> "LinearParts":
-        """With one name for each attribute that the layer received."""
+        """The parts with one name for each attribute that the layer received."""
         return self
 
     def as_kind(self, kind: type, **changes: Any) -> Any:
-        """Without the fields that `kind` lacks."""
+        """The parts as another class, without the fields that `kind` lacks."""
         return kind(**fields_for(kind, vars(self)) | changes)
 
     def detached(self) -> "LinearParts":
-        """Without what stops being true when the codes and atoms are replaced."""
+        """The parts without what stops being true when the codes and atoms are replaced."""
         return self.replace(sources=None)
 
     def with_mean_codes(self) -> Self:
@@ -250,7 +250,7 @@ class LinearParts(Parts):
     # What the analyses ask.
 
     def sum_by_name(self, values: Array) -> Array:
-        """From one number for each of the layer's attributes to one for each named attribute."""
+        """Sums a number for each of the layer's attributes into one for each named attribute."""
         return values
 
     def is_categorical(self, position: int) -> bool:
@@ -275,7 +275,7 @@ class LinearParts(Parts):
         return self.flat(self.attributes)
 
     def regressors(self, count: int) -> Regressors:
-        """Up to `count`: those that matter most under the mean weights."""
+        """The attributes that matter most under the mean weights, up to `count`."""
         values = self.design()
         mean = self.with_mean_codes().take(slice(1)).weights()
         mean = mean.reshape(-1, values.shape[1], self.num_outputs)[0]

@@ -60,15 +60,15 @@ class Parts:
     # The numbers.
 
     def contributions(self) -> Array:
-        """(rows, [steps], d, outputs)"""
+        """(rows, [steps], d, outputs): what each attribute adds to each score."""
         raise NotImplementedError
 
     def weights(self) -> Array:
-        """A kind without weights repeats its contributions."""
+        """The weights, or the contributions for a kind without weights."""
         return self.contributions()
 
     def bias(self) -> Array:
-        """(rows, [steps], outputs)"""
+        """(rows, [steps], outputs): the part of the score that no attribute contributes."""
         return np.asarray(self.row_bias)
 
     def own(self) -> Array | None:
@@ -84,7 +84,7 @@ class Parts:
 
     @property
     def full_offset(self) -> Array | None:
-        """In the shape of the bias."""
+        """The offset in the shape of the bias."""
         return None if self.offset is None else np.broadcast_to(self.offset, self.bias().shape)
 
     def scores(self) -> Array:
@@ -133,19 +133,19 @@ class Parts:
         return self.family.views(*self.names[1:])
 
     def layer_view(self) -> "Parts":
-        """With one name for each attribute that the layer received."""
+        """The parts with one name for each attribute that the layer received."""
         return self
 
     def linear(self) -> Any:
-        """Itself as `LinearParts`, for code that needs weights."""
+        """The parts as `LinearParts`, for code that needs weights."""
         raise ValueError(f"{self.title} has no weights. Use the explanation that it came from.")
 
     def by_attribute(self) -> Self:
-        """For code that needs one contribution for each row and attribute."""
+        """The parts, for code that needs one contribution for each row and attribute."""
         return self
 
     def unconstrained(self) -> Self:
-        """The same without whatever sets a bias to minus infinity."""
+        """The parts without whatever sets a bias to minus infinity."""
         return self
 
     # The shape, and the rows.
@@ -163,12 +163,12 @@ class Parts:
 
     @property
     def place_shape(self) -> tuple[int, ...]:
-        """Of one row, if its prediction is a sum over places."""
+        """The shape of one row's places, if its prediction is a sum over places."""
         return ()
 
     @property
     def token_ids(self) -> Array | None:
-        """(rows, places), if the attributes are words."""
+        """(rows, places): the ids, if the attributes are words."""
         return None
 
     @property
@@ -183,7 +183,7 @@ class Parts:
 
     @property
     def step_axis(self) -> dict[str, Any]:
-        """For a long table."""
+        """The steps axis of a long table, if there is one."""
         return {} if self.mask is None else {"step": range(self.mask.shape[1])}
 
     def flat(self, values: Array) -> Array:
@@ -277,5 +277,5 @@ class Parts:
 
 
 def fields_for(kind: Any, fields: dict[str, Any]) -> dict[str, Any]:
-    """Those that the dataclass `kind` has."""
+    """The fields that the dataclass `kind` has."""
     return {one.name: fields[one.name] for one in dataclasses.fields(kind) if one.name in fields}

@@ -13,7 +13,7 @@ from cen.explanations._linear_parts import LinearParts, Regressors, numbered
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class PooledParts(PlaceParts, LinearParts):
-    """Attributes and codes have one or two axes of places. A row makes one prediction."""
+    """One pooled prediction a row, from attributes and codes with one or two axes of places."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*LinearParts.ROW_FIELDS, "is_place", "place_bias")
     per_interval = False
@@ -34,7 +34,7 @@ class PooledParts(PlaceParts, LinearParts):
         return super().contributions() * self.factor()[..., None]
 
     def place_scores(self) -> Array:
-        """(rows, places, outputs), before pooling."""
+        """(rows, places, outputs): each place's scores, before pooling."""
         scores = self._in_chunks(LinearParts._linear_scores, self.atom_bias.size)
         return self._with_place_bias(scores + self.codes @ self.atom_bias)
 
@@ -71,7 +71,7 @@ class PooledParts(PlaceParts, LinearParts):
         return self.regressors(MAX_COLUMNS).values
 
     def regressors(self, count: int) -> Regressors:
-        """A row's values are pooled, and its weights are the means over its places."""
+        """Regressors of a row's pooled values, with its mean weights over its places."""
         factor = self.factor()
         shares = factor / factor.sum(axis=self._axes, keepdims=True).clip(1e-30)
         weights = np.tensordot((self.codes * shares).sum(axis=self._axes), self.atoms[:, :count], 1)
@@ -89,7 +89,7 @@ class PooledParts(PlaceParts, LinearParts):
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class WordParts(PooledParts):
-    """`attributes` are (rows, steps) ids. `atoms` holds only the words in `known_ids`."""
+    """Pooled words: `attributes` are (rows, steps) ids, and `atoms` holds only `known_ids`."""
 
     known_ids: Array
     vocabulary_size: int
@@ -147,7 +147,7 @@ class WordParts(PooledParts):
 
 
 class AveragedParts(PooledParts):
-    """The places' predictions are averaged, and not their scores."""
+    """An explanation in which the places' predictions are averaged, and not their scores."""
 
     predicts_from_scores = False
 

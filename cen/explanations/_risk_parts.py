@@ -17,7 +17,7 @@ _NODES, _STEP = 12, 1e-5
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class RiskParts(Parts):
-    """`row_bias` is the reference's risk."""
+    """Contributions to a risk. `row_bias` is the reference's risk."""
 
     ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "points", "raw_values")
     title, bias_name, score_text = "A view of risk", "reference's risk", "{:.3g}%"

@@ -7,7 +7,7 @@ from slicer import Alias
 
 
 class SquareExplanation(shap.Explanation):
-    """shap copies an explanation to index it, and then guesses the names' axis from its length."""
+    """An explanation for shap, which copies one to index it and guesses names' axis by length."""
 
     def __copy__(self) -> Any:
         copy = super().__copy__()

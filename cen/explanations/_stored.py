@@ -65,7 +65,7 @@ def load(version: int, fields: dict[str, Any]) -> Parts:
 
 
 def _with_kind(fields: dict[str, Any]) -> dict[str, Any]:
-    """Up to format 4, a text's evidence was stored as a bias, and a photo's as codes."""
+    """Names the kind. Up to format 4, a text's evidence was a bias, and a photo's was codes."""
     marks = (kind for mark, kind in _MARKS.items() if fields.get(mark) is not None)
     if "unit" in fields:
         fields = fields | {"place_evidence": fields["place_bias"], "noun": fields["unit"]}

@@ -11,7 +11,7 @@ from cen.explanations._linear_parts import LinearParts, Regressors
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class TableParts(LinearParts):
-    """The attributes' names are the columns, while `attributes` and `atoms` keep the layer's width.
+    """An explanation named by columns, while `attributes` and `atoms` keep the layer's width.
 
     A numeric column has one attribute, its raw value minus the training mean, and perhaps flags for
     a missing value and for codes. A date is such a number, in years, and a text in `raw_values`.
@@ -41,7 +41,7 @@ class TableParts(LinearParts):
         return self.raw_values
 
     def columns(self) -> tuple[tuple[str, ...], Array]:
-        """With dates as numbers."""
+        """The columns' names and values, with dates as numbers."""
         names, values = super().columns()
         values = values.copy()
         for position in np.flatnonzero(self.is_numeric):
@@ -67,7 +67,7 @@ class TableParts(LinearParts):
         return self.dictionary()[:, self._starts()] if self.is_numeric.all() else None
 
     def regressors(self, count: int) -> Regressors:
-        """A text column's indicators sum to a constant, so only differences of levels count."""
+        """Regressors with levels as differences: a text column's indicators sum to a constant."""
         _, positions, values, weights = self.layer_view().regressors(count)
         names, weights = np.array(self.encoded_names, object)[positions], weights.copy()
         kept, column_of = np.ones(len(positions), bool), self.column_of[positions]

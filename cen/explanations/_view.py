@@ -89,7 +89,7 @@ def output_choices(parts: Parts) -> list[str]:
 
 
 def leading_cause(parts: Parts) -> str | None:
-    """For hazards, the first row's likeliest cause within the grid."""
+    """The first row's likeliest cause within the grid, for hazards."""
     causes, grid = list(parts.family.causes()), parts.family.time_grid
     if not causes or grid is None:
         return None

@@ -30,14 +30,14 @@ def ids_of(inputs: dict[str, Tensor]) -> Tensor:
 
 
 def by_word(chosen: Tensor, words: Tensor) -> Tensor:
-    """Each token takes the choice of its word's first piece. Those of no word are not chosen."""
+    """Gives each token the choice of its word's first piece. Those of no word are not chosen."""
     is_same = ops.equal(words[..., :, None], words[..., None, :])
     first = ops.argmax(ops.cast(is_same, "int32"), axis=-1)
     return ops.take_along_axis(chosen, first, axis=-1) & (words > 0)
 
 
 def delete(inputs: Any, removed: Tensor) -> Any:
-    """The gaps close, in the ids and in every entry of a dict that has their shape."""
+    """Deletes tokens and closes the gaps, in the ids and each entry of a dict with their shape."""
     steps = ops.shape(removed)[-1]
     keys = ops.arange(steps, dtype="int32") + steps * ops.cast(removed, "int32")
     order = ops.argsort(keys, axis=-1)

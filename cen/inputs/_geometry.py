@@ -21,7 +21,7 @@ def overlaps(parts: int, cells: int, first: float = 0.0, last: float = 1.0) -> A
 
 
 def frame_of(layer: keras.Layer) -> Frame:
-    """Unpadded convolutions leave a margin. Without a graph of known sizes, none is assumed."""
+    """The part of an image that places cover: all if sizes are unknown, less unpadded margins."""
     calls = layer._inbound_nodes
     steps = list(_way_back(calls[0].input_tensors[0])) if len(calls) == 1 else []
     if not steps or any(None in (*before, *after) for _, before, after in steps):

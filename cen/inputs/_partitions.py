@@ -42,7 +42,7 @@ class Partition:
 
 @dataclasses.dataclass
 class Tokens(Partition):
-    """A part is an id with all its occurrences. The gaps close, unless an id is to fill them."""
+    """Parts that are ids with all their occurrences. Gaps close, unless an id is to fill them."""
 
     padding: dict[int, Any]  # for the ids and each input that has an entry for each token
     mask: int | None  # the position of an input that marks the padding
@@ -117,7 +117,7 @@ def _trailing_id(ids: Array) -> Any:
 
 @dataclasses.dataclass
 class Strings(Partition):
-    """A part is a word or a sentence, with all its occurrences."""
+    """Parts that are words or sentences, each with all its occurrences."""
 
     texts: Texts  # for how the model reads any text
     noun: str = "word"
@@ -129,7 +129,7 @@ class Strings(Partition):
         return self.texts
 
     def _is_part(self, row: list[Array]) -> Array:
-        """(parts, the words that the model reads)"""
+        """(parts, the words that the model reads): which part each word is."""
         words = [word.name for word in self._text(row).words[0][: self.texts.limit]]
         return np.array(self.names(row), object)[:, None] == np.array(words, object)
 
@@ -154,7 +154,7 @@ class Strings(Partition):
 
 @dataclasses.dataclass
 class Segments(Partition):
-    """A part is a set of entries, which take the baseline's values."""
+    """Parts that are sets of entries, which take the baseline's values when removed."""
 
     segments: Array  # each entry's part, broadcastable to a row
     labels: Sequence[str]

@@ -46,7 +46,7 @@ class Texts:
         return self.read(list(self.strings))
 
     def terms(self, row: int = 0) -> list[Word]:
-        """In the order of the model's places."""
+        """A row's words and n-grams, in the order of the model's places."""
         words = self.words[row]
         runs = (words[i : i + n] for n in self.ngrams for i in range(len(words) - n + 1))
         return [Word(" ".join(one.name for one in run), run[0].start, run[-1].end) for run in runs]
@@ -59,7 +59,7 @@ class Texts:
         return (words[:, :1] < terms[:, 1]) & (terms[:, 0] < words[:, 1:])
 
     def spans(self, count: int | None = None) -> Array:
-        """(rows, count, 2), with -1 after a row's last term. By default, all terms fit."""
+        """(rows, count, 2): the terms' spans, then -1 after a row's last. By default, all fit."""
         terms = [self.terms(row)[:count] for row in range(len(self.strings))]
         spans = np.full((len(terms), count or max(map(len, terms), default=0), 2), -1)
         for row, own in zip(spans, terms, strict=True):

@@ -14,7 +14,7 @@ from cen.inputs._texts import Texts, Word
 
 
 def texts_for(strings: Array, layer: keras.Layer, limit: int | None) -> Texts:
-    """The result keeps the layer's settings, and not the layer."""
+    """The strings as the layer reads them. They keep its settings, and not the layer."""
     config = layer.get_config()
     ngrams = config["ngrams"] or 1
     return Texts(
@@ -27,7 +27,7 @@ def texts_for(strings: Array, layer: keras.Layer, limit: int | None) -> Texts:
 
 
 def _read(strings: Sequence[str], standardize: Any, split: Any) -> list[list[Word]]:
-    """Each run between spaces goes through the layer alone, which shows whose tokens are whose."""
+    """Finds words by running each stretch between spaces through the layer alone."""
     layer = keras.layers.TextVectorization(standardize=standardize, split=split)
 
     def tokens_of(texts: Sequence[str]) -> list[list[str]]:
@@ -47,7 +47,7 @@ def _read(strings: Sequence[str], standardize: Any, split: Any) -> list[list[Wor
 
 
 def _align(tokens: list[str], guesses: list[Word]) -> list[Word]:
-    """A user's own function may read across spaces, as when it drops "<br />"."""
+    """Aligns guesses with tokens: a user's function may read across spaces, as to drop "<br />"."""
     names = [guess.name for guess in guesses]
     if tokens == names:
         return guesses

@@ -12,7 +12,7 @@ from cen._types import Shape, Tensor
 
 @keras.saving.register_keras_serializable(package="cen")
 class AdditiveCodes(keras.layers.Layer):
-    """From a table's encoded columns to the codes of an additive model. Nothing in it trains."""
+    """Turns a table's encoded columns into the codes of an additive model. Nothing in it trains."""
 
     def __init__(self, model: Additive, **kwargs: Any) -> None:
         super().__init__(**kwargs)

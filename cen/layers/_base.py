@@ -73,7 +73,7 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        """A stored layer that does not name its form has the paper's."""
+        """Rebuilds a stored layer. One that does not name its form has the paper's."""
         config = {"attributes_first": False} | config
         return cls(**config)
 
@@ -90,7 +90,7 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         return None
 
     def _table_shape(self) -> tuple[int, ...] | None:
-        """Of further global scores, which must be learnt as quickly as the global weights."""
+        """The shape of further global scores, to be learnt as quickly as the global weights."""
         return None
 
     def _forward(self, table: Tensor, **fields: Any) -> Forward:
@@ -174,7 +174,7 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
             self._split = AttributesFirst(self, start, basis, self._table_shape())
 
     def _split_in_use(self) -> AttributesFirst | None:
-        """None for the paper's form. Not a property, which Keras would take for a sublayer."""
+        """The default form's head, or None. Keras would take a property for a sublayer."""
         return self._split if self._split is not None and self._split.is_on else None
 
     def _first_bias(self, outputs: int) -> Any:
@@ -260,7 +260,7 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         return super().symbolic_call(*args, **kwargs)
 
     def _encode(self, attributes: Tensor, context: Tensor, mask: Tensor, training: bool) -> Forward:
-        """`context` is None if the attributes are their own."""
+        """Encodes the context, which is None if the attributes are their own."""
         if len(attributes.shape) == 3:  # sparse products exist for matrices only
             attributes = _backend.densify(attributes)
         attributes = ops.cast(_backend.ready_for_products(attributes), self.dtype)

@@ -19,7 +19,7 @@ from cen._types import Tensor
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Forward:
-    """If only the attributes have steps, the codes get a steps axis of one."""
+    """One call of a layer. If only the attributes have steps, the codes get a steps axis of one."""
 
     family: Family
     traits: Traits
@@ -42,7 +42,7 @@ class Forward:
 
     @cached_property
     def scores(self) -> Tensor:
-        """(..., outputs), or a mixture's (..., experts, outputs)."""
+        """(..., outputs): the scores, or a mixture's (..., experts, outputs)."""
         if self.traits.mixes_predictions:
             return products.project(self.attributes, self.atoms) + self.bias()
         return products.scores(self.attributes, self.codes, self.atoms) + self.bias()

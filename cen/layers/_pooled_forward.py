@@ -30,7 +30,7 @@ class PooledForward(Forward):
 
     @cached_property
     def factor(self) -> Tensor:
-        """(rows, 1)"""
+        """(rows, 1): what pooling multiplies a place's score by."""
         places = zero_padding(ops.ones_like(self.codes[..., :1]), self.mask)
         return ops.power(ops.maximum(ops.sum(places, axis=self._place_axes), 1.0), -self.power)
 
@@ -47,7 +47,7 @@ class PooledForward(Forward):
         return zero_padding(scores, self.mask)
 
     def evidence(self) -> Tensor:
-        """(rows, places, outputs)"""
+        """(rows, places, outputs): each place's score, after pooling's factor."""
         return self.place_scores * ops.expand_dims(self.factor, self._place_axes)
 
     @cached_property
@@ -74,7 +74,7 @@ class PooledForward(Forward):
         return fields | ({"attention": self.codes} if self.traits.is_convex else {})
 
     def largest(self, count: int) -> dict[str, Tensor]:
-        """A place's id is its position, counted row by row in an image."""
+        """The places with the most evidence. An id is a position, row by row in an image."""
         evidence = self.evidence()
         if len(evidence.shape) == 4:
             evidence = ops.reshape(evidence, (ops.shape(evidence)[0], -1, evidence.shape[-1]))
@@ -84,7 +84,7 @@ class PooledForward(Forward):
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class WordForward(PooledForward):
-    """The attributes are (rows, steps, 1) ids, whose atoms are looked up."""
+    """One call on words: the attributes are (rows, steps, 1) ids, whose atoms are looked up."""
 
     kernel: Tensor
     gains: Tensor

@@ -103,7 +103,7 @@ class ContextualPooling(ContextualLayer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        """In a stored layer that does not say, id 0 pads whatever the mask."""
+        """Rebuilds a stored layer. In one that does not say, id 0 pads whatever the mask."""
         return super().from_config({"padding_id": 0} | config)
 
     def _vector_shape(self, attributes_shape: Shape) -> Any:

@@ -25,7 +25,7 @@ from cen.survival import _data
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class IntervalForward(Forward):
-    """Each interval has its own codes, so scores are (rows, intervals, 1)."""
+    """One call in which each interval has its own codes, so scores are (rows, intervals, 1)."""
 
     interval_bias: Tensor
 
@@ -178,7 +178,7 @@ class ContextualSurvival(ContextualLayer):
             self.curve = self.add_weight((len(self.time_grid),), "zeros", name="curve")
 
     def load_own_variables(self, store: Any) -> None:
-        """A subclassed model may have been stored without the curve, which comes last."""
+        """Loads the weights. A subclassed model's file may lack the curve, which comes last."""
         values = {key: store[key] for key in store.keys()}  # noqa: SIM118  (it cannot be iterated)
         if self.curve is not None and len(values) == 2 + (self.interval_bias is not None):
             values[str(len(values))] = np.zeros(len(self.time_grid))

@@ -42,7 +42,7 @@ def as_layer(backbone: Any) -> Any:
 
 
 def to_config(backbone: keras.Layer) -> Any:
-    """A module is stored as its settings, since Keras would pickle it."""
+    """A backbone's config. A module is stored as its settings, since Keras would pickle it."""
     if isinstance(backbone, keras.layers.TorchModuleWrapper):
         return backbone.module.config.to_dict()
     return keras.saving.serialize_keras_object(backbone)
@@ -62,7 +62,7 @@ def width(backbone: keras.Layer) -> int:
 
 
 def set_trainable(backbone: keras.Layer, is_trainable: bool) -> None:
-    """The table of words stays, since most are in no training text. A pooler is never used."""
+    """Sets what trains: never the unused pooler, nor the word table, as most words are unseen."""
     backbone.trainable = is_trainable
     if isinstance(backbone, keras.layers.TorchModuleWrapper):
         module = backbone.module
@@ -83,7 +83,7 @@ def restore_trainable(backbone: keras.Layer, flags: list[bool]) -> None:
 
 
 class TokenFeatures(keras.layers.Layer):
-    """From (rows, windows, steps) tokens to (rows, windows * steps, features).
+    """Turns (rows, windows, steps) tokens into (rows, windows * steps, features).
 
     Dropout stays off: the removal penalty would take its noise for words that interact.
     """
@@ -93,7 +93,7 @@ class TokenFeatures(keras.layers.Layer):
         self.backbone = backbone
 
     def build(self, shapes: Any) -> None:
-        """The first call builds the backbone."""
+        """Does nothing, since the first call builds the backbone."""
 
     def call(self, inputs: dict[str, Tensor]) -> Tensor:
         rows, windows, steps = ops.shape(inputs["token_ids"])

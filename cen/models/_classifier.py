@@ -28,7 +28,7 @@ class Classifier(EvidenceModel):
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
-        """As they were given, or as a dataset named them."""
+        """The classes' names, as they were given, or as a dataset named them."""
         return None if self._task.names is None else tuple(self._task.names)
 
     @property

@@ -22,7 +22,7 @@ _PENALTY, _HIDDEN_UNITS = 30.0, 512
 
 
 class PatchEvidence(keras.Model):
-    """A patch's score is its contrast times a weight from its features. The logits are the mean.
+    """Scores patches: contrast times a weight from their features. The logits are the mean.
 
     So a blanked patch adds next to nothing, whatever it has taken in from its neighbours.
     """
@@ -37,7 +37,7 @@ class PatchEvidence(keras.Model):
         )
 
     def build(self, shape: Shape) -> None:
-        """The first call builds the layers."""
+        """Does nothing, since the first call builds the layers."""
 
     def call(self, photos: Tensor) -> Tensor:
         hidden = self.hidden(self.features(photos))
@@ -174,7 +174,7 @@ class ImageClassifier(Classifier):
 
 
 def _side(image_size: int | Sequence[int] | None, tiles: int, tile: int | None) -> int:
-    """`tile` is the side that the backbone insists on, if any."""
+    """The images' checked side. `tile` is the side that the backbone insists on, if any."""
     if image_size is None:
         return tile * tiles if tile else -(-_SIDE // tiles) * tiles
     if isinstance(image_size, tuple | list) and len(set(image_size)) == 1:

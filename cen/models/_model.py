@@ -33,7 +33,7 @@ class EvidenceModel(keras.Model):
         self.compile()
 
     def build(self, shapes: Any) -> None:
-        """The constructor's first call builds the layers."""
+        """Does nothing, since the constructor's first call builds the layers."""
 
     def call(self, inputs: Any, training: bool = False) -> Tensor:
         return self.network(inputs, training=training)
@@ -42,7 +42,7 @@ class EvidenceModel(keras.Model):
         return ModelSubject(self, inputs, layer, names, verbose)
 
     def compile(self, optimizer: Any = None, loss: Any = None, **kwargs: Any) -> None:
-        """By default, AdamW at a rate that suits the backbone, and the task's loss and metrics."""
+        """Compiles: by default, AdamW at the backbone's rate, and the task's loss and metrics."""
         # The pass that explains is traced once and kept, for as long as Keras keeps `predict`'s.
         self._readout: Any = None
         self._peak = self._input.learning_rate() if optimizer is None else None
@@ -64,7 +64,7 @@ class EvidenceModel(keras.Model):
             self.optimizer.build(self.trainable_variables)
 
     def _follow_trainable(self) -> None:
-        """A backbone that was unfrozen since the default was compiled needs a far lower rate."""
+        """Recompiles the default if the backbone was unfrozen since, which needs a lower rate."""
         if self._peak is not None and self._trained != [id(v) for v in self.trainable_variables]:
             config = keras.saving.deserialize_keras_object(super().get_compile_config())
             is_chosen = not _schedule.has_rate(old := self.optimizer, self._peak)
@@ -159,7 +159,7 @@ class EvidenceModel(keras.Model):
     def fit(
         self, x: Any = None, y: Any = None, batch_size: Any = None, epochs: int = 1, **kwargs: Any
     ) -> Any:
-        """As Keras's. `y` holds class numbers, `class_names`, or another model's probabilities."""
+        """Trains as Keras does, on class numbers, `class_names` or a model's probabilities."""
         data = self._prepared(
             x, y, kwargs.pop("sample_weight", None), kwargs.pop("class_weight", None)
         )

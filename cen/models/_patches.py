@@ -37,7 +37,7 @@ def scaling(backbone: keras.Layer, preprocess: Callable | list | None) -> Array:
 
 
 def _own_scaling(backbone: keras.Layer) -> Any:
-    """That of a Hugging Face module's own files, or none if the backbone scales pixels itself."""
+    """The scaling in a Hugging Face module's files, or none if the backbone scales by itself."""
     if isinstance(backbone, keras.layers.TorchModuleWrapper):
         name = backbone.module.config.name_or_path
         found = name and _presets.hugging_face_scaling(
@@ -66,7 +66,7 @@ def _scales_pixels(layer: keras.Layer) -> bool:
 
 
 def fixed_side(backbone: keras.Layer) -> int | None:
-    """Of the images that a backbone takes, if it insists on one."""
+    """The side of the images that a backbone takes, if it insists on one."""
     inputs = getattr(backbone, "inputs", None) or []
     if isinstance(backbone, keras.layers.TorchModuleWrapper) or not inputs:
         return None
@@ -80,7 +80,7 @@ def fixed_side(backbone: keras.Layer) -> int | None:
 
 
 class PatchFeatures(keras.layers.Layer):
-    """From (rows, side, side, 3) pixels to a grid of features, tile by tile.
+    """Turns (rows, side, side, 3) pixels into a grid of features, tile by tile.
 
     The backbone stays in inference mode: the removal penalty would take dropout's noise for
     patches that interact, and blanked photos would shift batch normalisation's statistics.

@@ -1,4 +1,4 @@
-"""From photos as people hold them to the pixels that an image model reads."""
+"""Turns photos as people hold them into the pixels that an image model reads."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -32,7 +32,7 @@ def read(photos: Any, side: int) -> Array:
 
 
 def check_range(photos: Array) -> None:
-    """Over all the photos together, since a single one may be dark."""
+    """Checks the pixels' range over all the photos together, since a single one may be dark."""
     if photos.dtype == np.uint8:
         return
     lows, highs = photos.min(axis=(1, 2, 3)), photos.max(axis=(1, 2, 3))
@@ -63,7 +63,7 @@ def _pixels(photo: Any) -> Array:
 
 
 def _as_rgb(photos: Array) -> Array:
-    """What is transparent becomes white, as on a page."""
+    """The photos in RGB. What is transparent becomes white, as on a page."""
     shape = photos.shape
     if photos.dtype == np.uint16 and photos.max(initial=0) > 255:
         photos = photos / np.float32(257)
@@ -81,7 +81,7 @@ def _as_rgb(photos: Array) -> Array:
 
 
 def _shrunk(photo: Array, side: int) -> Array:
-    """(1, side, side, 3). Whole numbers stay whole, at a quarter of the memory."""
+    """(1, side, side, 3): a resized photo. Whole numbers stay whole, at a quarter of the memory."""
     from PIL import Image
 
     if photo.dtype == np.uint8:
@@ -91,12 +91,12 @@ def _shrunk(photo: Array, side: int) -> Array:
 
 
 def sized(photos: Array, side: int) -> Array:
-    """As floats, so that the model is compiled for one type and one size."""
+    """The resized photos as floats, so that the model is compiled for one type and one size."""
     return _backend.to_host(resize(photos.astype("float32"), side))
 
 
 def resize(photos: Tensor, side: int) -> Tensor:
-    """Bilinear, with antialiasing, as PIL's. TensorFlow's own cannot be compiled or exported."""
+    """Resizes as PIL does: bilinear, antialiased. TensorFlow's cannot be compiled or exported."""
     if tuple(photos.shape[1:3]) == (side, side):
         return photos
     down, across = (

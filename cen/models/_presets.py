@@ -73,7 +73,7 @@ def tokenizer(preset: str | Path) -> Any:
 
 
 def hugging_face_scaling(preset: str | Path) -> Scaling | None:
-    """From `preprocessor_config.json`, if it holds only steps that we know."""
+    """The pixels' scaling from `preprocessor_config.json`, if it holds only steps that we know."""
     config = _settings(preset, "preprocessor_config.json")
     if not config or config.get("rescale_offset") or config.get("include_top"):
         return None
@@ -97,7 +97,7 @@ def scaling(preset: str | Path) -> Scaling | None:
 
 
 def image_backbone(preset: str | Path, side: int) -> Any:
-    """For tiles of this side, or else of its own size if it cannot take another."""
+    """A backbone for tiles of this side, or else of its own size if it cannot take another."""
     kind, shape = keras_hub().models.Backbone, (side, side, 3)
     with contextlib.suppress(OSError, AttributeError, AssertionError):
         return load(kind, preset, image_shape=shape)

@@ -15,7 +15,7 @@ class RiseAndFall(keras.callbacks.Callback):
     """
 
     def __init__(self, peak: float, steps: int) -> None:
-        """`steps` are those of one epoch."""
+        """Takes the peak rate, and the `steps` of one epoch."""
         super().__init__()
         self._peak, self._steps, self._is_on = peak, steps, False
 

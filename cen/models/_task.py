@@ -15,7 +15,7 @@ from cen.models import _data
 
 
 class Task:
-    """The model's outputs are the family's scores."""
+    """What a model predicts. Its outputs are the family's scores."""
 
     family: Family
     outputs: int
@@ -84,7 +84,7 @@ class Classes(Task):
         return values[:, np.argsort(order)].astype("float32")
 
     def _order(self, names: Sequence[str] | None) -> Array:
-        """For each of a dataset's classes, ours. Names that are all different keep their order."""
+        """Our class for each of a dataset's. Names that are all different keep their order."""
         order = np.arange(self.outputs)
         if names is None or len(names) != self.outputs:
             return order
@@ -146,7 +146,7 @@ def accuracy(y: Tensor, logits: Tensor) -> Tensor:
 
 @keras.saving.register_keras_serializable(package="cen")
 class Accuracy(keras.metrics.CategoricalAccuracy):
-    """`accuracy`, as a metric from which callbacks can tell that higher is better."""
+    """The metric of `accuracy`, from which callbacks can tell that higher is better."""
 
     def __init__(self, name: str = "accuracy", dtype: str | None = None) -> None:
         super().__init__(name, dtype)

@@ -25,7 +25,7 @@ _RATE, _FROZEN_RATE, _WIDTH = 1e-4, 1e-3, 384
 
 
 class Evidence(keras.Model):
-    """Each token's features give it a score for each class, and the scores add up to the logits."""
+    """Scores each token for each class, from its features. The scores add up to the logits."""
 
     def __init__(self, backbone: keras.Layer, num_classes: int, is_frozen: bool) -> None:
         super().__init__(name="evidence")
@@ -37,7 +37,7 @@ class Evidence(keras.Model):
         )
 
     def build(self, shapes: Any) -> None:
-        """The first call builds the layers."""
+        """Does nothing, since the first call builds the layers."""
 
     def call(self, inputs: dict[str, Tensor]) -> Tensor:
         features = self.features(inputs)
@@ -221,7 +221,7 @@ class TextClassifier(Classifier):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        """A stored model that does not say was trained on words that were cut one by one."""
+        """Rebuilds a stored model. One that does not say was trained on words cut one by one."""
         is_by_word = (config := dict(config)).pop("is_by_word", True)
         model = super().from_config(config)
         model._input.tokenizer.is_by_word = is_by_word

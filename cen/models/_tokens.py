@@ -1,4 +1,4 @@
-"""From strings to the arrays that a text model reads."""
+"""Turns strings into the arrays that a text model reads."""
 
 import functools
 import itertools
@@ -73,7 +73,7 @@ class Tokenizer:
         return [(0, first.rstrip()), (len(text) - len(second.lstrip()), second.lstrip())]
 
     def _tokens(self, strings: Sequence[str]) -> list[list[Token]]:
-        """Without the special tokens at both ends."""
+        """Each string's tokens, without the special tokens at both ends."""
         sides = list(map(self._sides, strings))
         if self.is_layer or self.is_by_word:
             return self._in_chunks(sides)
@@ -92,7 +92,7 @@ class Tokenizer:
         return result
 
     def _in_chunks(self, sides: list[list[tuple[int, str]]]) -> list[list[Token]]:
-        """KerasHub gives no offsets. No token crosses a space, so each run between is cut alone."""
+        """Cuts each run between spaces alone: no token crosses one, and KerasHub has no offsets."""
         chunks = [[list(self._chunks(start, text)) for start, text in own] for own in sides]
         distinct = list({typed: 0 for own in chunks for side in own for typed, _ in side})
         pieces = dict(zip(distinct, self._split(distinct) if distinct else [], strict=True))
@@ -109,7 +109,7 @@ class Tokenizer:
         return result
 
     def _chunks(self, start: int, text: str) -> Iterator[tuple[str, tuple[int, int]]]:
-        """Each as the tokeniser gets it, and where it lies."""
+        """Yields each chunk as the tokeniser gets it, and where it lies."""
         if self.is_by_word:
             for word in _texts.words([text])[0]:
                 typed = text[word.start : word.end]
@@ -177,7 +177,7 @@ class Tokenizer:
         return self._cut(strings, _texts.sentences)
 
     def windows(self, strings: Sequence[str], unit: str, size: int) -> list[list[Window]]:
-        """For each text. A sentence has windows of its own, and none holds over `size` tokens."""
+        """Each text's windows of up to `size` tokens. A sentence has windows of its own."""
         if unit == "word":
             return [self._framed(*one[1:], size) for one in self._with_words(strings)]
         sentences = self.sentences(strings)
@@ -208,7 +208,7 @@ class Tokenizer:
 
 
 def _plain_copy(tokenizer: Any) -> Any:
-    """Of a Hugging Face tokeniser or its JSON, without any padding or truncation."""
+    """A copy of a Hugging Face tokeniser or its JSON, without any padding or truncation."""
     tokenizer = getattr(tokenizer, "backend_tokenizer", tokenizer)
     text = tokenizer.to_str() if hasattr(tokenizer, "to_str") else tokenizer
     if not (isinstance(text, str) and text.startswith("{")):
@@ -232,7 +232,7 @@ def shape_of(rows: Sequence[list[Window]]) -> tuple[int, int]:
 
 
 def pack(rows: Sequence[list[Window]], limit: int) -> dict[str, Array]:
-    """Each array is (rows, windows, steps)."""
+    """Packs the rows' windows into arrays, each (rows, windows, steps)."""
     count, steps = shape_of(rows)
     arrays = np.zeros((len(KEYS), len(rows), count, min(steps, limit)), "int32")
     for i, row in enumerate(rows):

@@ -60,7 +60,7 @@ def check_entry(entry: ArrayLike, time: Array) -> Array:
 
 
 def read(y: Table) -> Array:
-    """(rows, 2 or 3). An event that lies in a window counts as in its middle."""
+    """(rows, 2 or 3): the outcomes. An event that lies in a window counts as in its middle."""
     outcomes, lower = read_windows(y)
     if lower is not None:
         outcomes[:, 0] = (lower + outcomes[:, 0]) / 2
@@ -80,7 +80,7 @@ def read_windows(y: Any) -> tuple[Array, Array | None]:
 
 
 def _read_times(y: Any) -> Array:
-    """From a table with named fields, or from whatever `CENSurvival` takes."""
+    """Reads outcomes from a table with named fields, or from whatever `CENSurvival` takes."""
     names = _data.field_names(y)
     if names is None and np.ndim(y) == 2 and np.shape(y)[1] in (2, 3):
         return stack(*np.asarray(y).T)
@@ -98,7 +98,7 @@ def _read_times(y: Any) -> Array:
 
 
 def count_causes(codes: Array, are_named: bool) -> int:
-    """Of training rows, which must hold every cause."""
+    """Counts the causes of training rows, which must hold every cause."""
     seen = np.unique(codes).astype(int)
     if missing := sorted(set(range(1, max(seen[-1], 1) + 1)) - set(seen)):
         raise ValueError(

@@ -16,7 +16,7 @@ _SPANS, _MAX_COMPARED = 256, 2048
 def harrell(
     time: Array, event: Array, risk: Array, weights: Array, entry: Array | None = None
 ) -> float:
-    """A row is compared only with the events that it was under observation for."""
+    """Harrell's C. A row is compared only with the events that it was under observation for."""
     weights, cases = weights / weights.max(), np.flatnonzero(event)
     rank = np.unique(risk, return_inverse=True)[1]
     return _share(_count_outliving(time, event, rank, weights, entry, cases) @ weights[cases])
@@ -31,7 +31,7 @@ def wolbers(
     weights: Array,
     entry: Array | None,
 ) -> float:
-    """A case is also compared with the rows that a rival cause took first.
+    """Wolbers' C, in which a case is also compared with the rows that a rival cause took first.
 
     `weights` are one over the chance of being under observation just before the row's time. A row
     that is censored at a case's time outlives it, so that chance is its own too.
@@ -47,7 +47,7 @@ def wolbers(
 def _count_outliving(
     time: Array, event: Array, rank: Array, weights: Array, entry: Array | None, cases: Array
 ) -> Array:
-    """As `_count_lower`, of the rows that were under observation and outlived each case."""
+    """The counts of `_count_lower`, over the rows under observation that outlived each case."""
     order, outliving = _in_time_order(time, event)
     starts = outliving[np.argsort(order)[cases]]
     counts = _count_lower(rank[order], weights[order], rank[cases], starts)

@@ -60,10 +60,10 @@ class LinearCurves:
 
 
 class HazardCurves:
-    """Past the grid, every curve keeps its last value."""
+    """The curves that hazards give. Past the grid, every curve keeps its last value."""
 
     def __init__(self, logs: Array, grid: Array) -> None:
-        """`logs` are (rows, causes, intervals) log hazards."""
+        """Takes (rows, causes, intervals) log hazards."""
         hazards = np.exp(logs.clip(-300, 300))
         self.edges, self.num_causes = np.append(0, grid), logs.shape[1]
         self._total, self._widths = hazards.sum(axis=1), np.diff(self.edges)
@@ -84,7 +84,7 @@ class HazardCurves:
         return np.exp(-self._passed[:, interval] - inside)
 
     def incidence(self, times: Array) -> Array:
-        """(rows, causes, times)"""
+        """(rows, causes, times): each cause's cumulative incidence."""
         interval, inside = self._locate(times)
         exposed = self._shares * np.exp(-self._passed[:, None, :-1])
         steps = exposed * -np.expm1(-self._total * self._widths)[:, None]

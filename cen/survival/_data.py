@@ -56,7 +56,7 @@ def make_time_grid(
 def counted_grid(
     time: Array, event: Array, counts: Array, count: int, spacing: str, horizon: float | None
 ) -> Array:
-    """`make_time_grid` for rows that each stand for so many people."""
+    """The grid of `make_time_grid` for rows that each stand for so many people."""
     time, event = time.astype(float), event & (counts > 0)
     end = time[event].max(initial=0) if horizon is None else horizon
     event = event & (time <= end)

@@ -37,7 +37,7 @@ class Censoring:
         return self._read(times, "left")
 
     def at(self, times: Array) -> Array:
-        """On the last day no row lives longer, so those censored then stand for the survivors."""
+        """The chance at each time. Those censored on the last day stand for the survivors."""
         return np.where(times == self._time[-1], self.before(times), self._read(times, "right"))
 
     def _read(self, times: Array, side: Literal["left", "right"]) -> Array:
@@ -46,7 +46,7 @@ class Censoring:
 
 
 def _at_risk(time: Array, entry: Array | None, moments: Array, side: Any) -> Array:
-    """From sorted times and entries: how many, just before each moment or else just after."""
+    """Counts the rows at risk just before each moment or after, from sorted times and entries."""
     entered = len(time) if entry is None else np.searchsorted(entry, moments, side)
     return np.asarray(entered - np.searchsorted(time, moments, side), float)
 

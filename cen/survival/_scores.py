@@ -332,14 +332,14 @@ def _entry(entry: ArrayLike | None, time: Array) -> Array | None:
 
 
 def _outlives(time: Array, event: Array, moment: float) -> Array:
-    """A row censored at a moment was still event-free at it."""
+    """Which rows outlive a moment. A row censored at a moment was still event-free at it."""
     return (time > moment) | ((time == moment) & ~event)
 
 
 def _prepare(
     predictions: ArrayLike, time_grid: ArrayLike, time: ArrayLike, event: ArrayLike
 ) -> tuple[_curves.Curves, Array, Array]:
-    """With the times and the events' codes."""
+    """The checked curves, with the times and the events' codes."""
     curves = _curves.read(predictions, time_grid)
     time, codes = (check_outcomes if curves.num_causes == 1 else check_causes)(time, event)
     if codes.max() > curves.num_causes:

@@ -33,7 +33,7 @@ def unpack(targets: Tensor, predictions: Tensor, grid: Array) -> tuple[Tensor, T
 
 
 def unpack_causes(targets: Tensor, predictions: Tensor, grid: Array) -> tuple[Tensor, Tensor]:
-    """Likewise for hazards. Returns (rows, 3) times, codes and entries, and that term."""
+    """Checks hazards' batch as `unpack` does: (rows, 3) times, codes and entries, and its term."""
     if len(predictions.shape) != 3 or predictions.shape[2] != len(grid):
         raise ValueError(
             f"A time grid of {len(grid)} intervals needs log hazards of shape (rows, causes, "

@@ -12,7 +12,7 @@ _INSTANT = 1e-3  # of the first time above zero
 
 
 def read(fields: dict[str, Any]) -> tuple[Array, Array, Array]:
-    """From columns by name: each row's `lower` end, its time or upper end, and its event's code."""
+    """Reads each row's `lower` end, time or upper end, and event's code, from columns by name."""
     lower, upper = (_data.as_numbers(name, fields[name]) for name in ("lower", "upper"))
     is_timed = np.isnan(lower) & np.isnan(upper) & ("time" in fields)
     if is_timed.any():
@@ -44,7 +44,7 @@ def of_ties(time: Array, event: Array, counts: Array) -> tuple[Array, Array]:
 
 
 def with_own_intervals(grid: Array, time: Array, event: Array, counts: Array, count: int) -> Array:
-    """A time with an interval's worth of events gets an interval, since the curve drops there."""
+    """Gives a time with an interval's worth of events an interval, as the curve drops there."""
     edges = np.union1d(grid, heavy_ties(time, event, counts, count))
     return edges[np.diff(edges.astype("float32"), prepend=0) > 0]
 

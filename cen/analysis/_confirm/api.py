@@ -61,7 +61,7 @@ def confirm_weights(
 def confirm(
     subject: Subject, data: Observations, level: float, count: int, verbose: bool, means_only: bool
 ) -> pd.DataFrame:
-    """With each attribute's standard deviation as `spread`."""
+    """The table of `confirm_weights`, with each attribute's standard deviation as `spread`."""
     clusters = data.clusters()
     if clusters.max() + 1 < _MIN_CLUSTERS:
         raise ValueError(

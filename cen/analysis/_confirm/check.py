@@ -32,7 +32,7 @@ class WeightCheck:
         self.problem = self._prepare(column, context)
 
     def _has_enough(self, chosen: Array) -> bool:
-        """If these rows nearly all share one outcome, the sandwich error is far too small."""
+        """Whether outcomes vary enough here. If not, the sandwich error is far too small."""
         family, targets = self.rows.family, self.rows.targets[chosen]
         if len(targets) < _MIN_ROWS or not family.has_classes:
             return len(targets) >= _MIN_ROWS and family.count_events(targets) >= _MIN_ROWS / 2
@@ -73,13 +73,13 @@ class WeightCheck:
         return ""
 
     def means(self) -> Iterator[tuple[str, str, Line]]:
-        """As `lines`, for all rows only and with no test, which takes one fit for all outputs."""
+        """Yields the `lines` for all rows only and with no test, from one fit for all outputs."""
         found = self._correct(np.ones((len(self.own), 1)))
         for i, output in enumerate(self.rows.output_names):
             yield output, "all", self._line(self.weights[:, i].mean(), found, (0, i))
 
     def lines(self) -> Iterator[tuple[str, str, Line]]:
-        """For each output and group."""
+        """Yields a line for each output and group."""
         for i, output in enumerate(self.rows.output_names):
             weights = self.weights[:, i]
             varies = np.ptp(weights) > 1e-5 * np.abs(weights).max()
@@ -126,7 +126,7 @@ class WeightCheck:
 
 
 def _leading(values: Array, count: int, centre: bool = True) -> Array:
-    """Up to `count` principal components of the standardised columns."""
+    """The first principal components of the standardised columns, up to `count`."""
     if not values.size or not count:
         return values[:, :0]
     values = values[:, :_MAX_COLUMNS]

@@ -75,7 +75,7 @@ class LinearRows:
 
 
 def _inverse_hessian(design: Array, curvature: Array) -> Array:
-    """(directions, terms, directions, terms)"""
+    """(directions, terms, directions, terms): the inverse of the Hessian, with a small ridge."""
     count, size = curvature.shape[1], design.shape[1]
     blocks = np.empty((count, size, count, size))
     for a, b in zip(*np.triu_indices(count), strict=True):

@@ -132,7 +132,7 @@ class _Search:
         return [(self._describe(one), wanted.prediction(scores[one][None])[0]) for one in options]
 
     def _scorer(self, row: int) -> Scorer:
-        """Also makes this the row that the other methods speak of."""
+        """The function that scores a row's changes. The other methods then speak of this row."""
         raise NotImplementedError
 
     def _search(self, trials: Trials, slopes: Array, count: int) -> list[Changes]:

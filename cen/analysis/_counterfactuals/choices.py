@@ -28,7 +28,7 @@ class Choices:
 
     @classmethod
     def of_rows(cls, seen: Array) -> Self:
-        """Distances are in median absolute deviations, as in Wachter et al. (2018)."""
+        """Choices from rows, with distances in median absolute deviations (Wachter et al. 2018)."""
         seen = seen[~pd.isna(seen)]
         if not len(seen) or isinstance(seen[0], str):
             return cls(np.unique(seen))
@@ -46,7 +46,7 @@ class Choices:
 
     @classmethod
     def of_coder(cls, coder: Coder) -> Self:
-        """From what an estimator kept of its training. Distances are in standard deviations."""
+        """Choices from what an estimator kept of training. Distances are standard deviations."""
         if isinstance(coder, Categorical):
             return cls(np.array(sorted(coder.levels), object))
         if coder.is_flag:
@@ -104,7 +104,7 @@ class Choices:
         return self._spread(low, high)
 
     def instead_of(self, old: Any, new: Any = None) -> Array:
-        """With `new`, also some values on the way there."""
+        """The values that may replace `old`. With `new`, also some on the way there."""
         values = self.values
         if new is not None and self.decimals is not None:
             start = self.centre if pd.isna(old) else old
@@ -125,7 +125,7 @@ class Choices:
 def allowed(
     names: list[str], usual: list[Choices], mutable: Any, limits: Mapping | None
 ) -> dict[int, Choices]:
-    """By the column's position."""
+    """The choices for each column that may change, by the column's position."""
 
     def find(argument: str, name: Hashable) -> int:
         for text in spelling.find_headers([name, f"column {name}"], names).values():

@@ -29,7 +29,7 @@ def of_rows(names: Sequence[str], seen: Array) -> list[list[int]]:
 
 
 def of_coders(coders: Sequence[Any]) -> list[list[int]]:
-    """From an estimator's training: runs of flags whose shares add up to one."""
+    """Finds indicators from an estimator's training: runs of flags whose shares add up to one."""
     shares = [c.mean if getattr(c, "usual", None) == (0, 1) and c.is_flag else 2 for c in coders]
     found, start = [], 0
     while start < len(shares):

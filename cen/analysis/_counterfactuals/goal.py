@@ -16,23 +16,23 @@ _CLEARANCE = 1e-5
 
 
 class Goal(NamedTuple):
-    """Both take (copies, outputs) scores, and give (copies,)."""
+    """What to reach, as two functions that take (copies, outputs) scores and give (copies,)."""
 
     margin: Callable[[Array], Array]  # it rises toward the goal, and is positive there
     prediction: Callable[[Array], Array]
 
     def is_met(self, scores: Array) -> Array:
-        """For a row as it is, which needs no clearance."""
+        """Whether a row meets the goal as it is, for which it needs no clearance."""
         return self.margin(scores) > -_CLEARANCE
 
     def slopes(self, scores: Array) -> Array:
-        """(outputs,): of one row's margin."""
+        """(outputs,): the slopes of one row's margin."""
         steps = 1e-3 * np.eye(len(scores)) * max(1, np.abs(scores).max())
         return self.margin(scores + steps) - self.margin(scores - steps)
 
 
 def read(target: Any, parts: LinearParts, classes: Any, output: Any, at: Any) -> Goal:
-    """`classes` are an estimator's, in the order of its scores."""
+    """The goal for a target. `classes` are an estimator's, in the order of its scores."""
     family = parts.family
     if at is not None and family.time_grid is None:
         raise ValueError(f"`at` is a time, for survival models. Received: at={at!r}")
@@ -52,7 +52,7 @@ def read(target: Any, parts: LinearParts, classes: Any, output: Any, at: Any) ->
 
 
 def read_range(name: str, ends: Sequence) -> tuple[float, float]:
-    """None is an open end."""
+    """Checks a (low, high) range. None is an open end."""
     low, high = (
         limit if one is None else one for one, limit in zip(ends, (-np.inf, np.inf), strict=True)
     )

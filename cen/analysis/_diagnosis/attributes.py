@@ -14,7 +14,7 @@ _RETAINED, _ADDED = 0.5, 0.05  # the two limits of "spurious"
 
 
 def check_skill(data: Observations, own: Array, rng: np.random.Generator) -> tuple[Finding, Array]:
-    """Also returns each observation's error with no information."""
+    """Checks the model's skill. Also returns each observation's error with no information."""
     base, name = references.base_rate(data, rng), data.family.wording.score
     nothing, (gain, discriminates) = data.error(base), references.discrimination(data, own, rng)
     figures = {name: data.score(own), f"{name} of the base rate": data.score(base)}
@@ -120,7 +120,7 @@ def _entropy_figures(
 
 
 def check_offset(data: Observations) -> Finding:
-    """For a pooled model, whose places' bias is evidence too."""
+    """Checks the offset's share of a pooled model's score, whose places' bias is evidence too."""
     shares, answer = offset_shares(data.parts), describe_shares(data.parts)
     figures = {"offset's share of the score": float(shares[1])}
     if shares[1] <= shares[0]:

@@ -20,7 +20,7 @@ def check_context(
     split: Split | None,
     rng: np.random.Generator,
 ) -> Finding:
-    """`nothing` is each observation's error with no information."""
+    """Checks the context's worth. `nothing` is each observation's error with no information."""
     at_mean = data.parts.with_mean_codes() if split is None else split.with_global_weights(False)
     plain, name = references.global_model(data, at_mean, rng), data.family.wording.score
     ours, theirs = data.score(own), data.score(plain)

@@ -19,7 +19,7 @@ _PURITY, _PURE_ROWS = 0.99, 30
 
 
 def _find(data: Observations) -> dict[str, tuple[float, bool]]:
-    """For each attribute: the share of variance that it explains, and whether it is suspect."""
+    """Each attribute's share of variance explained, and whether it is suspect."""
     (names, values), outcomes = data.parts.columns(), _outcomes(data)
     if not data.family.has_events:  # ranks, so that a long tail neither hides nor fakes a leak
         outcomes = [(known, stats.rankdata(targets, axis=0)) for known, targets in outcomes]

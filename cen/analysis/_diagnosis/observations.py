@@ -66,7 +66,7 @@ class Observations:
 
     @property
     def log_exposure(self) -> Array:
-        """(observations, 1 or outputs). It is given, so even a model without skill may use it."""
+        """(observations, 1 or outputs): the log exposure. Even a model without skill has it."""
         if self.parts.offset is None or not self.family.has_exposure:
             return np.zeros((len(self), 1))
         return self.parts.flat(self.parts.offset).astype(float)
@@ -87,7 +87,7 @@ class Observations:
         return f"{score:.1%}" if self.family.has_classes else f"{score:.3f}"
 
     def compare(self, own: Array, other: Array) -> str:
-        """The tests rest on the error, which can differ where accuracies are equal."""
+        """A sentence on the errors, which the tests rest on: equal accuracies can hide a gap."""
         ratio = self.error(own).mean() / max(self.error(other).mean(), 1e-12)
         return f"Its error is {min(ratio, 99):.2f} times that one's."
 

@@ -16,7 +16,7 @@ _BUILT_BIAS = 0.2  # of the score's standard deviation
 
 @dataclasses.dataclass(frozen=True)
 class Split:
-    """Each part is (rows, [steps], outputs), and is measured from these rows' mean attributes."""
+    """A score in three (rows, [steps], outputs) parts, measured from the rows' mean attributes."""
 
     data: Observations
     shared: Array
@@ -36,7 +36,7 @@ class Split:
         return family.centre(family.view(self.data.parts.flat(scores).astype(float)))
 
     def shares(self) -> Array:
-        """Of the three parts' summed variances."""
+        """Each part's share of the three parts' summed variances."""
         parts = (self.shared, self.changes, self.own)
         variances = np.array([self._readable(one).var(axis=0).sum() for one in parts])
         return variances / (variances.sum() or 1)

@@ -25,7 +25,7 @@ _MAX_ROWS = 50_000
 
 
 class Explorer:
-    """It shows itself in a notebook."""
+    """A page in which to browse a model. It shows itself in a notebook."""
 
     def __init__(self, html: str) -> None:
         self._html = html
@@ -36,7 +36,7 @@ class Explorer:
         return path
 
     def _repr_html_(self) -> str:
-        """A frame keeps its styles and scripts apart from the notebook's, and from other pages'."""
+        """The page in a frame, to keep its styles and scripts from the notebook and other pages."""
         return (
             "<p><small>If no explorer shows below, trust this notebook or run the cell again. Or "
             "call its <code>save</code>, and open the file.</small></p>"

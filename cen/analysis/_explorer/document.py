@@ -30,7 +30,7 @@ def _as_json(content: object) -> str:
 
 
 def require_room(content: object, factor: float, rows: int) -> None:
-    """`content` is what grows with the rows, of a sample that is `factor` times smaller."""
+    """Refuses a page that is too large: the whole is `factor` times this sample's `content`."""
     if (size := len(_as_json(content)) * factor) > _MAX_BYTES:
         raise ValueError(
             f"These {rows:,} rows make a page of about {size / 1e6:,.0f} MB, and the limit is "

@@ -21,8 +21,9 @@ _MAX_COLUMNS, _MAX_PANELS, _THUMBNAIL = 300, 60, 160
 
 
 def gather(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]:
-    """Row i's parts are those from `starts[i]` on. Each has a name among the `sources`.
+    """The rows' evidence, in parts.
 
+    Row i's parts are those from `starts[i]` on. Each has a name among the `sources`.
     Without `which`, every row has all sources, in order.
     """
     photos = subject.input.photos()
@@ -43,7 +44,7 @@ def gather(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]
 
 
 def _of_columns(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]:
-    """Of a very wide table, only the largest. The page shows the others' sum."""
+    """The columns' evidence; of a very wide table, the largest. The page shows the others' sum."""
     names, sizes = parts.importance()
     kept = np.sort(np.argsort(-sizes.sum(axis=1), kind="stable")[:_MAX_COLUMNS])
     left_out = set(names) - {names[i] for i in kept} if not subject.input.coders else ()
@@ -109,7 +110,7 @@ def _of_patches(parts: LinearParts, views: Views, grid: tuple[int, ...]) -> dict
 
 
 def _thumbnails(photos: Array) -> list[str]:
-    """Tiny photos stay exact, as JPEG would smear their pixels."""
+    """The photos as data URLs. Tiny photos stay exact, as JPEG would smear their pixels."""
     low, high = float(photos[..., :3].min()), float(photos[..., :3].max())
     kind, result = "jpeg" if max(photos.shape[1:3]) > 32 else "png", []
     for photo in photos:

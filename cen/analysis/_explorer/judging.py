@@ -20,8 +20,9 @@ _ROWS, _SAMPLES, _WORST = 3, 1000, 0.2
 
 
 def truth(data: Observations, views: Views) -> dict[str, Any]:
-    """`push` is (rows, views): the way in which a mistaken row's scores went wrong, else zero.
+    """The rows' true labels, their mistakes and the model's scores.
 
+    `push` is (rows, views): the way in which a mistaken row's scores went wrong, else zero.
     Without classes, the mistakes are the fifth of the rows with the largest residuals.
     """
     family, predicted = data.family, data.predict(data.parts)

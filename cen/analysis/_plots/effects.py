@@ -188,7 +188,7 @@ def plot_forest(effects: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 
 def _axis_label(table: pd.DataFrame, default: str) -> str:
-    """It names the class or the cause, if there is only one."""
+    """The axis label, which names the class or the cause if there is only one."""
     outcome = table.attrs.get("outcome")
     return str(table.attrs.get("label", default)) + (f": {outcome}" if outcome else "")
 

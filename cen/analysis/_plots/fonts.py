@@ -11,7 +11,7 @@ _FALLBACKS = ("Noto Sans", "PingFang", "Hiragino Sans", "Microsoft YaHei", "Malg
 
 
 def style() -> dict[str, Any]:
-    """As they are, without mathtext, and in any script that an installed font has."""
+    """The style that draws names as they are: no mathtext, and any script an installed font has."""
     return {"parse_math": False, "fontfamily": [*matplotlib.rcParams["font.family"], *_installed()]}
 
 

@@ -55,7 +55,7 @@ def _plain(text: str) -> str:
 
 
 def _views(table: pd.DataFrame) -> dict[str, str]:
-    """For each output, what a user chooses it by: a cause stands for its intervals too."""
+    """The name that a user chooses each output by. A cause stands for its intervals too."""
     intervals = table.attrs["intervals"]
     return {o: intervals[o][0] if o in intervals else _plain(o) for o in table["output"].unique()}
 
@@ -65,7 +65,7 @@ def outputs(table: pd.DataFrame) -> list[str]:
 
 
 def panels(table: pd.DataFrame, output: str) -> list[Panel]:
-    """Of the terms that act on this output, or were edited."""
+    """The panels of the terms that act on this output, or were edited."""
     own = [one for one, view in _views(table).items() if view == output]
     table = table[table["output"].isin(own) & (table["term"] != "intercept")]
     least = 1e-12 * table["weight"].abs().max()
@@ -92,7 +92,7 @@ def _panel(title: str, lines: pd.DataFrame) -> Panel:
 
 
 def _as_grid(lines: pd.DataFrame, names: dict[str, str]) -> tuple[list[Side], Array]:
-    """Without the marks that next to no training row has, such as `(other)`."""
+    """A term's sides and grid, less marks that next to no training row has, such as `(other)`."""
     for suffix in names:
         level = lines[f"level{suffix}"]
         rows = lines["rows"].groupby(level).sum(min_count=1)

@@ -78,7 +78,7 @@ def plot_contributions(
 
 
 def _draw_changes(ax: Axes, starts: Array, ends: Array) -> None:
-    """An arrow from each bar's end to the row's own contribution, where the two differ."""
+    """Draws an arrow from each bar's end to the row's own contribution, where the two differ."""
     for marker, is_drawn in ((">", ends > starts), ("<", ends < starts)):
         lines = np.flatnonzero(is_drawn)
         ax.hlines(lines, starts[lines], ends[lines], color="black", linewidth=1.5)

@@ -139,7 +139,7 @@ def _bag(parts: Parts, tokens: Iterable | None) -> tuple[list[Any], Array]:
 
 
 def _shared(parts: Parts, columns: list[int]) -> Array:
-    """A word's contribution is shared among its occurrences. The column -1 has none."""
+    """Shares a word's contribution among its occurrences. The column -1 has none."""
     found = np.array(columns, int)
     if parts.has_steps or not (found >= 0).any():
         raise ValueError(

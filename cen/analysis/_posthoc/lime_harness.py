@@ -52,7 +52,7 @@ class Options:
 def compare(
     subject: Subject, positions: Array, options: Options, verbose: bool, seconds: float = np.nan
 ) -> LimeComparison:
-    """`seconds` is the time that the CEN took for each row."""
+    """Compares LIME with the CEN, which took so many `seconds` for each row."""
     harness = _Harness(subject, options, positions)
     tracked = _progress.track(range(len(positions)), len(positions), "LIME", "row", verbose)
     ours, theirs, defaults, lines = zip(*map(harness.compare_row, tracked), strict=True)
@@ -69,7 +69,7 @@ def compare(
 
 
 class _Harness:
-    """It counts the compared rows from 0."""
+    """Runs and measures LIME on the compared rows, which it counts from 0."""
 
     def __init__(self, subject: Subject, options: Options, positions: Array) -> None:
         _check(options, subject.parts)

@@ -33,7 +33,7 @@ def lime(module: str) -> Any:
 
 
 class Runner:
-    """Every row meets the same random numbers, so results do not depend on the rows' order."""
+    """Runs LIME on a row. All rows meet the same random numbers, so their order does not matter."""
 
     gives_weights = False  # otherwise, coefficients are contributions
 
@@ -103,7 +103,7 @@ def _tabular_explainer(sample: Array, **options: Any) -> Any:
 
 
 class Presence(Runner):
-    """LIME switches a row's parts off. `present` says which of all the rows' parts each has."""
+    """A runner that switches a row's parts off. `present` says which of all parts each row has."""
 
     def __init__(self, present: Array, num_samples: int) -> None:
         super().__init__(present.shape[1], num_samples)
@@ -128,7 +128,7 @@ class Presence(Runner):
 
 
 def numbered_text(positions: Iterable) -> str:
-    """LIME switches any parts off, if they are written as a text of their numbers."""
+    """Writes parts as a text of their numbers, so that LIME can switch any of them off."""
     return " ".join(map(str, positions))
 
 

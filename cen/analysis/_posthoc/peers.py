@@ -22,7 +22,7 @@ _SHARES = (_POINTS + 1) / 2
 
 
 def enough_for(parts: int) -> int:
-    """With fewer samples, a regression on so many parts is mostly noise."""
+    """The number of samples below which a regression on so many parts is mostly noise."""
     return 10 * parts
 
 
@@ -63,7 +63,7 @@ def random(row: RowRemoval, samples: int, seed: int) -> Array:
 
 
 class IntegratedGradients:
-    """Words have no gradient, so the tables that they are looked up in grow from zero instead."""
+    """Integrated gradients. Words have no gradient, so their lookup tables grow from zero."""
 
     def __init__(self, removal: Removal) -> None:
         self.has_words = not isinstance(removal.partition, _partitions.Segments)
@@ -84,7 +84,7 @@ class IntegratedGradients:
             raise ValueError("no Embedding looks the words up by their ids")
 
     def _slopes(self, given: tuple) -> list[Tensor]:
-        """In each table's gates, which scale its rows, and then in each input that moves."""
+        """The slopes in each table's gates, which scale its rows, then in each moving input."""
         arrays, gates, direction = given
         moving = [i for i, one in enumerate(arrays) if self._moves(i, one)]
         current = [(one, one.value) for one in self.subject.model.variables]
@@ -111,7 +111,7 @@ class IntegratedGradients:
         return [_backend.to_host(one) for one in slopes]
 
     def _looks_up_words(self, row: RowRemoval) -> list[bool]:
-        """A table of positions or segments also has slopes in rows that are no word of the text."""
+        """Which tables hold words. Those of positions or segments have slopes in other rows too."""
         arrays = row.subject.input.encode(row.inputs(np.ones((1, len(row)), bool)))
         ids = _lookups(row)[0]
         slopes = self._slopes_at(row, arrays, np.ones(len(self.tables)))[: len(self.tables)]

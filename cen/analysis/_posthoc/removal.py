@@ -137,11 +137,11 @@ class RowRemoval:
         return np.concatenate([self.subject.scores(self.inputs(piece)) for piece in pieces])
 
     def scores(self, kept: Array) -> Array:
-        """(copies,), for a (copies, parts) mask."""
+        """(copies,): the scores for a (copies, parts) mask."""
         return self.all_scores(np.asarray(kept, bool)) @ self.direction
 
     def _direction(self, output: str | int | None) -> Array:
-        """Toward the predicted class; for a number, away from the score of the empty row."""
+        """The direction to the predicted class; for a number, away from the empty row's score."""
         parts, family = self.parts, self.parts.family
         if output is None and family.has_classes:
             output = output_choices(parts)[parts.predicted_outputs()[0]]
@@ -159,7 +159,7 @@ class RowRemoval:
 
     @functools.cached_property
     def _without_each(self) -> LinearParts:
-        """The whole row comes first."""
+        """The explanation of the whole row, and then of the row without each part."""
         return self.subject.explain(self.inputs(~np.eye(len(self) + 1, len(self), -1, dtype=bool)))
 
     def losses(self) -> Array:
@@ -184,7 +184,7 @@ class RowRemoval:
         return np.asarray(attributes[0] - attributes[1:], float)
 
     def reaches_attributes(self) -> Array:
-        """(parts,): False for those that only the context reads."""
+        """(parts,): whether each reaches the attributes, and is not read by the context alone."""
         if self.parts.place_shape:
             return np.ones(len(self), bool)
         return np.any(self._attribute_changes(), axis=1)

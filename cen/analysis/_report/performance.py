@@ -63,7 +63,7 @@ def _scores(data: Observations, predicted: Array, chosen: Array) -> dict[str, fl
 def _reliability(
     data: Observations, predicted: Array, targets: Array
 ) -> tuple[Array, Array, Array]:
-    """In groups of like probability: its mean, how often it came true, and the group's share."""
+    """The mean, how often it came true, and the share of rows, in groups of like probability."""
     if data.family.is_relative:  # of the predicted class
         at = np.arange(len(predicted)), predicted.argmax(axis=1)
         predicted, targets = predicted[at], targets[at]
@@ -75,7 +75,7 @@ def _reliability(
 
 
 def plots(data: Observations) -> list[Callable[[], Axes]]:
-    """Of predictions against outcomes."""
+    """The plots of predictions against outcomes."""
     family, predicted = data.family, data.predict(data.parts)
     if family.time_grid is not None:
         return _time_plots(family, predicted, data.targets, data.y)
@@ -111,7 +111,7 @@ def _causes(family: Family) -> dict[str, int | None]:
 
 
 def _totals(family: Any, predicted: Array, targets: Array) -> tuple[Array, Array]:
-    """For hazards, (rows, causes) twice: the expected and the seen events, within the grid."""
+    """The expected and the seen events of hazards within the grid, each (rows, causes)."""
     events, at_risk = family.split(targets)
     return np.sum(family.by_cause(predicted) * at_risk, axis=2), events.sum(axis=2)
 

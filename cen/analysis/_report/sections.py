@@ -91,7 +91,7 @@ class Sections:
     verbose: bool
 
     def all(self, data: Observations, subgroups: Any, positions: Array) -> dict[str, str]:
-        """By their headings."""
+        """The sections, by their headings."""
         subject, performance = self.subject, _performance(data, subgroups)
         diagnosis = diagnose_subject(subject, data, self.attributes_from, self.seed, self.verbose)
         figures = _table(diagnosis.to_frame()[["value"]].rename_axis(None))
@@ -161,7 +161,7 @@ def _row(subject: Subject, position: int) -> str:
 
 
 def _risks(row: Explanation) -> str:
-    """By a round time, when about three quarters of the events have happened."""
+    """Pictures of risk by a round time, when about three quarters of the events have happened."""
     if not row.is_exact:
         return picture(plot_contributions, row)
     grid = np.asarray(row.time_grid)
@@ -170,7 +170,7 @@ def _risks(row: Explanation) -> str:
 
 
 def _image(subject: Subject, position: int, parts: LinearParts) -> Array:
-    """A stream may come back in another order, so an image counts only if it gives this row."""
+    """A row's image, if it gives this explanation: a stream may come back in another order."""
     with contextlib.suppress(ValueError):
         arrays, photos = subject.input.take(slice(position, position + 1)), subject.input.photos()
         is_same = np.allclose(subject.explain(arrays).attributes, parts.attributes, atol=1e-3)

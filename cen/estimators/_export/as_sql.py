@@ -18,7 +18,7 @@ _MAX_NAME = 63  # bytes, in PostgreSQL
 
 
 def statement(fitted: Fitted, table: Any, keep: Any, has_contributions: bool, predict: Any) -> str:
-    """`predict` takes a query and its scores' columns, and returns the results by name."""
+    """The SELECT. `predict` takes a query and its scores' columns, and gives results by name."""
     path = [table] if isinstance(table, str) else table
     if not isinstance(path, list | tuple) or not all(isinstance(p, str) and p for p in path or [0]):
         raise ValueError(
@@ -100,7 +100,7 @@ def _lookup(values: Array, axes: list[Axis], inputs: dict[str, str]) -> str:
 def _contributions(
     fitted: Fitted, shares: dict[Any, list[str]], offset: list[str]
 ) -> dict[str, str]:
-    """By name, in the outputs that `explain` has."""
+    """The contributions' expressions by name, in the outputs that `explain` has."""
     names, result = grid.output_names(fitted.shown), {}
     view = np.eye(len(names))
     if fitted.outcome.is_proportional:

@@ -23,7 +23,7 @@ class Component(NamedTuple):
 
 
 def components(fitted: Fitted) -> list[Component]:
-    """They add up to the scores, and by owner to the contributions of `cen._additive.sharing`."""
+    """Pieces that add up to the scores, and by owner to `cen._additive.sharing`'s contributions."""
     model = fitted.additive
     assert model is not None
     holders: dict[tuple[tuple[Column, ...], bool], list[int]] = {((), True): []}
@@ -55,7 +55,7 @@ def _read(axes: dict[Column, Axis], basis: Basis) -> Array:
 
 
 def as_plain(component: Component) -> dict[str, Any]:
-    """For a page. An axis's nodes are its numbers, and then its levels, with None for a mark."""
+    """A component for a page. An axis's nodes are its numbers, then its levels; a mark is None."""
     axes = [
         {
             "column": axis.column.name,

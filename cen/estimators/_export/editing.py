@@ -103,12 +103,12 @@ def _numbers(cells: pd.Series) -> Array:
 
 
 def _is_same(given: Array, own: Array) -> Array:
-    """But for the digits that a spreadsheet drops as it saves."""
+    """Whether the numbers are equal, but for the digits that a spreadsheet drops as it saves."""
     return np.abs(given - own) <= np.minimum(1e-8 * np.abs(own).clip(0.1), 1e-5 * np.abs(own))
 
 
 def _with_points(grid: Grid, lines: pd.DataFrame) -> Grid:
-    """With the numbers that the lines add."""
+    """The grid, with the numbers that the lines add."""
     axes = list(grid.axes)
     for place, (suffix, axis) in enumerate(zip(SUFFIXES, axes, strict=False)):
         if isinstance(axis, NumberAxis):
@@ -138,7 +138,7 @@ def _places(axis: Axis, values: pd.Series, levels: pd.Series) -> Array:
 
 
 def _weights(grid: Grid, lines: pd.DataFrame) -> Array | None:
-    """None if the term is as it was."""
+    """The term's edited weights, or None if the term is as it was."""
     places = [_find(lines["output"], list(map(as_text, grid.outputs)), "one of the term's")]
     for suffix, axis in zip(SUFFIXES, grid.axes, strict=False):
         places.append(_places(axis, lines[f"value{suffix}"], lines[f"level{suffix}"]))
@@ -190,7 +190,7 @@ def _current(fitted: Fitted, grid: Grid) -> Grid:
 
 
 def _with_room(fitted: Fitted, grid: Grid, weights: Array) -> Fitted:
-    """With an encoded value for each node whose weight no longer follows from the others'."""
+    """The fit, with an encoded value for each node whose weight no longer follows from others'."""
     for place, axis in enumerate(_current(fitted, grid).axes, 1):
         own = np.moveaxis(weights, place, -1).reshape(-1, weights.shape[place])
         implied = own[:, axis.free] @ axis.read(axis.basis())

@@ -31,7 +31,7 @@ class Node(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class NumberAxis:
-    """Its nodes are some numbers, a slope beyond them unless it is straight, codes and missing."""
+    """A number's axis: some numbers, a slope beyond them unless straight, codes and missing."""
 
     column: Column
     coder: Numeric
@@ -65,7 +65,7 @@ class NumberAxis:
         return dataclasses.replace(self.coder, flags=flags), np.eye(width, width + 1)
 
     def read(self, basis: Basis, is_change: bool = False) -> Array:
-        """(functions, nodes). `is_change` measures them from the average row's."""
+        """(functions, nodes): a basis's values; with `is_change`, less the average row's."""
         points = np.concatenate([self.numbers, self.coder.codes, [np.nan]])
         values = basis.at_own(self.coder.attributes(points).T)
         values = values - basis.at_average[:, None] if is_change else values
@@ -74,7 +74,7 @@ class NumberAxis:
         return np.insert(values, len(self.numbers), basis.linear[:, 0], axis=1)
 
     def basis(self) -> Basis:
-        """With a function for each node that is free, which is 1 there and 0 at the others."""
+        """A basis with a function for each free node, which is 1 there and 0 at the others."""
         knots, flags = self.numbers - self.coder.mean, self.coder.flags
         slopes = np.diff(np.eye(len(knots))) / np.diff(knots)
         if self.is_straight:
@@ -117,7 +117,7 @@ class NumberAxis:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LevelAxis:
-    """Its nodes are the levels in the order of their slots, and then any other level."""
+    """A text column's axis: the levels in the order of their slots, and then any other level."""
 
     column: Column
     coder: Categorical
@@ -129,7 +129,7 @@ class LevelAxis:
 
     @property
     def _slots(self) -> Array:
-        """Each node's, or -1 for the average."""
+        """Each node's slot, or -1 for the average."""
         other = self.coder.other
         return np.array([*self.coder.slots.values(), -1 if other is None else other])
 
@@ -173,7 +173,7 @@ Axis = NumberAxis | LevelAxis
 
 
 def axis_of(fitted: Fitted, column: Column, terms: Iterable[Term], is_alone: bool = False) -> Axis:
-    """A number that `is_alone` in a term of few knots gets more, to show where its rows lie."""
+    """A column's axis. A number alone in a term of few knots gets more, to show where rows lie."""
     coder = fitted.columns.coders[fitted.columns.label_of(column.name)]
     if isinstance(coder, Categorical):
         return LevelAxis(column, coder)
@@ -190,7 +190,7 @@ def along_axes(values: Array, matrices: Iterable[Array]) -> Array:
 
 
 def on_axes(model: Additive, number: int, read: Callable[[Basis], Array]) -> Array:
-    """A term's (outputs, what `read` gives for each column, in the table's order)."""
+    """A term's values, as (outputs, what `read` gives for each column, in the table's order)."""
     term = model.terms[number]
     values = along_axes(model.pieces[number], map(read, term.bases))
     values = np.tensordot(model.directions[:, term.directions], values, 1)
@@ -219,7 +219,7 @@ class Grid:
         return np.asarray(total if self.axes else total + self.model.start)[self.tie.argmax(axis=1)]
 
     def margins(self, level: float) -> Array:
-        """(2, *shape): down and up."""
+        """(2, *shape): how far the interval extends down and up."""
         features = {}
         for number in self.members:
             term = self.model.terms[number]
@@ -274,7 +274,7 @@ def grids(fitted: Fitted) -> list[Grid]:
 
 
 def count_rows(fitted: Fitted, columns: dict[Any, Array], counts: Array) -> dict[str, Array]:
-    """For each grid, how many people are nearest to each of its points. Under five, 0 or 5."""
+    """Counts the people nearest to each point of each grid. A count under five becomes 0 or 5."""
     values = {coder.name: columns[label] for label, coder in fitted.columns.coders.items()}
     result = {}
     for grid in grids(fitted):

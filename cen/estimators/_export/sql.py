@@ -8,7 +8,7 @@ _MAX_COLUMNS = 1600
 
 
 def number(value: float) -> str:
-    """With an exponent, or some databases would compute in decimals of few digits."""
+    """A number with an exponent, or some databases would compute in decimals of few digits."""
     text = repr(float(value))
     return text if "e" in text else f"{text}e0"
 
@@ -26,14 +26,14 @@ def quoted(text: str, mark: str = '"') -> str:
 
 
 def total(parts: Sequence[str]) -> str:
-    """In nested groups, since databases limit an expression's depth."""
+    """A sum in nested groups, since databases limit an expression's depth."""
     if len(parts) > 50:
         return total([total(parts[start : start + 50]) for start in range(0, len(parts), 50)])
     return f"({' + '.join(parts) or '0e0'})"
 
 
 def exp(power: str) -> str:
-    """Some databases raise an error where the result would overflow."""
+    """A clipped exponential, since some databases raise an error where it would overflow."""
     return f"EXP(CASE WHEN {power} > 300 THEN 300 WHEN {power} < -300 THEN -300 ELSE {power} END)"
 
 

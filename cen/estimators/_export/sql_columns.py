@@ -76,7 +76,7 @@ def _number(text: str) -> tuple[str, str]:
 
 
 def _seconds(text: str) -> tuple[str, str]:
-    """Likewise of an ISO date, as seconds since 1970."""
+    """Whether a text is an ISO date, and its value in seconds since 1970."""
     year, month, day, hour, minute, second = (
         f"CAST('0' || SUBSTR({text}, {start}, {4 if start == 1 else 2}) AS DOUBLE PRECISION)"
         for start in (1, 6, 9, 12, 15, 18)
@@ -90,7 +90,7 @@ def _seconds(text: str) -> tuple[str, str]:
 
 
 def _count_days(year: str, month: str, day: str) -> str:
-    """Since 1970. Years start in March here, so that a leap day comes last."""
+    """The days since 1970. Years start in March here, so that a leap day comes last."""
     is_early = f"CASE WHEN {month} < 3 THEN 1 ELSE 0 END"
     year, month = f"({year} - {is_early})", f"({month} - 3 + 12 * {is_early})"
     leaps = f"FLOOR({year} / 4e0) - FLOOR({year} / 1e2) + FLOOR({year} / 4e2)"
@@ -98,7 +98,7 @@ def _count_days(year: str, month: str, day: str) -> str:
 
 
 def _input(label: Hashable, columns: Columns, values: dict[Any, str], years: dict[Any, str]) -> str:
-    """With an outlier as NULL, a code as exactly itself, a date in years, and its seasons."""
+    """A column's expression: outliers as NULL, codes exact, a date in years, and its seasons."""
     coder = columns.coders[label]
     if not isinstance(coder, Numeric):
         return values[label]
@@ -129,7 +129,7 @@ def _input(label: Hashable, columns: Columns, values: dict[Any, str], years: dic
 
 
 def _level(text: str, coder: Categorical) -> str:
-    """In the order of `Vocabulary`: by its letters, without regard to case, and as a number."""
+    """A level's position, found as by `Vocabulary`: by its letters, in any case, as a number."""
     places = {level: place for place, level in enumerate(coder.slots)}
     keys = {level: spelling.spaceless(level) for level in coder.levels}
     folded = {key.casefold(): level for level, key in reversed(keys.items())}

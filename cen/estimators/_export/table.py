@@ -24,7 +24,7 @@ _MISREAD = re.compile(
 
 
 def as_text(text: str) -> str:
-    """With an apostrophe in front, if it might not be read back as the same text."""
+    """The text, with an apostrophe in front, if it might not be read back as the same text."""
     return f"'{text}" if _MISREAD.fullmatch(text) else text
 
 
@@ -53,13 +53,13 @@ def terms(fitted: Fitted, level: float) -> pd.DataFrame:
 
 
 def _rows(fitted: Fitted, grid: Grid) -> Array:
-    """Pickles of formats up to 3 hold no counts."""
+    """The grid's counts of rows, or NaN: pickles of formats up to 3 hold no counts."""
     unknown = np.full(grid.shape[1:], np.nan)
     return np.reshape(fitted.rows.get(grid.name, unknown), grid.shape[1:])
 
 
 def _size(grid: Grid, rows: Array) -> float:
-    """Roughly its standard deviation over the training rows."""
+    """Roughly a term's standard deviation over the training rows."""
     of_weights, of_rows = zip(*(axis.typical() for axis in grid.axes), strict=True)
     weights, rows = (
         along_axes(grid.weights, of_weights),

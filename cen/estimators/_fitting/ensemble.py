@@ -19,7 +19,7 @@ HEAD_OPTIONS: dict[str, Any] = _OPTIONS | {"attributes_first": False}
 
 @dataclasses.dataclass(frozen=True)
 class Ensemble:
-    """Every array has the members as its first axis. Their mean score is itself linear."""
+    """Networks as arrays, with the members as first axis. Their mean score is itself linear."""
 
     hidden: list[tuple[Array, Array]]  # each ReLU layer's kernel and bias
     gate: tuple[Array, Array] | None  # the attention's logits; None for free codes
@@ -58,13 +58,13 @@ class Ensemble:
         return np.mean(each, axis=0)
 
     def transformed(self, matrix: Array, shift: Array | float = 0.0) -> "Ensemble":
-        """With the scores `scores @ matrix + shift`."""
+        """A copy with the scores `scores @ matrix + shift`."""
         atoms = self.atoms @ matrix
         atoms[:, :, -1] += self.traits.constant(atoms.shape[1])[:, None] * shift
         return dataclasses.replace(self, atoms=atoms, slopes=self.slopes @ matrix)
 
     def with_shared_weights(self, context: Array) -> "Ensemble":
-        """The same, with each member's mean weights for every row. The bias still varies."""
+        """A copy with each member's mean weights for every row. The bias still varies."""
         atoms = self.atoms.copy()
         for member, own in enumerate(atoms):
             mean = np.tensordot(self.member_codes(context, member).mean(axis=0), own[:, :-1], 1)
@@ -92,7 +92,7 @@ class Ensemble:
 
     @property
     def has_slope(self) -> Array:
-        """(attributes,): those that the Keras model's context must end with."""
+        """(attributes,): a mask of those that the Keras model's context must end with."""
         return np.any(self.slopes, axis=(0, 2))
 
     @property

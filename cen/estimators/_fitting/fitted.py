@@ -47,7 +47,7 @@ class Outcome:
 
     @property
     def names(self) -> Any:
-        """Of the outputs, as `cen.explain` takes them."""
+        """The names of the outputs, as `cen.explain` takes them."""
         if self.classes is None:
             return self.columns
         return [str(one) if isinstance(one, str) else f"class {one}" for one in self.classes]
@@ -55,7 +55,7 @@ class Outcome:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Fitted:
-    """Its model is an additive one, an ensemble of networks, or their sum."""
+    """A fitted model: an additive one, an ensemble of networks, or their sum."""
 
     columns: Columns
     outcome: Outcome
@@ -81,7 +81,7 @@ class Fitted:
         return int(self.ensemble.atoms.shape[-1])
 
     def transformed(self, matrix: Array, shift: Array | float = 0.0) -> "Fitted":
-        """With the scores `scores @ matrix + shift`."""
+        """A copy with the scores `scores @ matrix + shift`."""
         additive, ensemble = self.additive, self.ensemble
         if additive is not None:
             additive, shift = additive.transformed(matrix, shift), 0.0
@@ -91,7 +91,7 @@ class Fitted:
 
     @functools.cached_property
     def shown(self) -> "Fitted":
-        """In the outputs that explanations and the Keras model have.
+        """The fit, in the outputs that explanations and the Keras model have.
 
         Proportional hazards are fitted with a score for each interval too, since risks depend on
         the baseline's error.

@@ -31,7 +31,7 @@ class Grouping(NamedTuple):
 
 
 def group(encoded: Encoded, sample: Sample, scores: Array) -> dict[Any, Grouping]:
-    """By label, for the columns whose last slot holds several levels."""
+    """The groupings by label, for the columns whose last slot holds several levels."""
     result = {}
     for label, coder in encoded.columns.coders.items():
         if isinstance(coder, Categorical):
@@ -108,7 +108,7 @@ def _nearest(points: Array, centres: Array) -> Array:
 
 
 def widen(model: Any, sample: Sample, groupings: Iterable[Grouping]) -> Additive:
-    """With intervals that are for a level's own effect, and not for its group's mean."""
+    """The model, with intervals that are for a level's own effect, and not for its group's mean."""
     covariance, main = model.covariance.copy(), _main(sample)[1]
     by_name = {grouping.coder.name: grouping for grouping in groupings}
     for term, start in zip(model.terms, offsets(model.terms), strict=False):

@@ -23,7 +23,7 @@ _LOCK = threading.Lock()
 
 @contextlib.contextmanager
 def private_seed(seed: int) -> Iterator[None]:
-    """Keras seeds its initialisers from Python's generator, so borrow that and put it back."""
+    """Borrows Python's generator, from which Keras seeds its initialisers, and puts it back."""
     with _LOCK:
         state = random.getstate()
         random.seed(seed)

@@ -160,7 +160,7 @@ def blend_if_better(fitted: Fitted, encoded: Encoded, sample: Sample, settings: 
 
 
 def _global_model(fitted: Fitted, sample: Sample) -> tuple[Array, Array]:
-    """Of standardised attributes, for a network's outputs; and the bias that those cannot hold."""
+    """The linear model of standardised attributes for a network's outputs, and any bias left."""
     assert fitted.additive is not None
     whole = Layout(fitted.additive).atoms[-1] * np.append(fitted.columns.scales, 1)[:, None]
     start = whole @ _untie(sample)

@@ -44,7 +44,7 @@ def _agree(own: Array, other: Array) -> bool:
 
 
 def _near_copies(values: Array, errors: Array) -> Array | None:
-    """Twins are far nearer than their next neighbours, and than any are in shuffled columns."""
+    """Groups twins: rows far nearer than their next neighbours, or any in shuffled columns."""
     rows, rng = len(values), np.random.default_rng(0)
     values = (values / np.maximum(values.std(axis=0), 1e-300)).astype("float32")
     asked = rng.choice(rows, min(rows, _QUERIES), replace=False)
@@ -67,7 +67,7 @@ def _near_copies(values: Array, errors: Array) -> Array | None:
 
 
 def _joined_copies(values: Array, errors: Array) -> Array | None:
-    """Twins share their values in several columns of many values, as after a join, and no more."""
+    """Groups twins that share several many-valued columns, as after a join, and no more."""
     ordered = np.sort(values, axis=0)
     counts = 1 + np.count_nonzero(np.diff(ordered, axis=0), axis=0)
     by_chance = (values == np.roll(values, len(values) // 2, axis=0)).mean(axis=0)
@@ -85,7 +85,7 @@ def _joined_copies(values: Array, errors: Array) -> Array | None:
 
 
 def _twins(values: Array, asked: Array, limit: float) -> tuple[Array, Array]:
-    """(asked, neighbours) twice: their positions, and whether they come before a wide gap."""
+    """The neighbours' positions, and which come before a wide gap: each (asked, neighbours)."""
     distances, found = _nearest(values, asked, _NEIGHBOURS)
     near, further = distances[:, :-1], distances[:, 1:]
     is_last = (near < limit) & ((near < _NEARER * further) | (near < 0.01 * limit))

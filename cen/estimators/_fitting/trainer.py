@@ -53,12 +53,12 @@ class Trained(NamedTuple):
 
 
 class Trainer:
-    """Each member validates on its own share of the rows, so the ensemble trains on them all."""
+    """Trains an ensemble on all rows, as each member validates on its own share of them."""
 
     def __init__(
         self, encoded: Encoded, sample: Sample, start: Array, settings: Settings, varying: Array
     ) -> None:
-        """`start` is a linear model of the standardised attributes, (attributes + 1, outputs).
+        """Starts from a linear model of the standardised attributes, (attributes + 1, outputs).
 
         The network makes weights only for the attributes that the mask `varying` marks.
         """
@@ -71,7 +71,7 @@ class Trainer:
         self.groups = np.arange(len(self.context)) if sample.groups is None else sample.groups
 
     def fit(self, needed: float, compare: Comparison | None = None) -> Trained:
-        """By default, the network is compared with its start."""
+        """Trains the network, and compares it: by default, with its start."""
         network, keep = self._build(), self.settings.keep_network
         start = network.snapshot()
         result = Trained(self._widened(start))
@@ -103,7 +103,7 @@ class Trainer:
         return result._replace(epochs=epochs, lines=tuple(lines))
 
     def _widened(self, ensemble: Ensemble) -> Ensemble:
-        """For all attributes, in their own units."""
+        """The ensemble for all attributes, in their own units."""
         members, count, _, outputs = ensemble.atoms.shape
         atoms = np.zeros((members, count, len(self.varying) + 1, outputs))
         atoms[:, :, np.append(self.varying, True)] = ensemble.atoms
@@ -111,7 +111,7 @@ class Trainer:
         return dataclasses.replace(ensemble, atoms=atoms, slopes=0 * atoms[:, 0, :-1])
 
     def _split(self) -> list[Array]:
-        """A group's rows stay together."""
+        """Each member's held-out rows. A group's rows stay together."""
         count, members = self.groups.max() + 1, self.settings.members
         order = self.rng.permutation(count)
         if self.family.has_distribution:  # so that every fold has its share of each outcome
@@ -123,7 +123,7 @@ class Trainer:
         return [np.flatnonzero(fold == member % folds) for member in range(members)]
 
     def _training_weights(self) -> Array:
-        """(rows, members)"""
+        """(rows, members): the rows' weights, and zero where a member holds a row out."""
         weights = np.repeat(self.row_weights[:, None], self.settings.members, axis=1)
         for member, rows in enumerate(self.held_out):
             weights[rows, member] = 0
@@ -151,7 +151,7 @@ class Trainer:
             )
 
     def _train(self, network: Network) -> tuple[Ensemble, int]:
-        """Stops early, after cutting the learning rate whenever validation stalls."""
+        """Trains and stops early, after cutting the learning rate whenever validation stalls."""
         settings, model = self.settings, network.model
         optimizer = keras.optimizers.Adam(settings.learning_rate, name="adam")  # see `Network`
         # The loss is a mean over members, while their penalties add up.
@@ -195,7 +195,7 @@ class Trainer:
             yield from order[: len(order) // size * size].reshape(-1, size)
 
     def _scores(self, ensemble: Ensemble) -> Array:
-        """Each member's, on each of its held-out rows, without any offset."""
+        """Each member's scores on its held-out rows, without any offset."""
         return np.concatenate(
             [
                 ensemble.member_scores(self.context[rows], self.attributes[rows], member)

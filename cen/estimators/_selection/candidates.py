@@ -68,7 +68,7 @@ class Candidates:
         self.modifiers = [column for column in self.context if self.roles[column].signs is None]
 
     def of_covariates(self, directions: Directions) -> "Candidates":
-        """With the same bases, for a model of the treatments."""
+        """The candidates with the same bases, for a model of the treatments."""
         result = copy.copy(self)
         result.directions = directions
         result.attributes, result.context, result.modifiers = (
@@ -103,7 +103,7 @@ class Candidates:
         return Tier(len(term.bases), has_treatment, term.directions in self.directions.timed)
 
     def curves(self) -> list[Term]:
-        """Of one column."""
+        """The terms of one column."""
         lines = [(self.basis(column, LINE),) for column in self.attributes]
         smooth, fine = ([*self._own_curves(shape)] for shape in (CURVE, FINE))
         main, timed = self.directions.main, self.directions.timed
@@ -112,7 +112,7 @@ class Candidates:
         )
 
     def steps(self, derivatives: Array, dispersion: Array) -> list[Term]:
-        """For each number, the jump with the best score test. `derivatives` are as for `screen`.
+        """Each number's jump with the best score test. `derivatives` are as for `screen`.
 
         It rises evenly across the neighbouring places that the test cannot tell from the best.
         """
@@ -152,7 +152,7 @@ class Candidates:
         return is_free and self.marginals[column].is_skewed
 
     def _line(self, column: Column) -> Basis:
-        """For a product, which would otherwise be fitted to a few rows far out in both columns."""
+        """A column's line in a product: in ranks, if a few far rows would otherwise decide it."""
         return self.basis(column, marginals.RANK if self._is_ranked(column) else LINE)
 
     def pairs(self, strongest: Sequence[Column]) -> list[Term]:
@@ -229,7 +229,7 @@ class Candidates:
         return [term for term in terms if 0 < term.size <= TUNING.term_coefficients]
 
     def _bounded(self, product: tuple[Basis, ...]) -> tuple[Basis, ...]:
-        """A weight that followed another column without end would lose its sign somewhere."""
+        """Bounds the other factors of a signed weight, which would lose its sign somewhere."""
         signed = [one for one in product if self.roles[one.column].signs is not None]
         return tuple(
             self.basis(one.column, marginals.BOUNDED)
@@ -240,7 +240,7 @@ class Candidates:
 
 
 def _step_tests(score: Array, information: Array, line: Array) -> Array:
-    """(directions, gaps), from running totals, beside an intercept and a line that is in use."""
+    """(directions, gaps): score tests from running totals, beside an intercept and a used line."""
     total, each = information[:, -1:], np.diff(information, prepend=0)
     line = line - (each * line).sum(axis=1, keepdims=True) / total
     spread = (each * line**2).sum(axis=1, keepdims=True) + 1e-300

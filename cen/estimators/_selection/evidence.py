@@ -14,7 +14,7 @@ from cen._types import Array
 
 @dataclasses.dataclass
 class Prior:
-    """A term's coefficients are independent and normal. Variances are in units of the noise."""
+    """A term's prior: independent normal coefficients, with variances in units of the noise."""
 
     variance: float
     floor: float
@@ -50,7 +50,7 @@ class Quadratic:
         self.places = dict(zip(self.terms, map(slice, self.starts, self.starts[1:]), strict=False))
 
     def each(self, values: Sequence[float] | Array) -> Array:
-        """From one number a term to one a coefficient."""
+        """Repeats each term's number for each of its coefficients."""
         return np.repeat(values, np.diff(self.starts))
 
     @property
@@ -78,7 +78,7 @@ class Quadratic:
 
     @property
     def covariance(self) -> Array:
-        """In units of the noise."""
+        """The posterior's covariance, in units of the noise."""
         if self._covariance is None:
             scaled = self._root * np.sqrt(self.variances)
             lower = linalg.lapack.dlauum(scaled, lower=True, overwrite_c=True)[0]

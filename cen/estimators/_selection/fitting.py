@@ -63,7 +63,7 @@ def count_shared(roles: Sequence[Role], sample: Sample) -> int:
 def fit(
     values: Array, roles: Sequence[Role], sample: Sample, verbose: bool = False
 ) -> tuple[Additive, Findings, list[str]]:
-    """`values` are the (rows, encoded values) of the columns, in the order of `roles`.
+    """Fits an additive model to (rows, encoded values) of columns in the order of `roles`.
 
     It also returns the columns whose signs the data contradict.
     """

@@ -37,7 +37,7 @@ class Sample:
         return dataclasses.replace(self, groups=groups, **arrays)
 
     def tied(self, offset: Array) -> "Sample":
-        """For a network's outputs, which add to this offset in place of the sample's own."""
+        """The sample for a network's outputs, which add to this offset in place of its own."""
         family, targets, offset = self.family.tied(self.targets, offset)
         return dataclasses.replace(self, family=family, targets=targets, offset=offset)
 
@@ -69,7 +69,7 @@ class Sample:
 
 
 class Likelihood:
-    """Scores and slopes here are (directions, rows). A group's rows are next to each other."""
+    """The loss. Scores and slopes are (directions, rows). A group's rows are next to each other."""
 
     def __init__(self, values: Array, sample: Sample) -> None:
         if sample.groups is not None:
@@ -117,7 +117,7 @@ class Likelihood:
         return result
 
     def _outputs(self, scores: Array, rows: slice = slice(None)) -> tuple[Array, Array]:
-        """In Fortran's order, in which NumPy sums over a few outputs far faster."""
+        """The outputs and targets, in Fortran's order, where NumPy sums few outputs far faster."""
         outputs = (self.directions.matrix @ scores[:, rows]).T + self.start
         outputs += self.sample.offset[rows]
         return outputs, self._targets[rows]
@@ -127,11 +127,11 @@ class Likelihood:
             return float(self.sample.row_weights @ self.family.loss(*self._outputs(scores)))
 
     def slopes(self, scores: Array) -> Array:
-        """Of one person's loss, without weights."""
+        """The slopes of one person's loss, without weights."""
         return self.directions.matrix.T @ self.family.gradient(*self._outputs(scores)).T
 
     def information(self, scores: Array, rows: slice) -> Array:
-        """(directions, directions, rows), likewise."""
+        """(directions, directions, rows): one person's information, without weights."""
         found = self.family.information(*self._outputs(scores, rows), self.directions.matrix)
         return np.ascontiguousarray(np.moveaxis(found, 0, -1))
 
@@ -147,7 +147,7 @@ class Likelihood:
         )
 
     def features(self, terms: Sequence[Term], rows: slice, at: Lookup) -> Array:
-        """(coefficients, rows)"""
+        """(coefficients, rows): the design matrix of these terms."""
         return algebra.features(terms, at, np.ones_like(self.values[:1, rows]))
 
     def gram(self, terms: Sequence[Term], scores: Array, known: Array | None = None) -> Array:

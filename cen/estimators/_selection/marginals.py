@@ -33,7 +33,7 @@ class Marginal:
     def __init__(
         self, values: Array, counts: Array, scales: Array, is_numeric: bool, mean: float = 0.0
     ) -> None:
-        """`mean` is what a number's first encoded value is measured from."""
+        """Tallies the values. `mean` is what a number's first encoded value is measured from."""
         is_on = values[int(is_numeric) :] > 0  # a flag or a level
         keys = np.arange(1, len(is_on) + 1) @ is_on
         if is_numeric:  # flagged rows come last
@@ -65,7 +65,7 @@ class Marginal:
         return np.unique([0, *np.searchsorted(totals, levels[1:-1] * totals[-1]), len(totals) - 1])
 
     def knots(self, shape: Shape) -> Array:
-        """None is a value that only a few rows have."""
+        """The knots of a basis, none of which is a value that only a few rows have."""
         numbers, sizes = self.numbers + self._mean, self._sizes[: len(self.numbers)]
         if shape.gaps is None:
             places = self._quantiles(shape.knots) if shape.knots else np.zeros(0, int)
@@ -92,7 +92,7 @@ class Marginal:
         return np.hstack([at_knots, self.points[:, len(self.numbers) :]])
 
     def basis(self, column: Column, shape: Shape, without_trend: bool = False) -> Basis:
-        """Its functions are uncorrelated over the rows, and the slowest come first."""
+        """A basis whose functions are uncorrelated over the rows. The slowest come first."""
         width, knots = len(self.points), self.knots(shape)
         steps = max(len(knots) - 1, 0)
         # The moments of the encoded values, and then of the ramps.

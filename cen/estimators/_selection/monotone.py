@@ -58,7 +58,7 @@ def contradicted(model: Quadratic, candidates: Candidates, covariance: Array) ->
 def _lowest(
     model: Quadratic, candidates: Candidates, column: Column, coefficients: Array
 ) -> Iterator[Array]:
-    """For each output, (stretches of the column, coefficients): the least signed slope there."""
+    """Yields each output's least signed slopes, as (stretches of the column, coefficients)."""
     terms = [term for term in model.terms if column in term.columns]
     knots = np.unique(np.concatenate([t.bases[0].knots for t in terms if len(t.bases) == 1]))
     points = np.append((knots[1:] + knots[:-1]) / 2, np.inf)  # the last is beyond all knots

@@ -16,7 +16,7 @@ _STATIONS = (0.8, 1.5, 2.1, 3, 4.5, 7)  # roots near which a profile is computed
 
 
 def find(search: Search, wider: Quadratic, covariance: Array, is_robust: bool) -> Weak:
-    """`covariance` is that of the intervals, over the coefficients of `wider`."""
+    """Finds the weak contrasts. `covariance` is the intervals', over `wider`'s coefficients."""
     own = _contrasts(search)
     contrasts = np.pad(own, ((0, len(covariance) - len(own)), (0, 0)))
     loadings = covariance @ contrasts
@@ -52,7 +52,7 @@ def _contrasts(search: Search) -> Array:
 
 
 def _skewed(search: Search, contrasts: Array) -> list[int]:
-    """Those along which the loss is furthest from a parabola, two standard errors away."""
+    """The contrasts along which the loss is furthest from a parabola, two standard errors away."""
     steps = search.model.covariance @ contrasts
     steps /= np.sqrt(np.sum(steps * contrasts, axis=0))
     # With no row's score moving far, the loss is nearly quadratic.

@@ -17,7 +17,7 @@ _MAX_LEVERAGE, _SERIES = 0.9, 10  # both bound a leverage correction, by a facto
 
 
 def is_needed(likelihood: Likelihood) -> bool:
-    """The variance of a class or an event follows from its probability. A number's does not."""
+    """Whether to use a sandwich: only for classes and events does the mean give the variance."""
     return is_certain(likelihood) or not likelihood.family.has_events
 
 
@@ -74,14 +74,14 @@ class _Units:
             _, self._starts, self.owners = np.unique(sample.groups[rows], True, True)
 
     def gradients(self, slopes: Array) -> Array:
-        """(coefficients, units), from one person's (directions, rows) slopes."""
+        """(coefficients, units): the gradients, from one person's (directions, rows) slopes."""
         if not self.is_grouped:
             return self.features * (slopes * self.weights)[self._direction]
         each = self.features * (slopes * self.weights * self.counts)[self._direction]
         return np.add.reduceat(each, self._starts, axis=1)
 
     def counted(self, gradients: Array) -> Array:
-        """So that their squares add up over all people."""
+        """Scales the gradients so that their squares add up over all people."""
         return gradients if self.is_grouped else gradients * np.sqrt(self.counts)
 
 
@@ -117,7 +117,7 @@ def _adjusted(
 
 
 def _inflated(likelihood: Likelihood, model: Quadratic, scores: Array) -> Iterator[Array]:
-    """Much as with a power of 1, at less cost: by the mean leverage."""
+    """The gradients, inflated by the mean leverage: much as with a power of 1, at less cost."""
     effect = np.average(model.scales / model.dispersion[model.direction], weights=model.edf)
     leverage = model.edf.sum() * effect / likelihood.size / len(likelihood.directions.main)
     slopes = likelihood.slopes(scores) / (1 - min(leverage, 0.75)) ** 0.5
@@ -135,7 +135,7 @@ def moved_scores(
 
 
 def dof(likelihood: Likelihood, model: Quadratic, scores: Array, contrasts: Array) -> Array:
-    """Of each (coefficients, n) contrast's sandwich variance: its effective units, less one.
+    """The degrees of freedom of each (coefficients, n) contrast's sandwich: effective units - 1.
 
     That number is Carter, Schnepel and Steigerwald's. The prior's part of a variance is known.
     """
@@ -209,7 +209,7 @@ class Grouping:
         return max(1.0, float(grouped / (np.square(values).sum(axis=0) @ counts + 1e-300)))
 
     def measure(self, scores: Array) -> None:
-        """From the residuals of a model whose terms have all passed their tests."""
+        """Measures the design effect, from the residuals of a model whose terms have all passed."""
         if self._likelihood.sample.groups is not None:
             slopes = self._likelihood.slopes(scores) * self._likelihood.sample.person_weights
             self._effect = self._design_effect(slopes)

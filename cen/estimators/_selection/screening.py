@@ -30,7 +30,7 @@ def screen(
     derivatives: Array,
     noise_of: Callable[[Term], float],
 ) -> dict[Term, ScoreTest]:
-    """Treats a term's features as uncorrelated with each other and with the model's.
+    """Tests terms, taking their features as uncorrelated with each other and with the model's.
 
     `derivatives` are the rows' weighted slopes and curvatures, (2, directions, rows). They are
     summed in the cells of a term's binned columns, so only that step grows with the rows.
@@ -74,7 +74,7 @@ def screen(
 def _score_tests(
     batch: list[tuple[Term, Array]], noise_of: Callable[[Term], float]
 ) -> dict[Term, ScoreTest]:
-    """From terms of one size, with their features' scores, and variances if they are absent."""
+    """Tests terms of one size, from their features' scores, and variances if they are absent."""
     terms, sums = zip(*batch, strict=True)
     scores, information = np.stack(sums, axis=1)
     squares = scores**2 / np.array([noise_of(term) for term in terms])[:, None]

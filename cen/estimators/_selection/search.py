@@ -174,7 +174,7 @@ class Search:
         return float(self.model.dispersion[term.directions[0]] * self._expected_design_effect(term))
 
     def _expected_design_effect(self, term: Term) -> float:
-        """Until it is measured, a term's noise follows its groups, or else the intercept's."""
+        """A term's design effect until it is measured: its groups', or else the intercept's."""
         is_grouped = self.likelihood.sample.groups is not None
         return self._grouping.design_effect(term) if is_grouped else self.design_effect
 

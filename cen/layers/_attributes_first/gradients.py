@@ -8,7 +8,7 @@ from cen._types import Tensor
 
 
 def amplify(weight: Tensor, gain: float, slope: float | None = None) -> Tensor:
-    """`gain * weight`, which Adam and its kind move `gain` times as fast.
+    """Returns `gain * weight`, which Adam and its kind move `gain` times as fast.
 
     Plain descent would move it `gain ** 2` times as fast, and diverge. So the gradient is that of
     `slope * weight`. By default that leaves plain descent its usual step. Adam ignores the factor.
@@ -36,5 +36,5 @@ def charge_by_residuals(scores: Tensor, penalty: Tensor) -> Tensor:
 
 
 def straight_through(values: Tensor, projected: Tensor) -> Tensor:
-    """`projected`, with the gradient of `values`, so that a weight at its limit can leave it."""
+    """Returns `projected` with the gradient of `values`, so a weight at its limit can leave it."""
     return ops.stop_gradient(projected) + (values - ops.stop_gradient(values))

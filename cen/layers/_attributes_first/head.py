@@ -98,7 +98,7 @@ class AttributesFirst(keras.layers.Layer):
         return {name: self._add_state(name, *given) for name, given in first._asdict().items()}
 
     def load_own_variables(self, store: Any) -> None:
-        """A subclassed model builds its layers from code, so any stored layer gets this form."""
+        """Loads the weights, if any. Any stored layer of a subclassed model gets this form."""
         self.is_on = bool(len(store.keys()))
         if self.is_on:
             super().load_own_variables(store)
@@ -118,13 +118,13 @@ class AttributesFirst(keras.layers.Layer):
         return self.read().with_attributes(batch, self._has_bias)
 
     def shared(self, kernel: Tensor, bias: Tensor, running: Running) -> Shared:
-        """For prediction."""
+        """What all rows share, for prediction."""
         return self._shared(self._for_prediction(kernel, bias, running), running)[0]
 
     def predict(
         self, kernel: Tensor, bias: Tensor, running: Running, context: Tensor, codes: Tensor
     ) -> tuple[Shared, Tensor]:
-        """Also returns the rows' own part, (..., outputs), or None without a bias."""
+        """What all rows share, and their own part: (..., outputs), or None without a bias."""
         parts, own = self._for_prediction(kernel, bias, running), None
         if self._has_bias:
             own = self._to_outputs(self._own(parts, running, context, codes))
@@ -139,7 +139,7 @@ class AttributesFirst(keras.layers.Layer):
         codes: Tensor,
         mask: Tensor | None,
     ) -> tuple[Shared, Tensor, Tensor]:
-        """Also returns the rows' own part and their codes, both after dropout."""
+        """What all rows share in training, and their own part and codes, both after dropout."""
         parts = self._amplified(self._weights_with(kernel, bias))
         # The penalty does not reach the network: under Adam, it alone would silence all units.
         fixed_context, fixed_codes = Batch.of(context, mask), Batch.of(codes, mask)
@@ -193,7 +193,7 @@ class AttributesFirst(keras.layers.Layer):
         return parts
 
     def _shared(self, parts: Weights, running: Running) -> tuple[Shared, Tensor]:
-        """Also returns the mean squared distance by which the constraint moved the atoms."""
+        """What all rows share, and the mean squared distance that the constraint moved atoms."""
         departures, inverse = parts["kernel"], running.inverse_scale()[:, None, None]
         constant = ops.convert_to_tensor(self._traits.constant(self._count)[:, None], self.dtype)
         mean = ops.sum(running.mean_codes[:, None] * departures, axis=1)
@@ -214,7 +214,7 @@ class AttributesFirst(keras.layers.Layer):
         return Shared(atoms, bias, parts.get("table"), scales), excess
 
     def _own(self, parts: Weights, running: Running, context: Tensor, codes: Tensor) -> Tensor:
-        """Zeros for a layer without bias. They still carry the penalty."""
+        """The rows' own part. Without a bias it is zeros, which still carry the penalty."""
         bias = parts["bias"] if self._has_bias else 0 * parts["kernel"][0]
         own = ops.matmul(codes - running.mean_codes, bias)
         if "own_kernel" in parts:

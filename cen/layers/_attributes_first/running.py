@@ -47,7 +47,7 @@ class Running(NamedTuple):
         return math.pi / 2 * self.deviation * self.inverse_scale()
 
     def averaging_rate(self) -> Tensor:
-        """For a mean over about the last eighth of the steps."""
+        """The rate for a mean over about the last eighth of the steps."""
         return ops.maximum(8 / (self.steps + 8), _LEAST_AVERAGING_RATE)
 
     def with_attributes(self, batch: "Batch", is_centred: bool) -> Self:
@@ -96,7 +96,7 @@ class Batch(NamedTuple):
         return ops.sign(ops.sum(self.shares))
 
     def mean(self, values: Tensor) -> Tensor:
-        """Of (n, features)."""
+        """The weighted mean of (n, features) values."""
         return ops.sum(self.shares[:, None] * values, axis=0)
 
 

@@ -19,7 +19,7 @@ _MAX_GRAM_CODES = 64
 def measure(
     shared: Tensor, departures: Tensor, codes: Batch, own: Tensor, running: Running
 ) -> Sizes:
-    """From (attributes, outputs) and (attributes, atoms, outputs) weights, and centred codes."""
+    """Measures (attributes, outputs) and (attributes, atoms, outputs) weights, on centred codes."""
     width, count, _ = departures.shape
     if count > _MAX_GRAM_CODES:
         changes = products.weights(codes.values, departures)
@@ -43,7 +43,7 @@ def penalty(sizes: Sizes, running: Running) -> Tensor:
 
 
 def has_change(running: Running) -> Tensor:
-    """(attributes,). An optimiser leaves a penalised change trembling near zero, and not at it."""
+    """(attributes,): whose change is real. An optimiser leaves a penalised one near zero."""
     return running.change_sizes >= _NEGLIGIBLE * running.total_size
 
 

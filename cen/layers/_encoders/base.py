@@ -44,7 +44,7 @@ class Encoder(OwnConfig, keras.layers.Layer):
         return None
 
     def _sources(self) -> tuple[str, ...] | None:
-        """For each code, the one part of the context that it depends on; or None."""
+        """The one part of the context that each code depends on; or None."""
         return None
 
     def _copy(self) -> "Encoder":
