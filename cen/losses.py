@@ -39,10 +39,10 @@ class HazardLoss(OwnConfig, keras.losses.Loss):
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         _refuse_class_weight("Weight rows with `sample_weight`.")
         y_pred = y_pred[:, None] if len(y_pred.shape) == 2 else y_pred  # one cause
-        outcomes, poison = _tensors.unpack_causes(y_true, y_pred, self.time_grid)
+        outcomes, nan_if_bad = _tensors.unpack_causes(y_true, y_pred, self.time_grid)
         family = Hazard(self.time_grid, None, _causes.cause_names(None, y_pred.shape[1]))
         logs = keras.ops.reshape(y_pred, (-1, y_pred.shape[1] * y_pred.shape[2]))
-        return poison + family.loss(logs, family.spread(outcomes))
+        return nan_if_bad + family.loss(logs, family.spread(outcomes))
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -67,9 +67,9 @@ class SurvivalLoss(OwnConfig, keras.losses.Loss):
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         _refuse_class_weight("Weight rows with `sample_weight`.")
-        time, event, poison = _tensors.unpack(y_true, y_pred, self.time_grid)
+        time, event, nan_if_bad = _tensors.unpack(y_true, y_pred, self.time_grid)
         family = Mtlr(self.time_grid)
-        return poison + family.loss_of_logs(y_pred, family.possible_outcomes(time, event))
+        return nan_if_bad + family.loss_of_logs(y_pred, family.possible_outcomes(time, event))
 
 
 @keras.saving.register_keras_serializable(package="cen")

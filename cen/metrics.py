@@ -56,12 +56,12 @@ class SurvivalAccuracy(_MeanOfKnown):
         self._direction = "up"  # tells callbacks that higher is better
 
     def _measure(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
-        time, event, poison = _tensors.unpack(y_true, y_pred, self.time_grid)
+        time, event, nan_if_bad = _tensors.unpack(y_true, y_pred, self.time_grid)
         moment = ops.convert_to_tensor([self.time], dtype=self.dtype)
         shares = Mtlr(self.time_grid).shares_after(moment)
         predicted = ops.sum(ops.exp(y_pred) * shares, axis=1) > 0.5
         survived = (time > moment) | (ops.equal(time, moment) & ~event)
-        return ops.cast(ops.equal(predicted, survived), self.dtype) + poison, survived | event
+        return ops.cast(ops.equal(predicted, survived), self.dtype) + nan_if_bad, survived | event
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -82,13 +82,13 @@ class RelativeAbsoluteError(_MeanOfKnown):
         self._direction = "down"
 
     def _measure(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
-        time, event, poison = _tensors.unpack(y_true, y_pred, self.time_grid)
+        time, event, nan_if_bad = _tensors.unpack(y_true, y_pred, self.time_grid)
         (left, right), mass = edges(self.time_grid, y_pred), ops.exp(y_pred[:, :-1])
         missing = 0.5 - (ops.cumsum(mass, axis=1) - mass)  # from the median, at an interval's start
         elapsed = ops.clip(missing / ops.maximum(mass, 1e-30), 0.0, 1.0)
         predicted = ops.sum((right - left) * elapsed, axis=1)
         actual = ops.minimum(time, float(self.time_grid[-1]))
-        return ops.minimum(ops.abs(predicted - actual) / predicted, 1.0) + poison, event
+        return ops.minimum(ops.abs(predicted - actual) / predicted, 1.0) + nan_if_bad, event
 
 
 @keras.saving.register_keras_serializable(package="cen")

@@ -53,16 +53,17 @@ class Categorical(Family):
         return -ops.logsumexp(terms, axis=-1)
 
     def gradient(self, scores: Array, targets: Array) -> Array:
-        before, after = self._beliefs(scores, targets)
+        before, after = self._prior_and_posterior(scores, targets)
         return self.pull_back(before - after)
 
     def curvature(self, scores: Array, targets: Array) -> Array:
         before, after = (
-            diagonal(p) - p[:, None] * p[..., None] for p in self._beliefs(scores, targets)
+            diagonal(p) - p[:, None] * p[..., None]
+            for p in self._prior_and_posterior(scores, targets)
         )
         return self.pull_back(self.pull_back(before - after).swapaxes(1, 2))
 
-    def _beliefs(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+    def _prior_and_posterior(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         """The classes' probabilities, before and after seeing the targets."""
         predicted = self.predict(scores)
         joint = (predicted + 1e-300) * targets

@@ -118,7 +118,7 @@ class Columns:
             if is_date and label in context and label not in signed:
                 seasons = _seasons(label, coder, coder.read(table[label])[0], counts)
                 coders |= {one.name: one for one in seasons if one.name not in labels}
-        context, attributes = (_followed(one, coders) for one in (context, attributes))
+        context, attributes = (_insert_seasons(one, coders) for one in (context, attributes))
         return cls(labels, coders, context, attributes, exposure)
 
     def without(self, labels: Collection[Any]) -> Self:
@@ -210,7 +210,7 @@ def _seasons(label: Hashable, date: Numeric, years: Array, counts: Array) -> lis
     return result
 
 
-def _followed(labels: list[Any], coders: dict[Any, Coder]) -> list[Any]:
+def _insert_seasons(labels: list[Any], coders: dict[Any, Coder]) -> list[Any]:
     """The labels, with each date's seasons after it."""
     groups = {label: [label] for label in labels}
     for label, coder in coders.items():

@@ -23,7 +23,7 @@ def overlaps(parts: int, cells: int, first: float = 0.0, last: float = 1.0) -> A
 def frame_of(layer: keras.Layer) -> Frame:
     """The part of an image that places cover: all if sizes are unknown, less unpadded margins."""
     calls = layer._inbound_nodes
-    steps = list(_way_back(calls[0].input_tensors[0])) if len(calls) == 1 else []
+    steps = list(_trace_back(calls[0].input_tensors[0])) if len(calls) == 1 else []
     if not steps or any(None in (*before, *after) for _, before, after in steps):
         return WHOLE
     edges = np.array([[0, 0], steps[0][2]], float)  # in the coordinates of each step in turn
@@ -33,7 +33,7 @@ def frame_of(layer: keras.Layer) -> Frame:
     return tuple((edges / steps[-1][1]).T.ravel().tolist())
 
 
-def _way_back(tensor: Tensor) -> Iterator[tuple[Any, tuple[Any, ...], tuple[Any, ...]]]:
+def _trace_back(tensor: Tensor) -> Iterator[tuple[Any, tuple[Any, ...], tuple[Any, ...]]]:
     """Each operation from a grid back to the image, with the sides of its input and output."""
     while True:
         operation, call, position = tensor._keras_history
@@ -42,7 +42,7 @@ def _way_back(tensor: Tensor) -> Iterator[tuple[Any, tuple[Any, ...], tuple[Any,
             return
         source = max(grids, key=lambda one: one.shape[1] or 0)
         if isinstance(operation, keras.Model) and hasattr(operation, "outputs"):
-            yield from _way_back(operation.outputs[position])
+            yield from _trace_back(operation.outputs[position])
         else:
             yield operation, source.shape[1:3], tensor.shape[1:3]
         tensor = source

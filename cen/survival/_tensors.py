@@ -28,8 +28,8 @@ def unpack(targets: Tensor, predictions: Tensor, grid: Array) -> tuple[Tensor, T
     time, event = targets[:, 0], targets[:, 1]
     valid = (time >= 0) & ops.isfinite(time) & (ops.equal(event, 0) | ops.equal(event, 1))
     _backend.require(ops.all(valid), _BAD_TARGETS)
-    poison = ops.cast(ops.where(valid, 0.0, np.nan), time.dtype)
-    return ops.where(valid, time, 0.0), valid & (event > 0), poison
+    nan_if_bad = ops.cast(ops.where(valid, 0.0, np.nan), time.dtype)
+    return ops.where(valid, time, 0.0), valid & (event > 0), nan_if_bad
 
 
 def unpack_causes(targets: Tensor, predictions: Tensor, grid: Array) -> tuple[Tensor, Tensor]:
@@ -55,5 +55,5 @@ def unpack_causes(targets: Tensor, predictions: Tensor, grid: Array) -> tuple[Te
         entry = targets[:, 2]
         valid &= (entry >= 0) & (entry < time)
     _backend.require(ops.all(valid), message)
-    poison = ops.cast(ops.where(valid, 0.0, np.nan), time.dtype)
-    return ops.where(valid[:, None], ops.stack([time, code, entry], axis=1), 0.0), poison
+    nan_if_bad = ops.cast(ops.where(valid, 0.0, np.nan), time.dtype)
+    return ops.where(valid[:, None], ops.stack([time, code, entry], axis=1), 0.0), nan_if_bad

@@ -60,7 +60,7 @@ def of_columns(
     values = {place: one.instead_of(row[place]).tolist() for place, one in choices.items()}
     level = trials.run(frozenset([(place, new)]) for place in values for new in values[place])
     moves = [move for (move,) in level]
-    strong, found, best = _strong(moves, values), [], []
+    strong, found, best = _best_changes(moves, values), [], []
     while level:
         found += sorted(filter(trials.works, level), key=size)
         found = _distinct(found, len(found))
@@ -83,7 +83,9 @@ def of_columns(
     return _distinct(sorted(_shrunk(trials, options, row, choices), key=size), count)
 
 
-def _strong(moves: list[tuple[int, Any]], values: dict[int, list[Any]]) -> list[tuple[int, Any]]:
+def _best_changes(
+    moves: list[tuple[int, Any]], values: dict[int, list[Any]]
+) -> list[tuple[int, Any]]:
     """Each column's best value, and its first and last, for the columns that can do the most."""
     best = dict(reversed(moves))
     places = dict.fromkeys(place for place, _ in moves)

@@ -104,7 +104,7 @@ def _shortcut(removal: Removal, rng: np.random.Generator) -> Finding:
         for part, label in enumerate(cut.labels):
             inside = np.broadcast_to(cut.segments == part, array.shape[1:])
             if not _is_known(array[:, inside], whole.attributes):
-                pull = _pull(removal.subject, arrays, whole, position, inside)
+                pull = _donor_influence(removal.subject, arrays, whole, position, inside)
                 if pull.mean() > max(least, 3.5 * pull.std() / len(pull) ** 0.5):
                     pulls[label] = float(pull.mean())
     if pulls:
@@ -128,7 +128,7 @@ def _shortcut(removal: Removal, rng: np.random.Generator) -> Finding:
     return Finding(_SHORTCUT, "ok", "No single part of the context does.", advice)
 
 
-def _pull(
+def _donor_influence(
     subject: Subject, arrays: list[Array], whole: LinearParts, position: int, inside: Array
 ) -> Array:
     """(rows,): how much of the way to a donor's prediction the donor's part takes a row's.

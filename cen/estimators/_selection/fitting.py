@@ -76,7 +76,7 @@ def fit(
     if confounders := _confounders(search):
         search.adjust_for(confounders)
     search.finish()
-    wider = search.with_terms(_doubtful(search))
+    wider = search.with_terms(_borderline_terms(search))
     coefficients = wider.centre
     is_robust = robust.is_certain(likelihood) or (
         robust.is_needed(likelihood)
@@ -135,7 +135,7 @@ def _confounders(search: Search) -> dict[tuple[Basis, ...], float]:
     return found
 
 
-def _doubtful(search: Search) -> dict[Term, float]:
+def _borderline_terms(search: Search) -> dict[Term, float]:
     """The terms that came closest to being kept. The intervals allow for them."""
     score_tests = search.score_tests
     ranked = sorted(

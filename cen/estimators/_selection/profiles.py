@@ -105,7 +105,7 @@ def _profile(search: Search, contrast: Array) -> tuple[list[float], list[float]]
     roots, distances, others, heading = [0.0], [0.0], 0 * axis, axis
     for station in _STATIONS:
         here = root @ (distances[-1] * axis + others)
-        length = _until(search, here, root @ heading, least + station**2 / 2)
+        length = _line_search(search, here, root @ heading, least + station**2 / 2)
         distance, start = distances[-1] + length, others + length * (heading - axis)
         found = optimize.minimize(
             rise, start, (distance,), "L-BFGS-B", True, options={"maxiter": 25, "ftol": 1e-3}
@@ -116,7 +116,7 @@ def _profile(search: Search, contrast: Array) -> tuple[list[float], list[float]]
     return roots, distances
 
 
-def _until(search: Search, start: Array, heading: Array, height: float) -> float:
+def _line_search(search: Search, start: Array, heading: Array, height: float) -> float:
     """How far from a change of the coefficients, along a heading, the objective is this high."""
     first, along = (search.likelihood.scores(search.model.terms, one) for one in (start, heading))
 
