@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
+from cen.datasets import _physionet
+
 ADULT = (
     "age workclass fnlwgt education education-num marital-status occupation relationship race sex "
     "capital-gain capital-loss hours-per-week native-country income"
@@ -139,3 +141,32 @@ def flowers(side=224):
     table = pd.DataFrame({"kind": names.str.split("/").str[0], "credit": names.map(credits)})
     table["label"] = pd.factorize(table["kind"], sort=True)[0]
     return np.stack([ImageOps.fit(photo, (side, side)) for photo in photos]), table
+
+
+def rentals():
+    """Listings with a price: their columns and `title`, the `price`, and a code for the `host`."""
+    table = pd.read_csv(data_file("nyc-rentals", "nyc-rentals.csv.gz"), parse_dates=["last_review"])
+    levels = dict.fromkeys(["neighbourhood_group", "neighbourhood", "room_type"], "category")
+    return table[table["price"] > 0].astype(levels).reset_index(drop=True)
+
+
+def intensive_care():
+    """A line for each stay: its fixed columns, `days`, `died`, and its `measurements`.
+
+    Those are a table of 48 hours by 37 variables, with NaN where nothing was measured.
+    """
+    outcomes = _physionet._read_outcomes(data_file("physionet2012", "Outcomes-a.txt"))
+    outcomes = outcomes[outcomes["Length_of_stay"] >= 0]
+    records = _physionet._read_records(data_file("physionet2012", "set-a.tar.gz"))
+    records = records[records["Value"] >= 0].assign(hour=(records["minute"] // 60).clip(upper=47))
+    is_fixed = records["Parameter"].isin(["Age", "Gender", "ICUType"])
+    table = records[is_fixed].pivot_table("Value", "stay", "Parameter").reindex(outcomes.index)
+    table["Gender"] = table["Gender"].map({0: "female", 1: "male"}).astype("category")
+    table["ICUType"] = table["ICUType"].map(_physionet._UNITS).astype("category")
+    timed = records[~is_fixed & (records["Parameter"] != "Height")]
+    hourly = timed.pivot_table("Value", ["stay", "hour"], "Parameter").rename_axis(columns=None)
+    hourly = hourly.reindex(pd.MultiIndex.from_product([outcomes.index, range(48)]))
+    table["measurements"] = [hourly.loc[stay].rename_axis("hour") for stay in outcomes.index]
+    died = outcomes["In-hospital_death"] == 1
+    days = outcomes["Survival"].where(died, outcomes["Length_of_stay"])
+    return table.rename_axis(columns=None).assign(days=days, died=died)

@@ -19,7 +19,11 @@ from cen.inputs._geometry import overlaps
 from cen.models import _patches, _presets
 from notebooks import readers
 
-PRESETS = {"dinov2": "hf://facebook/dinov2-small", "resnet": "hf://timm/resnet18.a1_in1k"}
+PRESETS = {
+    "dinov2": "hf://facebook/dinov2-small",
+    "resnet": "hf://timm/resnet18.a1_in1k",
+    "vit": "hf://google/vit-base-patch16-224",
+}
 SEEDS, EPOCHS, JUDGED, SETS, PAIRS, GRID, SIDE = (0,), 3, 24, 48, 200, 4, 224
 PLAIN_RATES = (0.003, 0.01, 0.03)
 results = common.Results(__name__)
@@ -39,7 +43,7 @@ def ours(name):
 
 
 def plain(name):
-    """The whole photo's mean features, beside DINOv2's class token, and then Dense."""
+    """The whole photo's mean features, or ViT's class token, or both for DINOv2; then Dense."""
     import keras_hub
 
     backbone = keras_hub.models.Backbone.from_preset(PRESETS[name], image_shape=(SIDE, SIDE, 3))
@@ -52,6 +56,8 @@ def plain(name):
     if name == "dinov2":
         tokens = backbone({"images": pixels})
         pooled = ops.concatenate([tokens[:, 0], ops.mean(tokens[:, 1:], axis=1)], axis=1)
+    elif name == "vit":
+        pooled = backbone(pixels)[:, 0]
     else:
         pooled = layers.GlobalAveragePooling2D()(backbone(pixels))
     return keras.Sequential([keras.Model(photos, pooled), layers.Dense(5, dtype="float32")])
@@ -63,10 +69,10 @@ def compiled(model, rate):
     return model
 
 
-def fit_plain(model):
+def fit_plain(model, *parts):
     """The features are computed once, which changes no figure. Validation rows pick the rate."""
     (train, y), (held, held_y) = (
-        (model.layers[0].predict(x, verbose=0).astype("float32"), y) for x, y in splits()[:2]
+        (model.layers[0].predict(x, verbose=0).astype("float32"), y) for x, y in parts
     )
     heads = []
     for rate in PLAIN_RATES:
@@ -81,7 +87,7 @@ def trained(name, kind, seed):
     keras.utils.set_random_seed(seed)
     model, key = ours(name) if kind == "ours" else plain(name), f"{name}-{kind}-{seed}"
     if kind == "plain":
-        return results.trained(key, model, lambda: fit_plain(model))
+        return results.trained(key, model, lambda: fit_plain(model, *splits()[:2]))
     return results.trained(key, model, lambda: model.fit(*splits()[0], epochs=EPOCHS, verbose=2))
 
 
@@ -192,7 +198,7 @@ def cost():
             "training / the plain model's": alternate(*fits, rounds=3),
         }
 
-    for name in PRESETS:
+    for name in ("dinov2", "resnet"):
         explaining, training = common.print_ratios(results.get(f"{name}-cost", measure, name))
         common.print_target(f"{name}: explaining costs at most 1.2 times", explaining <= 1.2)
         common.print_target(f"{name}: training costs at most twice", training <= 2)
