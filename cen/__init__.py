@@ -7,7 +7,17 @@ model makes the prediction, so it is an exact explanation of it.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cen import constraints, explanations, layers, losses, metrics, models, regularizers, survival
+from cen import (
+    constraints,
+    explanations,
+    inputs,
+    layers,
+    losses,
+    metrics,
+    models,
+    regularizers,
+    survival,
+)
 from cen._explain.api import explain, explain_batches
 from cen._explain.serving import serving_model
 from cen.explanations._explanation import Explanation
@@ -28,6 +38,7 @@ __all__ = [
     "explain_batches",
     "explanations",
     "explore",
+    "inputs",
     "layers",
     "losses",
     "metrics",

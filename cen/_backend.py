@@ -17,6 +17,11 @@ import scipy.sparse
 from cen._types import Array, Tensor
 
 
+def all_layers(model: keras.Layer) -> list[keras.Layer]:
+    """A layer with all the layers in it, at any depth."""
+    return list(model._flatten_layers())
+
+
 def is_sparse(tensor: Tensor) -> bool:
     """Whether a back-end tensor is sparse."""
     if keras.backend.backend() == "tensorflow":

@@ -15,8 +15,8 @@ import cen
 from benchmarks import _common as common
 from benchmarks.speed._measures import alternate
 from cen import _backend
+from cen.inputs import _patches, _presets
 from cen.inputs._geometry import overlaps
-from cen.models import _patches, _presets
 from notebooks import readers
 
 PRESETS = {

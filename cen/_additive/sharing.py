@@ -108,7 +108,12 @@ class Rows:
     """Some rows' (encoded values, rows), and what each term does for them."""
 
     def __init__(self, model: Additive, values: Tensor) -> None:
-        self.model, self.values, self.ones = model, values, ops_for(values).ones_like(values[:1])
+        ops = ops_for(values)  # a table of texts alone has no values to take a first line of
+        self.model, self.values, self.ones = (
+            model,
+            values,
+            ops.ones_like(ops.sum(values[:1], 0))[None],
+        )
         self._changes: dict[Basis, Tensor] = {}
 
     def _along(self, basis: Basis, share: float) -> Tensor:

@@ -22,7 +22,7 @@ Selection = Callable[[Forward, list[Tensor]], dict[str, Tensor]]
 
 
 def find_layers(model: keras.Model, kind: type) -> list[Any]:
-    return [layer for layer in model._flatten_layers() if isinstance(layer, kind)]
+    return [layer for layer in _backend.all_layers(model) if isinstance(layer, kind)]
 
 
 def check_model(model: object, layer: object) -> None:

@@ -183,8 +183,10 @@ class Categorical:
         if len(totals) > max(20, 0.5 * totals.sum()):
             raise ValueError(
                 f"The column {name!r} has {len(totals):,} different values in {len(places):,} rows,"
-                " like an identifier or free text. Drop it, make it the index, or group its"
-                " values. If they are amounts, dates or times, turn them into numbers."
+                " like an identifier or free text. For free text or paths of photos, pass"
+                f" `inputs={{{name!r}: cen.inputs.Text()}}` or `Image`. Otherwise drop it, make it"
+                " the index, or group its values. If they are amounts, dates or times, turn them"
+                " into numbers."
             )
         if not len(totals):
             raise ValueError(f"The column {name!r} has only missing values. Drop it.")

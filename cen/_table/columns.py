@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -24,17 +24,23 @@ class Encoded:
     columns: "Columns"
     values: dict[Any, Array]
     index: pd.Index
+    inputs: dict[Any, Any] = dataclasses.field(default_factory=dict)  # each one's `Reading`
+
+    def _side_by_side(self, pieces: Iterable[Array]) -> Array:
+        return np.hstack([np.zeros((len(self.index), 0)), *pieces])
 
     @functools.cached_property
     def context(self) -> Array:
         """The context columns, encoded for a network."""
-        pieces = [self.columns.coders[c].context(self.values[c]) for c in self.columns.context]
-        return np.hstack([np.zeros((len(self.index), 0)), *pieces])
+        coders = self.columns.coders
+        return self._side_by_side(coders[c].context(self.values[c]) for c in self.columns.context)
 
     @functools.cached_property
     def matrix(self) -> Array:
         """Every column that is in use, in raw units, measured from the training means."""
-        return np.hstack([one.attributes(self.values[c]) for c, one in self.columns.coders.items()])
+        return self._side_by_side(
+            one.attributes(self.values[c]) for c, one in self.columns.coders.items()
+        )
 
     @functools.cached_property
     def attributes(self) -> Array:
@@ -42,7 +48,9 @@ class Encoded:
         if self.columns.attributes == list(self.columns.coders):
             return self.matrix
         coders = self.columns.coders
-        return np.hstack([coders[c].attributes(self.values[c]) for c in self.columns.attributes])
+        return self._side_by_side(
+            coders[c].attributes(self.values[c]) for c in self.columns.attributes
+        )
 
     @property
     def offset(self) -> Array:
@@ -55,16 +63,18 @@ class Encoded:
         """The attributes, with dates as texts."""
         pairs = zip(self.columns.attributes, self.columns.described, strict=True)
         each = (dates.to_texts(self.values[c]) if o.is_date else self.values[c] for c, o in pairs)
-        return np.stack(list(each), axis=1)
+        return self._side_by_side(one[:, None] for one in each)
 
     def take(self, rows: Array) -> "Encoded":
-        return Encoded(self.columns, {c: v[rows] for c, v in self.values.items()}, self.index[rows])
+        values, inputs = (
+            {c: v[rows] for c, v in one.items()} for one in (self.values, self.inputs)
+        )
+        return Encoded(self.columns, values, self.index[rows], inputs)
 
     def setting(self, label: Hashable, value: object) -> "Encoded":
         column = np.full_like(self.values[label], value)
-        return Encoded(
-            self.columns, self.columns.with_seasons(self.values | {label: column}), self.index
-        )
+        values = self.columns.with_seasons(self.values | {label: column})
+        return dataclasses.replace(self, values=values)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +87,7 @@ class Columns:
     attributes: list[Any]
     exposure: Any = None  # it has a coder only if the user lists it among the others too
     headers: dict[Any, str] = dataclasses.field(default_factory=dict)  # that had stray spaces
+    inputs: Sequence[Any] = ()  # the columns of texts, photos and series, which have no coder
 
     @classmethod
     def fit(
@@ -88,16 +99,23 @@ class Columns:
         exposure: Any = None,
         outputs: int = 1,
         signed: Collection[Any] = (),
+        inputs: Sequence[Any] = (),
     ) -> "Columns":
         labels = list(table.columns)
         if exposure is not None:
             if np.ndim(exposure):
                 raise ValueError("`exposure` must name one column of X. Put its values there.")
             (exposure,) = select("exposure", [exposure], labels)
-        others = [label for label in reading.without_blank_columns(table) if label != exposure]
+        others = [
+            label
+            for label in reading.without_blank_columns(table)
+            if label not in (exposure, *inputs)
+        ]
         context, attributes = (others if one is None else one for one in (context, attributes))
         context = [] if np.shape(context) == (0,) else select("context", context, labels)
-        attributes = select("attributes", attributes, labels)
+        is_empty = inputs and np.shape(attributes) == (0,)
+        attributes = [] if is_empty else select("attributes", attributes, labels)
+        context, attributes = ([c for c in one if c not in inputs] for one in (context, attributes))
         used = list(dict.fromkeys([*context, *attributes]))
         names = {one: f"column {one}" if isinstance(one, int) else str(one) for one in used}
         kinds = {label: reading.kind_of(table[label], name) for label, name in names.items()}
@@ -119,7 +137,7 @@ class Columns:
                 seasons = _seasons(label, coder, coder.read(table[label])[0], counts)
                 coders |= {one.name: one for one in seasons if one.name not in labels}
         context, attributes = (_insert_seasons(one, coders) for one in (context, attributes))
-        return cls(labels, coders, context, attributes, exposure)
+        return cls(labels, coders, context, attributes, exposure, inputs=inputs)
 
     def without(self, labels: Collection[Any]) -> Self:
         return dataclasses.replace(
@@ -135,6 +153,8 @@ class Columns:
     def find(self, column: Hashable) -> tuple[Any, Coder]:
         """The label and the coder of a column that the user names."""
         label = select("column", [column], self.labels)[0]
+        if label in self.inputs:
+            raise ValueError(f"{column!r} has no single value to set. See `explain(X).within`.")
         if label not in self.coders:
             raise ValueError(
                 f"The model does not read {column!r}. It reads {_checks.listing(self.needed)}."
@@ -148,6 +168,7 @@ class Columns:
     def needed(self) -> list[Any]:
         """The labels that a table must have."""
         labels = [label for label, coder in self.coders.items() if coder.season_of is None]
+        labels += self.inputs
         return labels if self.exposure in (None, *labels) else [*labels, self.exposure]
 
     @property
@@ -156,11 +177,11 @@ class Columns:
 
     @property
     def scales(self) -> Array:
-        return np.concatenate([coder.scales for coder in self.described])
+        return np.concatenate([[], *(coder.scales for coder in self.described)])
 
     @property
     def column_of(self) -> Array:
-        return np.repeat(range(len(self.attributes)), [len(c.names) for c in self.described])
+        return np.repeat(np.arange(len(self.attributes)), [len(c.names) for c in self.described])
 
     @property
     def bundles(self) -> Array:

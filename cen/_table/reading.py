@@ -41,6 +41,8 @@ def to_pandas(values: Any) -> Any:
 def as_frame(table: Any, estimator: object) -> pd.DataFrame:
     """A DataFrame whose text labels have no stray spaces. An array's labels are positions."""
     table = to_pandas(table)
+    if isinstance(table, pd.Series) and getattr(estimator, "inputs", None):
+        table = table.to_frame()
     if not isinstance(table, pd.DataFrame):
         if isinstance(table, list | tuple):  # NumPy would turn numbers beside strings into strings
             is_text = np.asarray(table).dtype.kind in "US"
@@ -68,7 +70,7 @@ def without_blank_columns(table: pd.DataFrame) -> list[Any]:
     return [one for one in table if not (_is_unnamed(one) and is_blank(table[[one]]).all())]
 
 
-def is_blank(table: pd.DataFrame) -> Array:
+def is_blank(table: pd.DataFrame, has_arrays: bool = False) -> Array:
     """(rows,): whether all cells are missing, or only white space."""
     rows = np.arange(len(table))
     for _, column in table.items():
@@ -76,6 +78,8 @@ def is_blank(table: pd.DataFrame) -> Array:
             break
         if column.dtype.kind in "biufcmM":
             rows = rows[column.isna().to_numpy()[rows]]
+        elif has_arrays:
+            rows = rows[list(map(spelling.is_blank_cell, column.iloc[rows]))]
         else:
             rows = rows[_distinct(column.iloc[rows], str(column.name))[0] < 0]
     return np.isin(np.arange(len(table)), rows)
@@ -215,7 +219,7 @@ def _distinct(column: pd.Series, name: str) -> tuple[Array, list[Any]]:
     except TypeError as error:
         raise TypeError(
             f"The column {name!r} holds an {error}, but each cell of the table argument must be a "
-            "string or a number."
+            "string or a number. For a column of photos or series, pass `inputs=`."
         ) from None
     cells = [_tidy(cell) for cell in found]
     is_kept = np.array([not (isinstance(cell, str) and not cell) for cell in cells], bool)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cen._rounding import MIN_ROWS
 from cen._types import Array
@@ -115,3 +116,9 @@ def find_headers(wanted: Iterable[Any], present: Iterable[Any]) -> dict[Any, Any
         if one not in result and len(spellings.get(fold(str(one)), ())) == 1:
             result[one] = spellings[fold(str(one))].pop()
     return result
+
+
+def is_blank_cell(cell: object) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    return bool(pd.api.types.is_scalar(cell) and pd.isna(cell))

@@ -9,6 +9,7 @@ from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._plots.chain import plot_tags
 from cen.analysis._plots.dictionary import plot_atom_use, plot_attention_entropy, plot_dictionary
 from cen.analysis._plots.effects import plot_effect, plot_forest
+from cen.analysis._plots.mixed import plot_row
 from cen.analysis._plots.overlay import plot_overlay
 from cen.analysis._plots.peers import plot_consistency, plot_faithfulness, plot_lime_comparison
 from cen.analysis._plots.population import (
@@ -57,6 +58,7 @@ __all__ = [
     "plot_lime_comparison",
     "plot_neighbourhoods",
     "plot_overlay",
+    "plot_row",
     "plot_survival_curves",
     "plot_tags",
     "plot_terms",

@@ -28,6 +28,7 @@ from cen.estimators._fitting.network import private_seed
 from cen.estimators._selection.likelihood import Sample
 from cen.estimators._subject import EstimatorSubject
 from cen.explanations._explanation import Explanation, from_parts
+from cen.inputs._columns import Input
 from cen.layers import ContextualDense
 
 ARGUMENTS = """
@@ -35,6 +36,9 @@ ARGUMENTS = """
         context: The columns that the weights may depend on, by name or position. By default, all.
             With `[]`, all rows share one global model.
         attributes: The columns that the explanation is stated in. By default, all.
+        inputs: A dict from a column to a `cen.inputs.Text`, `Image` or `Series`. The other columns
+            get their glass box, and these learn what is left. Each may change weights, unless a
+            `context` leaves it out.
         encoder: `"additive"` makes each weight a sum of curves, with intervals. `"auto"` adds a
             network to those if held-out rows confirm it, unless there are `signs`.
             `"deterministic"`, `"dictionary"` or `"variational"` is only a network.
@@ -61,6 +65,7 @@ class CENEstimator(BaseEstimator):
 
     context: Any = None
     attributes: Any = None
+    inputs: Mapping[Any, Input] | None = None
     encoder: str = "auto"
     n_estimators: int = 5
     hidden_units: tuple[int, ...] = (64, 64)
@@ -141,7 +146,9 @@ class CENEstimator(BaseEstimator):
         )
         if self.context is None or self.attributes is None:  # so all columns are read
             reading.check_layout(table)
-        weights, counts = _options.weigh_rows(table, sample_weight, counts)
+        media = list(_options.named_inputs(self.inputs, list(table.columns)))
+        plain = table.drop(columns=media) if media else table
+        weights, counts = _options.weigh_rows(plain, sample_weight, counts)
         targets = self._read_targets(y, weights, counts)
         kept = targets.row_weights > 0
         family = targets.family or targets.outcome.family
@@ -155,6 +162,7 @@ class CENEstimator(BaseEstimator):
             targets.exposure,
             outputs,
             signed,
+            media,
         )
         typed = zip(
             table.columns, getattr(X, "column_names", getattr(X, "columns", ())), strict=False
@@ -175,7 +183,9 @@ class CENEstimator(BaseEstimator):
             precision=family.precision(encoded.offset),
         )
         settings_for = functools.partial(_options.settings, self)
-        fitted = procedure.fit(procedure.Problem(encoded, sample, targets.outcome, settings_for))
+        inputs = _options.read_inputs(self.inputs, self.context, table, kept)
+        problem = procedure.Problem(encoded, sample, targets.outcome, settings_for, inputs)
+        fitted = procedure.fit(problem)
         if fitted.ensemble is None:
             fitted = fitted.replace(rows=grid.count_rows(fitted, encoded.values, sample.counts))
         self._hold(fitted.transformed(targets.scale * np.eye(sample.outputs), targets.mean))
@@ -194,7 +204,7 @@ class CENEstimator(BaseEstimator):
 
     def _encode(self, X: Table) -> Encoded:
         table = self._align(X)
-        return self._fitted.columns.encode(table)
+        return self._fitted.encode(table, bool(self.verbose))
 
     def _align(self, X: Table) -> pd.DataFrame:
         """The table under the training table's labels."""
@@ -202,7 +212,7 @@ class CENEstimator(BaseEstimator):
         table, labels = reading.as_frame(X, self), self._fitted.columns.labels
         # A DataFrame is matched by label, unless it or the training table had only positions.
         if list(range(len(labels))) != labels and (
-            hasattr(X, "columns") or hasattr(X, "to_pandas")
+            isinstance(X, pd.Series) or hasattr(X, "columns") or hasattr(X, "to_pandas")
         ):
             table = reading.by_header(table, self._fitted.columns.needed)
         elif table.shape[1] != len(labels):
@@ -306,7 +316,7 @@ class CENEstimator(BaseEstimator):
                 you fitted with, to get the mean over the people that the rows stand for.
         """
         table = self._align(X)
-        encoded, groups = self._fitted.columns.encode(table), _effects.read_by(by, table)
+        encoded, groups = self._fitted.encode(table), _effects.read_by(by, table)
         measure, level = self._measure(scale, at), _checks.level(level)
         _checks.same_rows(X=X, by=by, sample_weight=sample_weight)
         weights = _options.row_weights(sample_weight, len(table))
@@ -319,7 +329,9 @@ class CENEstimator(BaseEstimator):
         """What the fit tried: each term's `evidence`, what it `needed`, and whether it was kept.
 
         For a curve or surface, the evidence is a log Bayes factor. For a network, it is a lower
-        bound on the loss that it saves on a held-out row.
+        bound on the loss that it saves on a held-out row. One of the `inputs` has a line, and one
+        such as "size and title" for each weight that it might change. Their evidence is how far
+        they follow held-out rows' residuals, in standard errors.
         """
         check_is_fitted(self, "_fitted")
         kinds = {"term": str, "evidence": float, "needed": float, "is_kept": bool}
@@ -330,15 +342,25 @@ class CENEstimator(BaseEstimator):
     def is_glass_box_(self) -> bool:
         """Whether the fit has no network, so that it has intervals and can be read whole."""
         check_is_fitted(self, "_fitted")
-        return self._fitted.ensemble is None
+        return not self._fitted.has_network
 
     def _glass_box(self) -> Fitted:
-        if not self.is_glass_box_:
+        """The fit, if its columns' terms can be listed."""
+        check_is_fitted(self, "_fitted")
+        if self._fitted.ensemble is not None:
             raise ValueError(
                 "This model has a network, which no table of terms can hold. For a glass box, fit "
                 'with `encoder="additive"`.'
             )
         return self._fitted
+
+    def _refuse_inputs(self, what: str) -> None:
+        check_is_fitted(self, "_fitted")
+        if self._fitted.inputs:
+            raise ValueError(
+                f"{what} cannot hold the network that reads {_checks.listing(self._fitted.inputs)}."
+                " Pickle the estimator, or fit one without `inputs` and those columns."
+            )
 
     def terms(self, level: float = 0.95) -> pd.DataFrame:
         """The whole glass box as a table, in the columns' own units and levels.
@@ -367,6 +389,7 @@ class CENEstimator(BaseEstimator):
 
     def to_json(self) -> str:
         """The whole glass box as text, for `cen.estimators.from_json`. Reading it runs no code."""
+        self._refuse_inputs("JSON")
         own = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         kind = next(one for one in type(self).__mro__ if one.__module__ == "cen.estimators")
         return as_json.dump(kind.__name__, _stored.dump(own | {"_fitted": self._glass_box()}))
@@ -382,6 +405,7 @@ class CENEstimator(BaseEstimator):
             contributions: Whether to add each attribute's contribution, and the bias.
             keep: Columns to pass through, such as a key. A database may return rows in any order.
         """
+        self._refuse_inputs("SQL")
         return as_sql.statement(self._glass_box(), table, keep, contributions, self._predict_in_sql)
 
     @property
@@ -390,7 +414,7 @@ class CENEstimator(BaseEstimator):
 
         It is a copy: training it does not change the estimator.
         """
-        check_is_fitted(self, "_fitted")
+        self._refuse_inputs("One Keras model of arrays")
         if "_model" not in vars(self):
             with private_seed(0):
                 self._model = self._to_keras()
@@ -401,11 +425,12 @@ class CENEstimator(BaseEstimator):
 
         With an `exposure`, its logarithm comes third.
         """
+        self._refuse_inputs("One Keras model of arrays")
         encoded = self._encode(X)
         return self._fitted.keras_inputs(encoded)
 
     def __cen_subject__(self, inputs: Any, layer: Any, names: Any, verbose: bool) -> Subject:
-        return EstimatorSubject(self, inputs, names)
+        return EstimatorSubject(self, inputs, names, verbose)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from cen import _checks
+from cen._families import resolve
 from cen._table import reading, spelling
 from cen._types import Array, ArrayLike, Table
 from cen.estimators import _options
@@ -29,7 +30,8 @@ _LARGE_CLASS = 20  # rows
 class CENClassifier(ClassifierMixin, CENEstimator):
     __doc__ = f"""A classifier whose every prediction comes from a logistic model made for that row.
 
-    For two classes, weights, ratios and `signs` speak of `positive_class`.
+    For two classes, weights, ratios and `signs` speak of `positive_class`. For several labels a
+    row, `y` has a column of zeros and ones for each.
     {ARGUMENTS}
         class_weight: `"balanced"`, or a dict from class to weight.
         positive_class: One of two classes, by default `classes_[1]`. It changes no prediction.
@@ -41,6 +43,8 @@ class CENClassifier(ClassifierMixin, CENEstimator):
     classes_: Array = dataclasses.field(init=False)
 
     def _read_targets(self, y: Table, weights: Array, counts: Array) -> Targets:
+        if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+            return self._read_indicators(y, weights)
         labels = _labels(y, warn=True)
         if labels.dtype.kind == "f":
             check_array(labels, ensure_2d=False, input_name="y")
@@ -72,6 +76,16 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         outcome = Outcome.of_classes(classes)
         return Targets(outcome, indicators if len(classes) > 2 else indicators[:, 1:], weights)
 
+    def _read_indicators(self, y: Table, weights: Array) -> Targets:
+        values = _indicators(y)
+        names = tuple(map(str, getattr(y, "columns", (f"label {i}" for i in range(len(values.T))))))
+        if self.class_weight is not None or self.positive_class is not None:
+            raise ValueError("With several labels a row, omit `class_weight` and `positive_class`.")
+        if not (varies := np.ptp(values[weights > 0], axis=0) > 0).all():
+            constant = _checks.listing(np.array(names)[~varies])
+            raise ValueError(f"The labels {constant} are the same in every row. Drop them.")
+        return Targets(Outcome(family=resolve("sigmoid"), columns=names), values, weights)
+
     def _positive_last(self, classes: Array) -> Array:
         if self.positive_class is None:
             return classes
@@ -84,6 +98,8 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         return classes if place else classes[::-1]
 
     def _layer_targets(self, y: Table) -> Array:
+        if self._fitted.outcome.has_labels:
+            return _indicators(_options.by_target(y, self._fitted.outcome.names))
         labels = _labels(y)
         places = _find(labels, self._fitted.outcome.classes)
         if (places < 0).any():
@@ -96,12 +112,16 @@ class CENClassifier(ClassifierMixin, CENEstimator):
     @property
     def _direction(self) -> int:
         """scikit-learn's scorers take scores that are toward `classes_[1]`."""
+        if self._fitted.outcome.has_labels:
+            return 1
         return 1 if np.array_equal(np.asarray(self._fitted.outcome.classes), self.classes_) else -1
 
     def _link(self, at: float | None) -> Any:
         _options.refuse_time(at)
 
         def log_odds(scores: Array) -> Array:
+            if self._fitted.outcome.has_labels:
+                return scores
             if scores.shape[1] == 1:
                 return scores * self._direction * np.array([-1, 1])
             others = 1 - np.eye(scores.shape[1])
@@ -110,8 +130,14 @@ class CENClassifier(ClassifierMixin, CENEstimator):
         return log_odds, special.expit
 
     def _predict_in_sql(self, query: sql.Query, scores: list[str]) -> dict[str, str]:
+        chances = [f"1e0 / (1 + {sql.exp(f'-{score}')})" for score in scores]
+        if self._fitted.outcome.has_labels:
+            return {
+                f"probability of {n}": p
+                for n, p in zip(self._fitted.outcome.names, chances, strict=True)
+            }
         if len(scores) == 1:
-            return {"prediction": f"1e0 / (1 + {sql.exp(f'-{scores[0]}')})"}
+            return {"prediction": chances[0]}
         shares = query.softmax(scores)
         cases = [f"WHEN {shares[0]} IS NULL THEN NULL"]
         for place, label in enumerate(self.classes_[:-1]):
@@ -129,19 +155,35 @@ class CENClassifier(ClassifierMixin, CENEstimator):
     def predict_proba(self, X: Table) -> Array:
         """Returns (rows, classes) probabilities, in the order of `classes_`."""
         scores, family = self._scores(X), self._fitted.outcome.family
+        if self._fitted.outcome.has_labels:
+            return np.asarray(family.predict(scores))
         return family.as_table(family.predict(scores * self._direction))[:, 0]
 
     def predict(self, X: Table) -> Array:
-        """Returns each row's most probable class."""
-        positions = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[positions]
+        """Returns each row's most probable class, or for several labels its zeros and ones."""
+        chances = self.predict_proba(X)
+        if self._fitted.outcome.has_labels:
+            return (chances > 0.5).astype(int)
+        return self.classes_[chances.argmax(axis=1)]
 
     def score(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> float:
-        """Returns the accuracy."""
+        """Returns the accuracy. Of several labels, all must be right."""
         check_is_fitted(self, "_fitted")
         X, y, sample_weight = _options.read_rows(X, y, self, sample_weight=sample_weight)
-        labels = np.asarray(self._fitted.outcome.classes)[self._layer_targets(y)]
+        labels = self._layer_targets(y)
+        if not self._fitted.outcome.has_labels:
+            labels = np.asarray(self._fitted.outcome.classes)[labels]
         return float(super().score(X, labels, sample_weight))
+
+
+def _indicators(y: Table) -> Array:
+    _options.require_complete(y)
+    if np.ndim(y) != 2 or not np.isin(np.asarray(y, object), (0, 1)).all():
+        raise ValueError(
+            "Several labels a row need a column of zeros and ones for each, as "
+            "`MultiLabelBinarizer` gives. One class a row needs a single column."
+        )
+    return np.asarray(y, float)
 
 
 def _labels(y: Table, warn: bool = False) -> Array:

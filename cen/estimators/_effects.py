@@ -34,7 +34,7 @@ class Measure(NamedTuple):
 
 
 def with_intervals(fitted: Fitted) -> Additive:
-    if fitted.additive is None or fitted.ensemble is not None:
+    if fitted.additive is None or fitted.has_network:
         raise ValueError(f"This model has a network. {NO_INTERVAL}")
     return fitted.additive
 
@@ -95,7 +95,7 @@ def effect(
             f"Received: values={values!r}"
         )
     settings, values = read_values(coder, values), list(values)
-    model = fitted.additive if fitted.ensemble is None else None
+    model = None if fitted.has_network else fitted.additive
     if model is None:
         _checks.warn(f"`lower` and `upper` are NaN. {NO_INTERVAL}")
     elif model.edited:

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from cen import _checks
-from cen._table import reading
+from cen._table import reading, spelling
 from cen._table.coders import Numeric
 from cen._table.columns import Columns, select
 from cen._types import Array, ArrayLike, Table
 from cen.estimators._fitting.trainer import Method, Settings
+from cen.estimators._inputs.fitting import InputColumn
 from cen.estimators._selection.candidates import Role
 from cen.estimators._selection.likelihood import Sample
+from cen.inputs._columns import Input
 
 _CURVES = ("auto", "additive")
 _NETWORKS = {"deterministic": False, "dictionary": True, "variational": True}  # with attention
@@ -53,11 +55,19 @@ def read_rows(X: Table, y: Table, estimator: object, **others: Any) -> tuple[Any
         )
     check_rows(table, y)
     each = [table, y, *map(reading.to_pandas, others.values())]
-    if (is_empty := reading.is_blank(table)).any():
+    if (is_empty := reading.is_blank(table, bool(getattr(estimator, "inputs", None)))).any():
         is_empty &= reading.is_blank(pd.DataFrame(y))
     if not is_empty.any() or is_empty.all():
         return tuple(each)
     return tuple(_take(one, ~is_empty) for one in each)
+
+
+def by_target(y: Table, names: Sequence[str]) -> Table:
+    """Several targets in the fit's order, if they have its names."""
+    y, names = reading.to_pandas(y), list(names)
+    if isinstance(y, pd.DataFrame) and len(names) > 1 and spelling.find_headers(names, y):
+        return reading.by_header(y, names)[names]
+    return y
 
 
 def _take(values: Any, rows: Array) -> Any:
@@ -141,9 +151,13 @@ def settings(estimator: Any, columns: Columns, sample: Sample) -> Settings:
     roles = _roles(columns, estimator.unpenalized, None if signs is None else signs @ sample.tie)
     method, encoder = _method(estimator.encoder, bool(columns.context), signs is not None)
     keep_network = switch("keep_network", estimator.keep_network)
-    if keep_network and method == "additive":
+    if columns.inputs:
+        if not has_curves(estimator.encoder):
+            raise ValueError("With `inputs`, the columns get a glass box. Leave `encoder` out.")
+        method = "additive"
+    elif keep_network and method == "additive":
         raise ValueError('`keep_network=True` needs a context, `encoder="auto"` and no `signs`.')
-    in_context = np.array([label in columns.context for label in columns.attributes])
+    in_context = np.array([label in columns.context for label in columns.attributes], bool)
     return Settings(
         roles=roles,
         in_context=in_context[columns.column_of] & (signs is None or ~signs.any(axis=1)),
@@ -160,6 +174,34 @@ def settings(estimator: Any, columns: Columns, sample: Sample) -> Settings:
         verbose=bool(estimator.verbose),
         rng=_generator(estimator.random_state),
     )
+
+
+def read_inputs(
+    inputs: object, context: Any, table: pd.DataFrame, kept: Array
+) -> dict[Any, InputColumn]:
+    """The columns of texts, photos and series, with the checked cells of the rows that are kept."""
+    found, labels = {}, list(table.columns)
+    is_chosen = context is not None and np.shape(context) != (0,)
+    changing = (
+        labels if context is None else select("context", context, labels) if is_chosen else []
+    )
+    for label, kind in named_inputs(inputs, labels).items():
+        reader = kind.reader(f"column {label}" if isinstance(label, int) else str(label))
+        cells = reader.read(table[label])[kept]
+        if all(cell is None for cell in cells):
+            raise ValueError(f"The column {reader.name!r} has only missing values. Drop it.")
+        found[label] = InputColumn(reader, cells, kind.train, label in changing)
+    return found
+
+
+def named_inputs(inputs: object, labels: list[Any]) -> dict[Any, Input]:
+    given = {} if inputs is None else inputs
+    if not (isinstance(given, Mapping) and all(isinstance(one, Input) for one in given.values())):
+        raise TypeError(
+            "`inputs` must be a dict from a column to a Text, an Image or a Series, such as "
+            f'{{"title": cen.inputs.Text()}}. Received: inputs={inputs!r:.200}'
+        )
+    return {select("inputs", [key], labels)[0]: one for key, one in given.items()}
 
 
 def _roles(columns: Columns, unpenalized: Any, signs: Array | None) -> list[Role]:

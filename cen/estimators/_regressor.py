@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from cen import _checks
 from cen._families import Family, resolve
 from cen._families.tweedie import LogMean, Tweedie
-from cen._table import outliers, reading, spelling
+from cen._table import outliers, reading
 from cen._types import Array, ArrayLike, Table
 from cen.estimators import _options
 from cen.estimators._base import ARGUMENTS, CENEstimator, Targets
@@ -77,10 +77,7 @@ class CENRegressor(RegressorMixin, CENEstimator):
         return Targets(outcome, values, weights, mean, scale, self.exposure)
 
     def _layer_targets(self, y: Table) -> Array:
-        names, y = list(self._fitted.outcome.names), reading.to_pandas(y)
-        if isinstance(y, pd.DataFrame) and len(names) > 1 and spelling.find_headers(names, y):
-            y = reading.by_header(y, names)[names]
-        return _numbers(y)
+        return _numbers(_options.by_target(y, self._fitted.outcome.names))
 
     def _link(self, at: float | None) -> Any:
         _options.refuse_time(at)

@@ -14,10 +14,11 @@ from cen._table.coders import Categorical, Coder, Numeric, count_decimals
 from cen._table.columns import Columns
 from cen.estimators._fitting.ensemble import Ensemble
 from cen.estimators._fitting.fitted import Fitted, Outcome
+from cen.estimators._inputs.model import InputModel
 from cen.estimators._selection.fitting import Findings, InteractionTest, TermTest
 
 # 1 and 2 hold no additive model; 3 no positive class, weak directions or edits; 4 no codes, dates
-# or slot for other levels.
+# or slot for other levels, and no inputs or several labels.
 FORMAT = 5
 _COLUMNS = ("labels", "context", "attributes", "exposure", "headers")
 _NUMBERS = ("name", "mean", "scale", "flags", "knots", "usual", "limits", "decimals", "iqr")
@@ -31,6 +32,8 @@ _ENSEMBLE = {"hidden": "hidden", "gate": "gate", "atoms": "atoms", "moved": "slo
 def shown_outcome(outcome: Outcome) -> dict[str, Any]:
     """What an estimator shows of it. The pickle holds these attributes as they are."""
     classes = None if outcome.classes is None else np.sort(outcome.classes)
+    if outcome.has_labels:
+        classes = np.arange(len(outcome.names))
     found: dict[str, Any] = {"classes_": classes, "time_grid_": outcome.family.time_grid}
     found["cause_names_"] = tuple(outcome.family.causes()) or None
     return {name: value for name, value in found.items() if value is not None}
@@ -52,6 +55,8 @@ def dump(attributes: dict[str, Any]) -> dict[str, Any]:
             state["_ensemble"] = {
                 k: getattr(fitted.ensemble, name) for k, name in _ENSEMBLE.items()
             }
+        if fitted.inputs:
+            state["_inputs"] = {label: one.to_stored() for label, one in fitted.inputs.items()}
         if fitted.additive is not None:
             state["_additive"] = additive.dump(fitted.additive)
     return state | {"_format": FORMAT}
@@ -68,8 +73,10 @@ def load(state: dict[str, Any]) -> dict[str, Any]:
         coders = {label: _coder(fields) for label, fields in columns["coders"].items()}
         model, ensemble = state.pop("_additive", None), state.pop("_ensemble", None)
         terms, tests, *figures = state.pop("_findings", ([], []))
+        inputs = {k: InputModel.from_stored(one) for k, one in state.pop("_inputs", {}).items()}
         state["_fitted"] = Fitted(
-            columns=Columns(**columns | {"coders": coders}),
+            columns=Columns(**columns | {"coders": coders, "inputs": list(inputs)}),
+            inputs=inputs,
             outcome=_pop_outcome(state),
             findings=Findings(
                 [*map(TermTest._make, terms)], [*map(InteractionTest._make, tests)], *figures
@@ -95,7 +102,7 @@ def _dump_outcome(outcome: Outcome) -> dict[str, Any]:
 
 
 def _pop_outcome(state: dict[str, Any]) -> Outcome:
-    if "classes_" in state:
+    if "classes_" in state and "_outcome" not in state:
         return Outcome.of_classes(state.pop("_classes", state["classes_"]))
     if "cause_names_" in state:
         hazard = Hazard(state["time_grid_"], state["time_unit"], state["cause_names_"])

@@ -28,7 +28,7 @@ _REST += ["per", "dof", "note"]
 
 def summary(fitted: Fitted, measure: Measure, level: float, given: Any, per: Any) -> pd.DataFrame:
     """The table of weights with their intervals. `measure` must be linear."""
-    model, columns = with_intervals(fitted), fitted.columns
+    model, columns = with_intervals(fitted.replace(inputs={})), fitted.columns
     model = model.transformed(measure.of_scores(np.eye(len(model.start))))
     references, units = _references(columns, given), _units(columns, per)
     lines: dict[tuple[str, str], Any] = {}
@@ -62,6 +62,9 @@ def summary(fitted: Fitted, measure: Measure, level: float, given: Any, per: Any
                 if name == coder.name and model.directions[output, list(directions)].any()
             )
             real = [other for p_value, other, is_kept in tests if is_kept and p_value < 1 - level]
+            real += [
+                one.reader.name for one in fitted.inputs.values() if label in dict(one.changes)
+            ]
             estimate = model.estimate(*(own := model.contrasts(features, output)))
             p_term, is_curved = _p_of_lines(model, estimate, *own), column in curved[output]
             if tests or (label in columns.context and column.is_numeric and not _is_flag(coder)):

@@ -94,4 +94,7 @@ def _table(view: RowView) -> list[tuple[str, ...]]:
     totals = [f"{view.contributions[i]:+.4g}" for i in shown]
     columns["contribution" if is_attribute else "evidence"] = totals
     closing = [(f"({name})", *[""] * (len(columns) - 2), f"{total:+.4g}") for name, total in rest]
+    if view.is_percent:
+        columns["percent"] = [view.write(view.contributions[i]) for i in shown]
+        closing = [(*line, "") for line in closing]
     return [tuple(columns), *zip(*columns.values(), strict=True), *closing]

@@ -11,6 +11,7 @@ import pandas as pd
 from cen._types import Array
 from cen.explanations._parts import Names, Parts, Terms
 from cen.inputs._geometry import WHOLE, Frame
+from cen.inputs._series_reader import window_names
 from cen.inputs._texts import Texts
 
 MAX_COLUMNS = 300
@@ -33,6 +34,12 @@ class PlaceParts(Parts):
     @property
     def _axes(self) -> tuple[int, ...]:
         return tuple(range(1, self.is_place.ndim))
+
+    @property
+    def axis_labels(self) -> dict[str, Sequence[Any]]:
+        """The places' axes, for a long table."""
+        shape = self.place_shape
+        return dict(zip(["step"] if len(shape) == 1 else "yx", map(range, shape), strict=True))
 
     def evidence(self) -> Array:
         """(rows, places, outputs): all that each place adds to the score."""
@@ -83,10 +90,9 @@ class PlaceParts(Parts):
     def to_frame(self, **weights: Array) -> pd.DataFrame:
         evidence, shape = self.evidence(), self.place_shape
         kept = np.broadcast_to(self.is_place[..., None], evidence.shape)
-        axes = dict(zip(["step"] if len(shape) == 1 else "yx", map(range, shape), strict=True))
         table = self.labels.long_table(
             kept,
-            axes | {"output": self.names.outputs},
+            self.axis_labels | {"output": self.names.outputs},
             **weights,
             contribution=evidence,
             bias=np.expand_dims(self.bias(), self._axes),
@@ -145,10 +151,33 @@ class EvidenceParts(PlaceParts):
     A text's `attributes` number its words, among `names`. A patch's one attribute is 1.
     """
 
-    ROW_FIELDS: ClassVar[tuple[str, ...]] = (*Parts.ROW_FIELDS, "is_place", "place_evidence")
+    ROW_FIELDS: ClassVar[tuple[str, ...]] = (
+        *Parts.ROW_FIELDS,
+        "is_place",
+        "place_evidence",
+        "cells",
+    )
 
     noun: str  # type: ignore[misc]
     place_evidence: Array
+    cells: Array | None = None  # a table's photos or series, for the plots
+    channels: tuple[str, ...] = ()  # of a series, whose places are windows by channels
+    rest_name: str = "bias"
+
+    def bias_lines(self) -> dict[str, Array]:
+        return {self.rest_name: self.bias()}
+
+    def place_names(self) -> tuple[Array, tuple[str, ...]]:
+        sources, names = super().place_names()
+        if self.channels:
+            names = tuple(window_names(self.place_shape[0], self.channels))
+        return sources, names
+
+    @property
+    def axis_labels(self) -> dict[str, Sequence[Any]]:
+        if not self.channels:
+            return super().axis_labels
+        return {"window": range(self.place_shape[0]), "channel": self.channels}
 
     @classmethod
     def of_texts(cls, texts: Texts, evidence: Array, **fields: Any) -> Self:

@@ -1,7 +1,7 @@
 """The result of `cen.explain`."""
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -10,8 +10,16 @@ import pandas as pd
 
 from cen import _checks
 from cen._types import Array, ArrayLike
-from cen.explanations import _display, _risk_parts, _shap, _stored, _summaries
-from cen.explanations._parts import Parts
+from cen.explanations import (
+    _display,
+    _grouped_parts,
+    _mixed_parts,
+    _risk_parts,
+    _shap,
+    _stored,
+    _summaries,
+)
+from cen.explanations._parts import Parts, percent
 
 NO_INTERVAL = (
     "No calibrated interval exists for a network's weights, and `weights_std` is not one. Use "
@@ -249,6 +257,47 @@ class Explanation:
         other = None if reference is None else parts_of(reference)
         return from_parts(_risk_parts.view(self._parts.by_attribute(), at, other), self._single)
 
+    def within(self, column: str, *, weight_of: str | None = None) -> "Explanation":
+        """The words, patches or windows of one of an estimator's `inputs`.
+
+        The result's `evidence` sums to that column's line among the contributions, and its `bias`
+        is all else in the score. A series' evidence is (rows, windows, channels, outputs).
+
+        Args:
+            column: The name of the text, photo or series column.
+            weight_of: Another column. The evidence then sums to what the first has changed in this
+                one's contribution, against an empty text, photo or series.
+        """
+        return from_parts(_mixed_parts.within(self._parts, column, weight_of), self._single)
+
+    def grouped(self, groups: Mapping[str, Sequence[str]]) -> "Explanation":
+        """The view in which each group of attributes has one line, with their summed contributions.
+
+        For example, `grouped({"location": ["latitude", "longitude"]})`. The view has no weights.
+        """
+        return from_parts(_grouped_parts.grouped(self._parts.by_attribute(), groups), self._single)
+
+    def in_percent(self) -> "Explanation":
+        """The view whose displays, plots and tables add 100 (exp(contribution) - 1).
+
+        It is for a score that is a logarithm: of a target that you logged, or of a rate, a hazard
+        or the odds. The arrays stay as they are, since only they add up.
+        """
+        family = self._parts.family
+        if family.is_relative or not (family.is_identity or family.wording.ratio):
+            raise ValueError(
+                "Percentages need a score that is the logarithm of an amount, a rate, a hazard or "
+                "the odds. For probabilities, see `risk`."
+            )
+        return from_parts(self._parts.replace(is_percent=True), self._single)
+
+    def _with_percent(self, table: pd.DataFrame) -> pd.DataFrame:
+        return (
+            table.assign(percent=percent(table["contribution"]))
+            if self._parts.is_percent
+            else table
+        )
+
     def importance(self) -> pd.DataFrame:
         """Each attribute's mean absolute contribution: attributes by outputs, largest first.
 
@@ -269,7 +318,7 @@ class Explanation:
         `direction="positive"` keeps only what raises that output's score, and `"negative"` what
         lowers it. With `output="default"`, say, the first gives the reasons against a loan.
         """
-        return _summaries.top_attributes(self._parts, count, output, direction)
+        return self._with_percent(_summaries.top_attributes(self._parts, count, output, direction))
 
     def to_frame(self) -> pd.DataFrame:
         """A long table, indexed by the row's label, the step if any, the attribute and the output.
@@ -278,7 +327,7 @@ class Explanation:
         `bias` and `score`, repeated for each attribute. Padded steps are left out. A pooled
         explanation has a line for each place and output, whose `contribution` is the evidence.
         """
-        return self._parts.to_frame()
+        return self._with_percent(self._parts.to_frame())
 
     def to_shap(self, *, common_base: Literal[True] = True) -> Any:
         """A `shap.Explanation` of the contributions, for shap's plots. Needs `shap`.

@@ -12,10 +12,12 @@ from cen import _memory
 from cen._families import Family
 from cen._families.base import Views
 from cen._types import Array
+from cen.explanations._input_evidence import InputEvidence
 from cen.explanations._labels import Labels
 from cen.inputs._texts import Texts
 
 OWN, INTERCEPT = "context's own part", "intercept"
+_PERCENT = "A percentage is 100 (exp(contribution) - 1). Percentages multiply, and do not add."
 _CHUNK_SIZE = 2**22  # elements in a temporary array
 
 
@@ -52,9 +54,11 @@ class Parts:
     row_bias: Array | None = None  # (rows, outputs)
     offset: Array | None = None  # what the caller added to the scores, broadcastable to them
     texts: Texts | None = None  # if the input was strings
+    inputs: dict[str, InputEvidence] = dataclasses.field(default_factory=dict)  # of a mixed table
     names: Names = dataclasses.field(default_factory=Names)
     labels: Labels = dataclasses.field(default_factory=Labels)
     is_approximate: bool = False  # made by LIME
+    is_percent: bool = False  # displays add each contribution's effect on the exponential
     note: str | None = None  # for displays and plots
 
     # The numbers.
@@ -198,7 +202,8 @@ class Parts:
     def take(self, rows: Array | slice) -> Self:
         present = (name for name in self.ROW_FIELDS if getattr(self, name) is not None)
         arrays = {name: getattr(self, name)[rows] for name in present}
-        return self.replace(**arrays, labels=self.labels.take(rows))
+        inputs = {name: one[rows] for name, one in self.inputs.items()}
+        return self.replace(**arrays, inputs=inputs, labels=self.labels.take(rows))
 
     def chunks(self, size_per_row: int | None = None) -> Iterator[Self]:
         """Runs of rows that take little memory: by default, with their contributions."""
@@ -233,7 +238,8 @@ class Parts:
 
     def remarks(self) -> list[str]:
         """The sentences that a display starts with."""
-        return [f"{self.caveat}."] if self.caveat else []
+        found = [f"{self.caveat}."] if self.caveat else []
+        return [*found, _PERCENT] if self.is_percent else found
 
     def terms(self, at: tuple[int, ...]) -> Terms:
         values, contributions = self.shown_values()[at], self.contributions()[at]
@@ -279,3 +285,8 @@ class Parts:
 def fields_for(kind: Any, fields: dict[str, Any]) -> dict[str, Any]:
     """The fields that the dataclass `kind` has."""
     return {one.name: fields[one.name] for one in dataclasses.fields(kind) if one.name in fields}
+
+
+def percent(contributions: Any) -> Any:
+    """The change in percent of what a score is the logarithm of."""
+    return 100 * np.expm1(contributions)

@@ -10,8 +10,11 @@ from cen._families import resolve
 from cen.explanations._additive_parts import AdditiveParts
 from cen.explanations._chain_parts import ChainParts
 from cen.explanations._evidence_parts import EvidenceParts
+from cen.explanations._grouped_parts import GroupedParts
+from cen.explanations._input_evidence import InputEvidence
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
+from cen.explanations._mixed_parts import MixedParts
 from cen.explanations._parts import Names, Parts, fields_for
 from cen.explanations._pooled_parts import PooledParts, WordParts
 from cen.explanations._risk_parts import RiskParts
@@ -28,6 +31,8 @@ KINDS: dict[str, type[Parts]] = {
     "additive": AdditiveParts,
     "risk": RiskParts,
     "evidence": EvidenceParts,
+    "mixed": MixedParts,
+    "grouped": GroupedParts,
 }
 # Up to format 4, the first of these fields that a pickle has says its kind.
 _MARKS = {"points": "risk", "model": "additive", "column_of": "table", "transition_atoms": "chain"}
@@ -41,6 +46,7 @@ def dump(parts: Parts) -> dict[str, Any]:
     del fields["names"], fields["family"]
     if (texts := fields.pop("texts")) is not None:
         fields["texts"] = texts.to_stored()
+    fields["inputs"] = {name: one.to_stored() for name, one in parts.inputs.items()}
     fields |= {key: getattr(family, key) for key in _OF_FAMILY if key in vars(family)}
     fields |= zip(_NAMES + _LABELS, parts.names + parts.labels, strict=True)
     kind = next(name for name, one in KINDS.items() if one is type(parts))
@@ -59,6 +65,7 @@ def load(version: int, fields: dict[str, Any]) -> Parts:
         "family": dataclasses.replace(family, **fields_for(family, fields)),
         "names": Names(*(fields[key] for key in _NAMES)),
         "texts": Texts.from_stored(fields["texts"]) if "texts" in fields else None,
+        "inputs": {k: InputEvidence.from_stored(v) for k, v in fields.get("inputs", {}).items()},
         "labels": Labels(*(fields[key] for key in _LABELS)),
     }
     return KINDS[fields["kind"]].from_stored(fields)

@@ -7,7 +7,9 @@ import numpy as np
 
 from cen import _checks
 from cen._types import Array
-from cen.explanations._parts import Parts
+from cen.explanations._parts import Parts, percent
+
+_LONGEST = 60  # characters of a value that a display shows
 
 
 class Output(NamedTuple):
@@ -35,6 +37,7 @@ class RowView:
         self.signs = parts.family.centre(self.signs) if self.is_centred else self.signs
         self.subject = f"Row {parts.labels.first()}" + ("" if step is None else f", step {step}")
         self.units, terms = parts.family.wording.units, parts.terms(at)
+        self.is_percent = parts.is_percent
         self.noun, self.names = terms.noun, terms.names
         self.values: Any = terms.values  # None for places, like the weights
         self.weights: Any = None if terms.weights is None else terms.weights @ self.signs
@@ -75,6 +78,10 @@ class RowView:
         others, plural = order[count:], "patches" if self.noun == "patch" else f"{self.noun}s"
         total = float(self.contributions[others].sum(dtype=float))
         return order[:count], [(f"{len(others)} other {plural}", total), *self._closing]
+
+    def write(self, contribution: float) -> str:
+        """A contribution as a label, in percent if the explanation is."""
+        return f"{percent(contribution):+,.1f}%" if self.is_percent else f"{contribution:+.3g}"
 
     def label(self, position: int) -> str:
         if self.values is None or not show_value(self.values[position]):
@@ -146,7 +153,8 @@ def choose_attribute(parts: Parts, attribute: str | int) -> int:
 def show_value(value: str | float | None, digits: int = 4) -> str:
     """An attribute's value: a number, or a table's level."""
     if isinstance(value, str | bool | np.bool_):
-        return str(value)
+        text = " ".join(str(value).split())
+        return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
     if value is None or np.isnan(value):
         return "missing"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.{digits}g}"

@@ -1,1 +1,5 @@
-"""The kinds of input: how each is read, cut into parts, and has parts removed."""
+"""Texts, photos and series as columns of a table, for an estimator's `inputs`."""
+
+from cen.inputs._columns import Image, Series, Text
+
+__all__ = ["Image", "Series", "Text"]

@@ -22,6 +22,26 @@ def blank(images: Tensor) -> Tensor:
     return library.where(library.shape(images)[0] < _ENOUGH_IMAGES, colour, mean)
 
 
+def find_source(inputs: Any) -> Any:
+    """The position or key of the one input that has parts, or None if all are one input."""
+    is_text = isinstance(inputs, dict) and any(key in inputs for key in _IDS)
+    if is_text or not isinstance(inputs, dict | list | tuple):
+        return None
+    each = inputs.items() if isinstance(inputs, dict) else enumerate(inputs)
+    found = [key for key, one in each if isinstance(one, dict) or _has_parts(one)]
+    if len(found) != 1:
+        raise ValueError(
+            "Say which input loses parts, with `source=`. Token ids with a mask go in one dict, "
+            f"with the ids under one of {_IDS}. Found {len(found)} inputs of images or ids."
+        )
+    return found[0]
+
+
+def _has_parts(values: Tensor) -> bool:
+    is_ids = "int" in str(values.dtype) and len(values.shape) == 2 and values.shape[1] != 1
+    return is_ids or len(values.shape) == 4
+
+
 def ids_of(inputs: dict[str, Tensor]) -> Tensor:
     for key in _IDS:
         if key in inputs:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -197,6 +197,44 @@ class Segments(Partition):
             )
         leading = math.prod(shape) - math.prod(grid)
         return np.pad(shares.reshape(len(shares), -1), ((0, 0), (leading, 0)))
+
+
+@dataclasses.dataclass
+class Joined(Partition):
+    """The parts of a table's columns, and then those of its texts, photos and series."""
+
+    columns: Partition | None
+    inputs: dict[str, Partition]
+    noun = "part"
+
+    def _pieces(self, row: list[Array]) -> Iterator[tuple[str | None, Partition, list[Any]]]:
+        """The partitions of the cells that are not missing, each with its parts."""
+        if self.columns is not None:
+            yield None, self.columns, self.columns.names(row)
+        for name, one in self.inputs.items():
+            if row[one.position][0] is not None:
+                yield name, one, [f"{name}: {part}" for part in one.names(row)]
+
+    def names(self, row: list[Array]) -> list[Any]:
+        return [name for _, _, names in self._pieces(row) for name in names]
+
+    def keeping(self, row: list[Array], kept: Array) -> dict[int, Array]:
+        changed = {i: one.repeat(len(kept), 0) for i, one in enumerate(row)}
+        start = 0
+        for _, one, names in self._pieces(row):
+            changed |= one.keeping(row, kept[:, start : (start := start + len(names))])
+        return changed
+
+    def add_up(self, row: list[Array], evidence: dict[str, Array], outputs: int) -> Array:
+        """(parts, outputs), from each input's (places, outputs) evidence. A column has none."""
+        found = [np.zeros((0, outputs))]
+        for name, one, names in self._pieces(row):
+            if name is None:
+                found.append(np.zeros((len(names), outputs)))
+            else:
+                own = evidence[name]
+                found.append(one.cover(row, own.shape[:-1]) @ own.reshape(-1, outputs))
+        return np.vstack(found)
 
 
 def patch_grid(shape: tuple[int, ...], height: int, width: int) -> tuple[int, ...] | None:

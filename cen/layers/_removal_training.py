@@ -37,6 +37,8 @@ class RemovalConsistency(OwnConfig, keras.layers.Layer):
         protected: Token ids that are never deleted, such as those of [CLS] and [SEP].
         words: The key of an input that numbers each token's word from 1, so that a word's pieces
             go together. Tokens numbered 0 or less are never deleted.
+        source: The position or key of the input that loses parts, if the model has several. By
+            default, the only one of images, of whole numbers or of such a dict. The others stay.
 
     Example:
         `keras.Sequential([keras.Input((32, 32, 3)), RemovalConsistency(model)])`
@@ -52,6 +54,7 @@ class RemovalConsistency(OwnConfig, keras.layers.Layer):
         share: float = 0.25,
         protected: Sequence[int] = (),
         words: str | None = None,
+        source: int | str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -68,21 +71,22 @@ class RemovalConsistency(OwnConfig, keras.layers.Layer):
         if not 0 < self.share <= 1:
             raise ValueError(f"`share` must be above 0, and at most 1. Received: share={share!r}")
         self.protected = [_checks.integer("protected", one, minimum=0) for one in protected]
+        self.source = source
         self.seed_generator = keras.random.SeedGenerator()
         self.built = True
 
     def call(self, inputs: Any, training: bool = False) -> Tensor:
         if not training:
             return self.model(inputs, training=False)
-        source = _deletion.ids_of(inputs) if isinstance(inputs, dict) else inputs
+        key = _deletion.find_source(inputs) if self.source is None else self.source
+        own = inputs if key is None else inputs[key]
+        source = _deletion.ids_of(own) if isinstance(own, dict) else own
         rows, is_image = ops.shape(source)[0], len(source.shape) == 4
         count = (rows * math.ceil(100 * self.share) + 99) // 100
-        chosen = keras.tree.map_structure(lambda one: one[:count], inputs)
+        copies, chosen = keras.tree.map_structure(lambda one: one[:count], [inputs, own])
         if is_image:
             gone = removed = self._draw((count, self.grid, self.grid, 1))
-            damaged = ops.where(
-                self._shares(removed, chosen) > 0.5, _deletion.blank(inputs), chosen
-            )
+            damaged = ops.where(self._shares(removed, chosen) > 0.5, _deletion.blank(own), chosen)
         else:
             removed = self._draw_words(source[:count], chosen)
             gone, damaged = (
@@ -90,12 +94,20 @@ class RemovalConsistency(OwnConfig, keras.layers.Layer):
                 _deletion.delete(chosen, removed),
             )
         sizes = ops.sum(ops.cast(ops.reshape(gone, (count, -1)), "float32"), axis=1)
+        if isinstance(copies, dict) and key is not None:
+            damaged = copies | {key: damaged}
+        elif key is not None:
+            damaged = type(copies)(damaged if one is copies[key] else one for one in copies)
         both = keras.tree.map_structure(lambda *two: ops.concatenate(list(two)), inputs, damaged)
         with recording() as calls:
             output = self.model(both, training=True)
-        forward = calls[0][1] if len(calls) == 1 else None
-        if not isinstance(forward, PooledForward):
-            raise ValueError("`model` must call one contextual layer, a ContextualPooling.")
+        pooled = [forward for _, forward in calls if isinstance(forward, PooledForward)]
+        if len(pooled) != 1:
+            raise ValueError(
+                "`model` must call one ContextualPooling. If it has several, wrap each one's own "
+                "model apart."
+            )
+        (forward,) = pooled
         evidence = forward.evidence()[:count]
         places = tuple(range(1, len(evidence.shape) - 1))
         if is_image:

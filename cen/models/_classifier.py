@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import keras
 
-from cen.models import _backbones
+from cen.inputs import _backbones
 from cen.models._input import Input
 from cen.models._model import EvidenceModel
 from cen.models._task import Classes

@@ -11,13 +11,11 @@ from keras import ops
 from cen import _checks
 from cen._types import Array, Shape, Tensor
 from cen.explanations._evidence_parts import EvidenceParts
-from cen.inputs import _partitions
+from cen.inputs import _backbones, _partitions, _patches, _photos, _presets
 from cen.layers import ContextualPooling, DictionaryEncoder, RemovalConsistency
-from cen.models import _backbones, _patches, _photos, _presets
 from cen.models._classifier import Classifier
 from cen.models._input import Found, Input
 
-_SIDE, _TILES = 224, 2
 _PENALTY, _HIDDEN_UNITS = 30.0, 512
 
 
@@ -127,7 +125,7 @@ class ImageClassifier(Classifier):
         num_classes: int,
         *,
         image_size: int | None = None,
-        tiles: int = _TILES,
+        tiles: int = _patches.TILES,
         train_backbone: bool = False,
         class_names: Sequence[str] | None = None,
         preprocess: Callable | list | None = None,
@@ -145,7 +143,7 @@ class ImageClassifier(Classifier):
             preset: `"hf://owner/name"`, the name of a KerasHub preset, or a folder.
             num_classes: As in the constructor, like `**kwargs`.
         """
-        tiles = _checks.integer("tiles", kwargs.get("tiles", _TILES))
+        tiles = _checks.integer("tiles", kwargs.get("tiles", _patches.TILES))
         backbone = _presets.image_backbone(
             preset, _side(kwargs.get("image_size"), tiles, None) // tiles
         )
@@ -176,7 +174,7 @@ class ImageClassifier(Classifier):
 def _side(image_size: int | Sequence[int] | None, tiles: int, tile: int | None) -> int:
     """The images' checked side. `tile` is the side that the backbone insists on, if any."""
     if image_size is None:
-        return tile * tiles if tile else -(-_SIDE // tiles) * tiles
+        return tile * tiles if tile else -(-_patches.SIDE // tiles) * tiles
     if isinstance(image_size, tuple | list) and len(set(image_size)) == 1:
         image_size = image_size[0]
     side = _checks.integer("image_size", image_size)

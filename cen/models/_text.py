@@ -11,14 +11,14 @@ from keras import ops
 from cen import _checks
 from cen._types import Array, ArrayLike, Tensor
 from cen.explanations._evidence_parts import EvidenceParts
+from cen.inputs import _backbones, _presets, _tokens
 from cen.inputs._partitions import Strings, refuse_baseline
 from cen.inputs._texts import Texts, as_strings
 from cen.layers import ContextualPooling, DictionaryEncoder, RemovalConsistency
-from cen.models import _backbones, _data, _presets, _tokens
+from cen.models import _data
 from cen.models._classifier import Classifier
 from cen.models._input import Batches, Found, Input
 
-_WINDOWS = {"word": 256, "sentence": 48}  # tokens
 _BATCH_SIZES = {"word": 32, "sentence": 8}
 _PENALTY, _HIDDEN_UNITS = 20.0, 256
 _RATE, _FROZEN_RATE, _WIDTH = 1e-4, 1e-3, 384
@@ -52,11 +52,11 @@ class TextInput(Input):
     is_small = True
 
     def __init__(self, backbone: Any, tokenizer: Any, unit: str, is_frozen: bool) -> None:
-        self.unit, self.is_frozen = _checks.choice("unit", unit, _WINDOWS), is_frozen
+        self.unit, self.is_frozen = _checks.choice("unit", unit, _tokens.WINDOWS), is_frozen
         if isinstance(tokenizer, dict):
             tokenizer = keras.saving.deserialize_keras_object(tokenizer)
         self.tokenizer, self.backbone = _tokens.Tokenizer(tokenizer), _backbones.as_layer(backbone)
-        self.window = min(_WINDOWS[unit], _backbones.token_limit(self.backbone))
+        self.window = min(_tokens.WINDOWS[unit], _backbones.token_limit(self.backbone))
         self.batch_size = _BATCH_SIZES[unit]
 
     def read(self, x: Any) -> Array:

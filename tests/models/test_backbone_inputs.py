@@ -160,11 +160,11 @@ def test_flipped_colours_and_backbones_that_cannot_serve(tmp_path):
     processor = package.MobileViTImageProcessorPil(do_resize=False, do_center_crop=False)
     file, config = tmp_path / "preprocessor_config.json", processor.to_dict()
     file.write_text(json.dumps(config))  # with a mean that it never uses
-    assert cen.models._presets.hugging_face_scaling(tmp_path) is None
+    assert cen.inputs._presets.hugging_face_scaling(tmp_path) is None
     file.write_text(json.dumps(config | {"image_mean": None}))
     photo = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype="uint8")
     expected = np.array(processor(photo)["pixel_values"][0]).transpose(1, 2, 0)
-    assert_allclose(cen.models._presets.scaling(tmp_path)(photo), expected, atol=1e-6)
+    assert_allclose(cen.inputs._presets.scaling(tmp_path)(photo), expected, atol=1e-6)
     with pytest.raises(ValueError, match="encoder alone"):
         ImageClassifier(package.ViTMAEModel(package.ViTMAEConfig(**TINY)), 2)
     t5 = package.T5Model(package.T5Config(vocab_size=9, d_model=8, d_ff=8, num_layers=1))

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 import cen
-from cen.models import ImageClassifier, _photos
+from cen.inputs import _photos
+from cen.models import ImageClassifier
 
 
 def convolutions(side=None):

@@ -19,7 +19,7 @@ from cen.analysis._counterfactuals.searches import Changes, Trials
 from cen.analysis._diagnosis import alignment
 from cen.analysis._posthoc.removal import Removal, RowRemoval
 from cen.explanations._parts import Parts
-from cen.inputs._partitions import Segments
+from cen.inputs._partitions import Joined, Partition, Segments
 from cen.inputs._rows import dense
 
 _MIN_REFERENCE = 20
@@ -57,7 +57,7 @@ def counterfactuals(
         target: A class, or a (low, high) range of the prediction, with None for an open end. With
             two classes, a range is of the positive one's probability.
         mutable: The columns that may change. By default, all but dates. One category's indicators
-            change together.
+            change together. To remove parts of an estimator's `inputs` instead, list those.
         limits: A dict from a column to a (low, high) range, a list of levels, `"increase"` or
             `"decrease"`. By default, a column stays within its usual range.
         reference: Rows like `inputs`, which set usual ranges, levels and scales, and what stands
@@ -81,6 +81,8 @@ def counterfactuals(
         subject if reference is None else open_subject(model, reference, None, (None, None), False)
     )
     usual = Removal(others, attributes_from, None)
+    if isinstance(usual.partition, Joined):
+        usual.partition, mutable = _columns_or_inputs(usual.partition, mutable)
     if usual.partition.noun == "column":
         search: _Search = _Table(subject, parts, usual, reference is None, mutable, limits)
     elif mutable is None and limits is None:
@@ -101,6 +103,20 @@ def counterfactuals(
     table.attrs = without
     _warn(without)
     return table
+
+
+def _columns_or_inputs(whole: Joined, mutable: Any) -> tuple[Partition, Any]:
+    """What the search changes in a mixed table, and what is left of `mutable`."""
+    names = [mutable] if isinstance(mutable, str) else list(() if mutable is None else mutable)
+    chosen = {name: one for name, one in whole.inputs.items() if name in names}
+    if whole.columns is not None and not chosen:
+        return whole.columns, mutable
+    if len(chosen) < len(names):
+        raise ValueError(
+            f"`mutable` lists either plain columns, or some of {_checks.listing(whole.inputs)}, "
+            f"from which parts are removed. Received: mutable={mutable!r}"
+        )
+    return Joined(0, None, chosen or whole.inputs), None
 
 
 def _warn(without: dict[str, list[int]]) -> None:
@@ -258,6 +274,8 @@ class _Removals(_Search):
             self.removal = Removal(
                 subject, attributes_from, getattr(usual.partition, "baseline", None)
             )
+            if isinstance(usual.partition, Joined):
+                self.removal.partition = usual.partition
 
     def _scorer(self, row: int) -> Scorer:
         self._row = RowRemoval(self.removal, row, 0)

@@ -14,6 +14,7 @@ from cen._types import ArrayLike, LayerChoice
 from cen.analysis._diagnosis import UNEXAMINED, Diagnosis, Finding, alignment
 from cen.analysis._diagnosis.attributes import check_attributes, check_offset, check_skill
 from cen.analysis._diagnosis.context import NEGLIGIBLE, check_context, check_dictionary
+from cen.analysis._diagnosis.inputs import check_input
 from cen.analysis._diagnosis.leaks import check_leaks
 from cen.analysis._diagnosis.observations import Observations
 from cen.analysis._diagnosis.removal import check_removal
@@ -84,10 +85,14 @@ def diagnose_subject(
     findings, is_pooled = [skill], bool(data.parts.place_shape)
     is_keras, has_weights = isinstance(subject, KerasSubject), isinstance(data.parts, LinearParts)
     has_skill = skill.status != "problem"
-    if not is_pooled:  # there a place's bias is evidence too, so only removal can judge it
+    inputs = list(data.parts.inputs)
+    has_columns = len(data.parts.names.attributes) > len(inputs)
+    if not (
+        is_pooled or inputs
+    ):  # there a place's bias is evidence too, so only removal can judge it
         reference = nothing if has_skill else None
         findings.append(check_attributes(data, own, reference, is_keras, rng, verbose))
-    elif data.parts.offset is not None:
+    elif is_pooled and data.parts.offset is not None:
         findings.append(check_offset(data))
     if has_skill:
         findings += check_removal(subject, attributes_from, rng)
@@ -96,7 +101,8 @@ def diagnose_subject(
     # An estimator's weights hold each column's own curve, which is no change by the context.
     has_split = is_keras and data.parts.is_exact and not (is_pooled or is_global)
     split = Split.of(data) if has_split else None
-    if has_weights:
+    findings += [check_input(data, own, name) for name in inputs]
+    if has_weights and not inputs:
         findings.append(check_context(data, own, nothing, is_global, split, rng))
     if split is not None:
         findings.append(check_shares(split, own))
@@ -104,14 +110,16 @@ def diagnose_subject(
         question = "Do removal and these rows' outcomes bear the weights out?"
         answer = "Without skill there is nothing to bear out."
         findings.append(Finding(question, UNEXAMINED, answer, "Get a better model first."))
-    elif has_weights and not isinstance(data.parts, AveragedParts):
+    elif has_weights and has_columns and not isinstance(data.parts, AveragedParts):
         findings.append(check_weights(subject, data, verbose))
     # The default form sets unearned changes to zero, and its atoms then have nothing to say.
     is_idle = split and data.parts.mean_codes is not None and split.shares()[1] < NEGLIGIBLE
     if not (subject.fit.has_shared_weights or is_idle or is_pooled):
         findings += check_dictionary(data, own)
-    leaks, suspects = check_leaks(data)
-    findings.append(leaks)
+    suspects: list[str] = []
+    if has_columns:
+        leaks, suspects = check_leaks(data)
+        findings.append(leaks)
     if len(data) < _FEW_ROWS:
         answer = f"With {len(data)} rows, only gross faults show."
         findings.append(Finding("Are there subtler faults?", UNEXAMINED, answer, "Pass more rows."))

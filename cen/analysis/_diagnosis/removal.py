@@ -31,7 +31,9 @@ def check_removal(
         if attributes_from is not None:
             raise
         return [Finding(_REMOVAL, UNEXAMINED, str(error), "Rely on the other checks.")]
-    return [finding] if removal.example.place_shape else [finding, _shortcut(removal, rng)]
+    if removal.example.place_shape or removal.example.inputs:  # all that they add is in the open
+        return [finding]
+    return [finding, _shortcut(removal, rng)]
 
 
 def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
@@ -47,6 +49,10 @@ def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
         row = RowRemoval(removal, position, None if is_clear else count % example.num_outputs)
         # A column that only the context reads has no contribution, by design.
         named = row.reaches_attributes() | (removal.partition.noun == "word")
+        if any(own.any() for one in example.inputs.values() for own in one.places):
+            named = (
+                ~named
+            )  # the columns are right by construction, and would hide the inputs' faults
         # A row's only part takes all the evidence with it, whatever the model.
         pairs.append(np.stack([row.direct_effects(), row.losses()])[:, named & (len(row) > 1)])
         if removal.partition.noun == "word" and len(row) > 1:
@@ -69,6 +75,10 @@ def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
     advice = f"Use `ContextualPooling`, with a context that sees only a {noun}'s neighbours."
     if noun == "column":
         advice = "Keep the attributes out of the context, or train with `ConditionalEntropy`."
+    elif example.inputs:
+        advice = (
+            'Trust an input\'s whole line more than its parts. For texts, try `unit="sentence"`.'
+        )
     elif example.place_shape:
         advice = "Narrow what the context sees. For images, train with `RemovalConsistency`."
     status, lead = ("problem", "No.") if found < _FALSE else ("caution", "Only roughly.")

@@ -17,7 +17,7 @@ from cen._table import reading
 from cen._types import Array, LayerChoice
 from cen.analysis import _files
 from cen.analysis._diagnosis import alignment
-from cen.analysis._explorer import document, evidence, judging, outcome
+from cen.analysis._explorer import cells, document, evidence, judging, outcome
 from cen.analysis._posthoc.faithfulness import PEERS, draw_rows
 from cen.explanations._labels import Labels
 
@@ -101,8 +101,9 @@ def explore(
 
     if len(positions) > document.SAMPLE:
         sample = open_rows(positions[:: len(positions) // document.SAMPLE])
+        views = outcome.views(sample.parts)
         document.require_room(
-            evidence.gather(sample, sample.parts, outcome.views(sample.parts)),
+            evidence.gather(sample, sample.parts, views) | cells.gather(sample.parts, views),
             len(positions) / len(sample.parts),
             len(positions),
         )
@@ -122,6 +123,7 @@ def explore(
         "labels": list(map(str, labels.as_index())),
         "outcome": outcome.describe(parts, views),
         **evidence.gather(subject, parts, views),
+        **cells.gather(parts, views),
         **evidence.of_glass_box(subject, views),
         "truth": None if data is None else judging.truth(data, views),
         "peers": judging.peers(subject, against, attributes_from, verbose) if against else None,

@@ -14,7 +14,19 @@ from cen._types import Array
 
 SAMPLE = 100  # rows, from which a page's size is foreseen
 _MAX_BYTES = 60 * 10**6
-_SCRIPTS = ("data", "dates", "model", "dom", "charts", "overview", "rows", "row", "peers", "main")
+_SCRIPTS = (
+    "data",
+    "dates",
+    "model",
+    "dom",
+    "charts",
+    "inputs",
+    "overview",
+    "rows",
+    "row",
+    "peers",
+    "main",
+)
 
 
 def _packed(value: Array | np.generic) -> Any:

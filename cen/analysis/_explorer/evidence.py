@@ -14,7 +14,7 @@ from cen._families.base import Views
 from cen._types import Array
 from cen.analysis._plots import panels, text
 from cen.explanations._linear_parts import LinearParts
-from cen.explanations._parts import OWN
+from cen.explanations._parts import INTERCEPT, OWN
 from cen.inputs._partitions import patch_grid
 
 _MAX_COLUMNS, _MAX_PANELS, _THUMBNAIL = 300, 60, 160
@@ -38,7 +38,11 @@ def gather(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]
         found = _of_columns(subject, parts, views)
     keys = {"offset": "offset", OWN: "own"}
     for name, line in parts.bias_lines().items():
-        found[keys.get(name, "bias")] = (line @ views.matrix).astype("float32")
+        if name in keys or name in (
+            parts.bias_name,
+            INTERCEPT,
+        ):  # the page finds any other as the rest
+            found[keys.get(name, "bias")] = (line @ views.matrix).astype("float32")
     found["evidence"] = found["evidence"].astype("float32")
     return found | {"photos": None if photos is None else _thumbnails(photos)}
 
@@ -52,7 +56,8 @@ def _of_columns(subject: Subject, parts: LinearParts, views: Views) -> dict[str,
         one.name: {"isDate": one.is_date, "season": one.season_of and one.season_of[1]}
         for one in subject.input.coders
     }
-    attributes = zip(parts.names.attributes, parts.shown_values().T, strict=True)
+    if (columns := subject.input.columns()) is None:
+        columns = dict(zip(parts.names.attributes, parts.shown_values().T, strict=True))
     return {
         "kind": "table",
         "sources": [names[i] for i in kept],
@@ -61,7 +66,7 @@ def _of_columns(subject: Subject, parts: LinearParts, views: Views) -> dict[str,
         ),
         "columns": [
             _column(name, values) | calendar.get(name, {})
-            for name, values in (subject.input.columns() or dict(attributes)).items()
+            for name, values in columns.items()
             if name not in left_out
         ],
     }
@@ -110,16 +115,22 @@ def _of_patches(parts: LinearParts, views: Views, grid: tuple[int, ...]) -> dict
 
 
 def _thumbnails(photos: Array) -> list[str]:
-    """The photos as data URLs. Tiny photos stay exact, as JPEG would smear their pixels."""
+    """The photos, stretched together to the full range of a screen."""
     low, high = float(photos[..., :3].min()), float(photos[..., :3].max())
-    kind, result = "jpeg" if max(photos.shape[1:3]) > 32 else "png", []
-    for photo in photos:
-        pixels = (photo[..., :3].astype("float32") - low) * 255 / (high - low or 1)
-        image = Image.fromarray(np.broadcast_to(pixels, (*photo.shape[:2], 3)).astype("uint8"))
-        image.thumbnail((_THUMBNAIL, _THUMBNAIL))
-        image.save(file := io.BytesIO(), kind)
-        result.append(f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}")
-    return result
+    return [
+        thumbnail((one[..., :3].astype("float32") - low) * 255 / (high - low or 1))
+        for one in photos
+    ]
+
+
+def thumbnail(pixels: Array) -> str:
+    """A photo as a data URL. A tiny one stays exact, as JPEG would smear its pixels."""
+    kind = "jpeg" if max(pixels.shape[:2]) > 32 else "png"
+    colours = np.broadcast_to(pixels.clip(0, 255), (*pixels.shape[:2], 3))
+    image = Image.fromarray(colours.astype("uint8"))
+    image.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    image.save(file := io.BytesIO(), kind)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def of_glass_box(subject: Subject, views: Views) -> dict[str, Any]:

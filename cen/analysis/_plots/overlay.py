@@ -9,13 +9,20 @@ from PIL import Image, ImageOps
 
 from cen import _backend
 from cen.analysis._plots import drawing
+from cen.analysis._plots.series import draw_series
+from cen.explanations._evidence_parts import EvidenceParts
 from cen.explanations._explanation import Explanation
 from cen.explanations._view import RowView
+from cen.inputs._image_reader import upright
 from cen.inputs._partitions import patch_grid
 
 
 def plot_overlay(
-    explanation: Explanation, image: Any, *, output: str | int | None = None, ax: Axes | None = None
+    explanation: Explanation,
+    image: Any = None,
+    *,
+    output: str | int | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draws each patch's evidence over the image: red for the output, blue against it.
 
@@ -24,12 +31,19 @@ def plot_overlay(
 
     Args:
         explanation: One row, from `ContextualPooling` over a grid of patches, or over a
-            vision transformer's flat list, whose class token is not drawn.
+            vision transformer's flat list, whose class token is not drawn. Or one row of `within`.
         image: (height, width) or (height, width, 1, 3 or 4), of any size and range of values.
+            An explanation from `within` holds its own photo or series.
         output: A name or position. By default, the predicted class.
         ax: Where to draw. By default, a new figure.
     """
     parts = drawing.one_row(explanation)
+    if isinstance(parts, EvidenceParts) and parts.cells is not None:
+        if parts.cells[0] is None:
+            raise ValueError("This row's photo or series is missing, so there is nothing to draw.")
+        if parts.channels:
+            return draw_series(parts, RowView(parts, output), parts.cells[0], ax)
+        image = upright(parts.cells[0] if image is None else image)
     image = ImageOps.exif_transpose(image) if isinstance(image, Image.Image) else image
     pixels = np.atleast_3d(_backend.to_host(image)).astype(float)
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not np.isfinite(pixels).all():

@@ -64,7 +64,8 @@ def plot_contributions(
         side = int(size >= 0)
         style: Any = {"ha": ("right", "left")[side], "va": "center", "fontsize": "small"}
         offset = (10 * side - 5, 0)
-        ax.annotate(f"{size:+.3g}", (ends[side, y], y), offset, textcoords="offset points", **style)
+        text = view.write(size) if y < len(shown) else f"{size:+.3g}"
+        ax.annotate(text, (ends[side, y], y), offset, textcoords="offset points", **style)
     ax.axvline(0, color="black", linewidth=0.8)
     ax.use_sticky_edges = False
     ax.margins(x=0.2, y=0.02)

@@ -62,11 +62,11 @@ def highlight(
     sizes = parts.family.centre(values) @ view.signs
     largest = np.abs(sizes).max(initial=0) or 1
     marked = [
-        _span(w, size / largest, f"{size:+.3g}") for w, size in zip(words, sizes, strict=True)
+        _span(w, size / largest, view.write(size)) for w, size in zip(words, sizes, strict=True)
     ]
     text = "".join(escape(gap) + one for gap, one in zip(gaps, [*marked, ""], strict=True))
     key = f"{_span(f'for {view.output}', 1, '')} {_span('against', -1, '')}"
-    key += f". The strongest colour is {largest:.3g}"
+    key += f". The strongest colour is {view.write(largest).lstrip('+')}"
     key += ", measured from the mean over the classes." if parts.family.is_relative else "."
     key = key if words else "The text has no words, so the prediction is the bias alone."
     notes = [view.headline, parts.caveat, None if parts.offset is None else describe_shares(parts)]

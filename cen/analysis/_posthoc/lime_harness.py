@@ -76,7 +76,7 @@ class _Harness:
         self.subject, self.options, self.positions = subject, options, positions
         parts: Any = subject.parts.take(positions)
         self.removals: list[RowRemoval] = []
-        if parts.place_shape:
+        if parts.place_shape or parts.inputs:
             removal = Removal(subject, None, None)
             self.removals = [RowRemoval(removal, position, 0) for position in positions]
             parts, self.columns = _as_presence(parts, self.removals)
@@ -251,7 +251,9 @@ def _as_presence(parts: LinearParts, rows: list[RowRemoval]) -> tuple[LinearPart
 
 
 def _check(options: Options, parts: LinearParts) -> None:
-    if parts.place_shape and (options.context_noise or options.step is not None):
+    if (parts.place_shape or parts.inputs) and (options.context_noise or options.step is not None):
         raise ValueError("Here LIME removes words or regions. Omit `context_noise` and `step`.")
+    if options.black_box is not None and parts.inputs:
+        raise ValueError("A table with `inputs` cannot be given to a `black_box`. Leave it out.")
     if options.black_box is not None and options.context_noise:
         raise ValueError("A black box has no context to perturb. Leave out `context_noise`.")

@@ -67,6 +67,8 @@ class IntegratedGradients:
 
     def __init__(self, removal: Removal) -> None:
         self.has_words = not isinstance(removal.partition, _partitions.Segments)
+        if removal.example.inputs:
+            raise ValueError("a table with `inputs` has no gradient")
         if not removal.example.is_exact:
             raise ValueError("a mixture has no score of its own to differentiate")
         if isinstance(removal.partition, _partitions.Strings) and removal.example.token_ids is None:

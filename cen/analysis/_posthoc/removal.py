@@ -43,8 +43,11 @@ class Removal:
             *self.partition.keeping(row, np.ones((1, len(self.partition.names(row))), bool)),
             *self.followers,
         }
+        self.is_context_fixed = False
+        if len(cut) == len(sample):
+            return
         rolled = subject.explain([np.roll(a, int(i in cut), axis=0) for i, a in enumerate(sample)])
-        self.is_context_fixed = len(cut) < len(sample) and all(
+        self.is_context_fixed = all(
             np.array_equal(getattr(rolled, name, 0), getattr(self.example, name, 0))
             for name in ("codes", "place_bias", "offset")
         )
@@ -53,6 +56,8 @@ class Removal:
         self, sample: list[Array], function: Callable | None
     ) -> tuple[int, dict[int, Callable[..., Any]]]:
         """The raw input's position, and for each input that follows from it, how."""
+        if self.example.inputs:  # one partition covers the whole table
+            return 0, {}
         if function is not None:
             return _match(sample, function)
         source, most = 0, 0  # the input that the attributes depend on most
@@ -177,7 +182,13 @@ class RowRemoval:
         parts = self.parts.layer_view()
         if parts.place_shape:
             return self.over_places() @ parts.summands()[0]
-        return self._attribute_changes() @ parts.weights()[0]
+        effects, partition = self._attribute_changes() @ parts.weights()[0], self.removal.partition
+        if not isinstance(partition, _partitions.Joined):
+            return effects
+        evidence = {
+            name: one.padded(np.ones(1 + len(one.changed)))[0] for name, one in parts.inputs.items()
+        }
+        return effects + partition.add_up(self.arrays, evidence, parts.num_outputs)
 
     def _attribute_changes(self) -> Array:
         attributes = self._without_each.attributes

@@ -19,6 +19,7 @@ from cen.analysis._diagnosis.api import diagnose_subject
 from cen.analysis._diagnosis.observations import Observations
 from cen.analysis._plots.chain import plot_tags
 from cen.analysis._plots.dictionary import plot_dictionary
+from cen.analysis._plots.mixed import plot_row
 from cen.analysis._plots.overlay import plot_overlay
 from cen.analysis._plots.peers import plot_faithfulness, plot_lime_comparison
 from cen.analysis._plots.population import plot_importance
@@ -70,7 +71,7 @@ def _table(table: pd.DataFrame, digits: str = ".3g") -> str:
 def picture(plot: Callable[..., Axes], *arguments: Any, **options: Any) -> str:
     with plt.ioff():
         ax = plot(*arguments, **options)
-    figure: Any = ax.figure
+    figure: Any = ax.get_figure(root=True)
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=100)
     plt.close(figure)
@@ -146,6 +147,8 @@ def _row(subject: Subject, position: int) -> str:
     table = f"<details><summary>As a table</summary>{row._repr_html_()}</details>"
     if parts.mask is not None and not parts.mask.any():
         return row._repr_html_()
+    if parts.inputs:
+        return picture(lambda: plot_row(row).axes[0]) + table
     if "tags" in parts.extras():
         return picture(plot_tags, row)
     if parts.family.causes():

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 
 from cen import _checks
 from cen._additive.model import CHUNK, Additive
@@ -16,6 +17,8 @@ from cen._table.coders import Numeric
 from cen._table.columns import Columns, Encoded
 from cen._types import Array
 from cen.estimators._fitting.ensemble import Ensemble, set_atoms
+from cen.estimators._inputs.explaining import with_inputs
+from cen.estimators._inputs.model import InputModel
 from cen.estimators._selection.fitting import Findings
 from cen.explanations._additive_parts import AdditiveParts
 from cen.explanations._labels import Labels
@@ -37,13 +40,18 @@ class Outcome:
 
     family: Any
     classes: Array | None = None  # of two, the positive one comes last
-    columns: tuple[str, ...] | None = None  # of a regression's targets
+    columns: tuple[str, ...] | None = None  # of a regression's targets, or of several labels
     is_flat: bool = False  # those had one dimension
     is_proportional: bool = False  # explanations have one output for each cause
 
     @classmethod
     def of_classes(cls, classes: Array) -> "Outcome":
         return cls(family=resolve("softmax" if len(classes) > 2 else "sigmoid"), classes=classes)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether a row has several yes-or-no labels."""
+        return bool(self.family.has_classes and self.classes is None)
 
     @property
     def names(self) -> Any:
@@ -62,6 +70,7 @@ class Fitted:
     findings: Findings
     additive: Additive | None = None
     ensemble: Ensemble | None = None
+    inputs: dict[Any, InputModel] = dataclasses.field(default_factory=dict)
     effect: str = "none"
     epochs: int = 0
     rows: dict[str, Array] = dataclasses.field(default_factory=dict)  # behind each line of `terms`
@@ -73,6 +82,22 @@ class Fitted:
     def _layout(self) -> Layout:
         assert self.additive is not None
         return Layout(self.additive)
+
+    @property
+    def has_network(self) -> bool:
+        return self.ensemble is not None or any(one.is_kept for one in self.inputs.values())
+
+    def encode(self, table: pd.DataFrame, verbose: bool = False) -> Encoded:
+        """The table's columns as numbers, and what the models make of its inputs."""
+        encoded = self.columns.encode(table)
+        cells = {label: one.reader.read(table[label]) for label, one in self.inputs.items()}
+        return self.with_cells(encoded, cells, verbose)
+
+    def with_cells(
+        self, encoded: Encoded, cells: dict[Any, Array], verbose: bool = False
+    ) -> Encoded:
+        readings = {label: self.inputs[label].weigh(one, verbose) for label, one in cells.items()}
+        return dataclasses.replace(encoded, inputs=readings)
 
     @property
     def outputs(self) -> int:
@@ -87,7 +112,8 @@ class Fitted:
             additive, shift = additive.transformed(matrix, shift), 0.0
         if ensemble is not None:
             ensemble = ensemble.transformed(matrix, shift)
-        return self.replace(additive=additive, ensemble=ensemble)
+        inputs = {label: one.transformed(matrix) for label, one in self.inputs.items()}
+        return self.replace(additive=additive, ensemble=ensemble, inputs=inputs)
 
     @functools.cached_property
     def shown(self) -> "Fitted":
@@ -113,11 +139,17 @@ class Fitted:
             total = total + self.additive.scores(encoded.matrix)
         if self.ensemble is not None:
             total = total + self.ensemble.scores(encoded.context, encoded.attributes)
+        for label, one in self.inputs.items():
+            total = total + one.scores(encoded.inputs[label], encoded)
         return np.asarray(total)
 
     def _note(self) -> str | None:
         if self.additive is not None and self.additive.edited:
             return f"Edited after the fit: {_checks.listing(self.additive.edited)}"
+        if dropped := [one.reader.name for one in self.inputs.values() if not one.is_kept]:
+            return f"Left out, as held-out rows showed no clear gain: {_checks.listing(dropped)}"
+        if self.inputs:
+            return None
         if self.additive is None or self.ensemble is None:
             return EFFECTS[self.effect]
         part = "the weights and the bias" if self.ensemble.atoms[:, :, :-1].any() else "the bias"
@@ -143,7 +175,7 @@ class Fitted:
             fields |= {"traits": FREE, "model": self.additive, "column_values": values}
             fields["own_codes"] = len(atoms[0])
         joined = np.concatenate(atoms)
-        return (TableParts if self.additive is None else AdditiveParts)(
+        parts = (TableParts if self.additive is None else AdditiveParts)(
             **fields,
             family=self.outcome.family,
             attributes=encoded.attributes,
@@ -156,9 +188,10 @@ class Fitted:
             encoded_names=tuple(name for coder in described for name in coder.names),
             raw_values=encoded.raw_values,
             column_of=self.columns.column_of,
-            is_numeric=np.array([isinstance(coder, Numeric) for coder in described]),
+            is_numeric=np.array([isinstance(coder, Numeric) for coder in described], bool),
             labels=Labels.of(encoded.index),
         ).named(None, self.outcome.names)
+        return with_inputs(parts, self.inputs, encoded) if self.inputs else parts
 
     def keras_inputs(self, encoded: Encoded) -> list[Array]:
         context = []

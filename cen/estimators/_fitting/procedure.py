@@ -15,6 +15,7 @@ from cen._types import Array
 from cen.estimators._fitting import levels, probe, repeats
 from cen.estimators._fitting.fitted import EFFECTS, Fitted, Outcome
 from cen.estimators._fitting.trainer import Settings, Trainer
+from cen.estimators._inputs.fitting import InputColumn, fit_inputs
 from cen.estimators._selection import fitting
 from cen.estimators._selection.fitting import MAX_SHARED, Findings, TermTest
 from cen.estimators._selection.likelihood import Sample
@@ -31,10 +32,11 @@ class Problem(NamedTuple):
     sample: Sample
     outcome: Outcome
     settings_for: Callable[[Columns, Sample], Settings]
+    inputs: dict[Any, InputColumn]
 
 
 def fit(problem: Problem) -> Fitted:
-    encoded, sample, outcome, settings_for = problem
+    encoded, sample, outcome, settings_for, _ = problem
     settings = settings_for(encoded.columns, sample)
     if (count := fitting.count_shared(settings.roles, sample)) > MAX_SHARED:
         if settings.method == "additive":
@@ -47,6 +49,8 @@ def fit(problem: Problem) -> Fitted:
         nothing = Fitted(columns=encoded.columns, outcome=outcome, findings=Findings([], []))
         return fit_network(nothing, encoded, sample, settings)
     match settings.method:
+        case "additive" if problem.inputs:
+            return fit_inputs(*fit_additive(problem, settings), problem.inputs)
         case "additive":
             return fit_additive(problem, settings)[0]
         case "blend":
@@ -60,7 +64,7 @@ def fit_additive(problem: Problem, settings: Settings) -> tuple[Fitted, Encoded,
 
     A first fit shows which rows are copies, which levels are alike, and which seasons help.
     """
-    encoded, sample, outcome, settings_for = problem
+    encoded, sample, outcome, settings_for, _ = problem
     fitted, contradicted = _curves(encoded, sample, outcome, settings)
     scores = fitted.scores(encoded)
     if (copies := repeats.find(encoded, sample, scores, fitted.effect != "none")) is not None:

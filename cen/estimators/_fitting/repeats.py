@@ -14,7 +14,7 @@ _NEARER, _SHARE = 0.25, 0.2
 
 def find(encoded: Encoded, sample: Sample, scores: Array, is_flexible: bool) -> Array | None:
     """A group for each row, if many have a twin, and the model's errors on twins agree."""
-    if sample.groups is not None or len(scores) < _MIN_ROWS:
+    if sample.groups is not None or len(scores) < _MIN_ROWS or not encoded.matrix.size:
         return None
     values = encoded.matrix
     if values.shape[1] > _MAX_COLUMNS:  # numbers tell rows apart better than levels and flags do

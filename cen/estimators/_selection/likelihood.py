@@ -148,7 +148,7 @@ class Likelihood:
 
     def features(self, terms: Sequence[Term], rows: slice, at: Lookup) -> Array:
         """(coefficients, rows): the design matrix of these terms."""
-        return algebra.features(terms, at, np.ones_like(self.values[:1, rows]))
+        return algebra.features(terms, at, np.ones((1, self.values[:, rows].shape[1])))
 
     def gram(self, terms: Sequence[Term], scores: Array, known: Array | None = None) -> Array:
         """The information about the coefficients. `known` is its upper left corner."""

@@ -192,7 +192,9 @@ function terms() {
   const isOpposite = outcome.matrix.length === 1 && state.view < views - 1;
   const panels = data.panels[isOpposite ? 1 : state.view];
   const sample = state.chosen.filter((_, i) => i % Math.ceil(state.chosen.length / 600) === 0);
-  const items = panels ?? ranked(meansOf(state.chosen, (entry) => Math.abs(evidence(entry))));
+  const sizes = meansOf(state.chosen, (entry) => Math.abs(evidence(entry)));
+  const items = panels ?? ranked(sizes).filter((i) => columnNamed.has(sources[i]));
+  if (!items.length) return null;
   const drawn = items.slice(0, state.panels).map((item) => {
     const source = panels ? sources.findIndex((name) => item.columns.includes(name)) : item;
     const title = panels ? item.title : sources[item];

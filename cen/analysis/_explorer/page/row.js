@@ -41,6 +41,7 @@ import {
   viewName,
   written,
 } from "./dom.js";
+import { inputCards } from "./inputs.js";
 import { inView, isScore, predict, run } from "./model.js";
 import { listed } from "./rows.js";
 
@@ -174,7 +175,9 @@ function whatIf(redraw) {
       redraw();
     };
     if (levels) {
-      const axis = data.model.components.flatMap((one) => one.axes).find((one) => one.column === name);
+      const axis = data.model.components
+        .flatMap((one) => one.axes)
+        .find((one) => one.column === name);
       const options = [
         null,
         ...new Set([...levels, ...(axis?.levels ?? [])].filter((one) => one !== null)),
@@ -215,7 +218,11 @@ export function rowTab() {
   const { row, pinned } = state;
   if (trial.row !== row) trial = { row, values: valuesOf(row), isChanged: false };
   const current = () => reasons(row, trial.isChanged && trial.values);
-  const both = cards(current(), pinned !== null && reasons(pinned));
+  const both = cards(
+    current(),
+    inputCards(row),
+    pinned !== null && [reasons(pinned), inputCards(pinned)],
+  );
   const redraw = () => both.firstChild.replaceWith(current());
   if (data.model) both.append(whatIf(redraw));
   const rows = listed();

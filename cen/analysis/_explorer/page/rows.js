@@ -30,6 +30,7 @@ import {
   viewName,
   written,
 } from "./dom.js";
+import { inputs, wording } from "./inputs.js";
 import { classOf, confidence, predicted } from "./model.js";
 
 const PAGE = 25;
@@ -50,7 +51,9 @@ function search(text) {
     return (row) => (found ? found[values[row]] : values[row] === number);
   });
   return (row) =>
-    has(data.labels[row]) || (data.words ? has(textOf(row)) : inColumns.some((one) => one(row)));
+    has(data.labels[row]) ||
+    inputs.some((one) => has(wording(one, row))) ||
+    (data.words ? has(textOf(row)) : inColumns.some((one) => one(row)));
 }
 
 // Two fields, for the least and the most that a value may be.
@@ -173,14 +176,25 @@ function fields() {
         value: (row) => (isWrong(row) ? "wrong" : "right"),
       },
     data.words && { key: "text", name: "Text", value: textOf, write: (text) => text.slice(0, 200) },
-    ...columns
-      .slice(0, 60)
-      .map((one, i) => ({
-        key: `column-${i}`,
-        name: one.name,
-        value: (row) => cell(one, row),
-        write: (value) => written(one, value),
-      })),
+    ...inputs.map((one, i) =>
+      one.noun === "patch"
+        ? {
+            name: one.name,
+            show: (row) => one.rows[row] && html("img", { src: one.rows[row].photo, alt: "" }),
+          }
+        : one.noun !== "window" && {
+            key: `input-${i}`,
+            name: one.name,
+            value: (row) => wording(one, row),
+            write: (text) => text.slice(0, 200),
+          },
+    ),
+    ...columns.slice(0, 60).map((one, i) => ({
+      key: `column-${i}`,
+      name: one.name,
+      value: (row) => cell(one, row),
+      write: (value) => written(one, value),
+    })),
   ].filter(Boolean);
 }
 

@@ -21,13 +21,13 @@ _FORM = (
 def read(photos: Any, side: int) -> Array:
     """Checked (rows, height, width, 3) pixels. Large or unequal photos are resized."""
     if isinstance(photos, Sequence) or str(getattr(photos, "dtype", "")) == "object":
-        each = [_as_rgb(_pixels(one)[None]) for one in photos]
+        each = [as_rgb(one)[None] for one in photos]
     else:
         each = [_as_rgb(_backend.to_host(photos))]
     if not (each and each[0].size):
         raise ValueError(f"{_FORM} Received none.")
     if len({one.shape[1:] for one in each}) > 1 or np.prod(each[0].shape[1:3]) > side**2:
-        each = [_shrunk(photo, side) for one in each for photo in one]
+        each = [shrunk(photo, side) for one in each for photo in one]
     return each[0] if len(each) == 1 else np.concatenate(each)
 
 
@@ -47,6 +47,11 @@ def check_range(photos: Array) -> None:
             f"run from {lows.min():.3g} to {highs.max():.3g}. Multiply photos scaled to 0 to 1 by "
             "255, and leave out any `preprocess_input`."
         )
+
+
+def as_rgb(photo: Any) -> Array:
+    """One array's or PIL image's (height, width, 3) pixels."""
+    return _as_rgb(_pixels(photo)[None])[0]
 
 
 def _pixels(photo: Any) -> Array:
@@ -80,7 +85,7 @@ def _as_rgb(photos: Array) -> Array:
     return 255 + (colours - np.float32(255)) * opacity / 255
 
 
-def _shrunk(photo: Array, side: int) -> Array:
+def shrunk(photo: Array, side: int) -> Array:
     """(1, side, side, 3): a resized photo. Whole numbers stay whole, at a quarter of the memory."""
     from PIL import Image
 

@@ -11,9 +11,10 @@ import numpy as np
 from keras import ops
 
 from cen._types import Array, Shape, Tensor
+from cen.inputs import _presets
 from cen.inputs._partitions import patch_grid
-from cen.models import _presets
 
+SIDE, TILES = 224, 2  # by default, a photo's pixels and tiles a side
 _KEEP_PIXELS = ("Input", "Resizing", "CenterCrop", "Random")
 # A map that is linear, plus a shift, is fixed by what it does to the first four.
 _COLOURS = np.array([[255, 0, 0], [0, 255, 0], [0, 0, 255], [0, 0, 0], [40, 90, 200]], "float32")
@@ -79,6 +80,12 @@ def fixed_side(backbone: keras.Layer) -> int | None:
     return shape[1]
 
 
+def patch_size(backbone: keras.Layer) -> int:
+    """The side of a vision transformer's patches, or else 1."""
+    config = getattr(getattr(backbone, "module", None), "config", backbone)
+    return int(np.max(getattr(config, "patch_size", 1)))
+
+
 class PatchFeatures(keras.layers.Layer):
     """Turns (rows, side, side, 3) pixels into a grid of features, tile by tile.
 
@@ -122,8 +129,7 @@ class PatchFeatures(keras.layers.Layer):
                 "(rows, patches, features), so leave out its pooling and its head, as with "
                 f"`include_top=False`. Received {shape or type(found).__name__}"
             )
-        config = getattr(getattr(self.backbone, "module", None), "config", self.backbone)
-        patch = np.max(getattr(config, "patch_size", 1))
+        patch = patch_size(self.backbone)
         if side % patch:
             raise ValueError(
                 f"The backbone reads patches of {patch} pixels, and would miss the edge of a tile "

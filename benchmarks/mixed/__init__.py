@@ -1,0 +1,1 @@
+"""Tables with texts, photos and series among their columns."""
