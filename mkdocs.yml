@@ -14,11 +14,13 @@ nav:
   - Start:
       - docs/concepts.md
       - docs/estimators.md
+      - docs/mixed.md
       - docs/survival.md
       - docs/pretrained.md
       - docs/from-lime.md
   - Tutorials on real data:
       - notebooks/3-table.md
+      - notebooks/8-rentals.md
       - notebooks/4-survival.md
       - notebooks/2-text.md
       - notebooks/1-images.md
@@ -42,12 +44,14 @@ nav:
   - Method:
       - docs/method-layers.md
       - docs/method.md
+      - docs/method-mixed.md
       - docs/method-checks.md
       - docs/survival-crf.md
   - Benchmarks:
       - docs/benchmarks.md
       - docs/benchmarks-layers.md
       - docs/benchmarks-tables.md
+      - docs/benchmarks-mixed.md
       - docs/benchmarks-explanations.md
       - docs/benchmarks-paper.md
       - docs/benchmarks-speed.md

@@ -1,4 +1,4 @@
-"""Trains a CEN on scikit-learn's digits, beside two baselines, then explains and checks it."""
+"""Trains, explains and checks a CEN on scikit-learn's digits, and then a table with a text."""
 
 import os
 from pathlib import Path
@@ -7,6 +7,8 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import keras
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -44,6 +46,30 @@ def save_picture(image, explanation, path):
     cen.analysis.plot_contributions(explanation, max_attributes=8, ax=right)
     figure.savefig(path, dpi=90)
     plt.close(figure)
+
+
+def show_a_mixed_table():
+    """Made-up listings, whose title adds to the price and changes what the area is worth."""
+    rng = np.random.default_rng(0)
+    moods = rng.choice(["bright", "cosy", "quiet", "dark", "luxury"], 1000)
+    homes = rng.choice(["flat", "loft", "studio"], 1000)
+    extras = rng.choice(["near the park", "with a view", "by the station"], 1000)
+    table = pd.DataFrame(
+        {"area": rng.uniform(20, 120, 1000).round(), "floor": rng.integers(6, size=1000)}
+    )
+    table["title"] = list(map(" ".join, zip(moods, homes, extras, strict=True)))
+    per_metre = 0.008 + 0.006 * (moods == "luxury")
+    log_price = 4.5 + per_metre * (table["area"] - 70) + 0.03 * table["floor"]
+    log_price += 0.2 * (homes == "loft") - 0.15 * (moods == "dark") + rng.normal(0, 0.1, 1000)
+
+    model = cen.estimators.CENRegressor(inputs={"title": cen.inputs.Text()})
+    model.fit(table, log_price.rename("log price"))
+    new = pd.DataFrame({"area": [110], "floor": [4], "title": ["luxury loft near the park"]})
+    row = model.explain(new).in_percent()[0]
+    print("\nA table with a text among its columns, on made-up listings")
+    print(row, row.within("title"), sep="\n")
+    cen.analysis.plot_row(row).savefig(OUTPUT / "listing.png", dpi=90)
+    print(f"Picture: {OUTPUT / 'listing.png'}")
 
 
 def main():
@@ -90,6 +116,7 @@ def main():
 
     print("\nWhich explanation best predicts what removing a region does?")
     print(cen.analysis.faithfulness(model, inputs, rows=20, num_samples=1000, **link))
+    show_a_mixed_table()
 
 
 if __name__ == "__main__":

@@ -136,6 +136,30 @@ def hospital():
     return X, pd.DataFrame({"time": days.clip(upper=60), "event": (2 - died) * (days <= 60)})
 
 
+def rentals():
+    """Listings with a `title`, a `price` and a `host`."""
+    if not OFFLINE:
+        return readers.rentals()
+    table = pd.DataFrame(RNG.normal(size=(400, 2)), columns=["latitude", "longitude"])
+    table["title"] = [
+        " ".join(RNG.choice(["loft", "cozy", "luxury", "room"], 2)) for _ in range(400)
+    ]
+    table["room_type"], table["neighbourhood_group"] = RNG.choice(["a", "b"], (2, 400))
+    table["neighbourhood"] = table["neighbourhood_group"]
+    price = np.exp(RNG.normal(table["title"].str.count("loft") + table["latitude"], 0.3))
+    return table.assign(price=price, host=np.arange(400))
+
+
+def stays():
+    """PhysioNet's fixed columns and hourly `measurements`, and each stay's outcome in days."""
+    if OFFLINE:
+        X, y = mgus()
+        series = RNG.normal(np.log(y["time"].to_numpy())[:, None, None], 1, (300, 8, 2))
+        return X[["age"]].assign(measurements=list(series)), y.assign(event=y["event"] > 0)
+    table = readers.intensive_care()
+    return table, pd.DataFrame({"time": table.pop("days"), "event": table.pop("died")})
+
+
 def sentences():
     """UD English EWT's training and test sentences, each a list of (word, tag)."""
     if not OFFLINE:

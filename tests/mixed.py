@@ -5,6 +5,9 @@ import numpy as np
 import pandas as pd
 import tokenizers
 
+from cen.estimators import CENRegressor
+from cen.inputs import Image, Series, Text
+
 ADDING = {"loft": 0.8, "view": 0.5, "tiny": -0.7, "noisy": -0.5}
 CHANGING = {"terrace": 0.9, "basement": -0.7}  # the weight of `size`
 PLAIN = [f"w{letter}{number}" for letter in "abcdef" for number in range(5)]
@@ -77,3 +80,14 @@ def patients(rows=400, seed=0):
         {"age": rng.standard_normal(rows), "vitals": pd.Series(cells, dtype=object)}
     )
     return table, 0.5 * table["age"].to_numpy() + late
+
+
+def fitted_to_all(rows=500):
+    """A regressor, its table with all three kinds of input, and its targets."""
+    (table, scores), (photos, seen, _), (stays, felt) = listings(rows), houses(rows), patients(rows)
+    table = table.assign(photo=photos["photo"], vitals=stays["vitals"])
+    table.loc[::50, "title"] = None
+    y = noisy(scores + (seen - photos["size"] + felt - 0.5 * stays["age"]).to_numpy())
+    keras.utils.set_random_seed(0)
+    inputs = {"title": Text(), "photo": Image(image_backbone()), "vitals": Series()}
+    return CENRegressor(inputs=inputs, random_state=0).fit(table, y), table, y

@@ -140,6 +140,16 @@ def test_estimators(path):
         assert clone(estimator).get_params().keys() == type(estimator)().get_params().keys()
 
 
+def test_an_estimator_with_a_text_a_photo_and_a_series():
+    folder = SAVED / "format-5" / "inputs"
+    model, explanation, table, expected = pickle.loads((folder / "mixed.pkl").read_bytes())
+    table = pd.DataFrame({name: np.fromiter(cells, object) for name, cells in table.items()})
+    np.testing.assert_allclose(model.predict(table), expected["output"], atol=1e-4)
+    for one in (explanation, model.explain(table)):
+        for name in model.inputs:
+            np.testing.assert_allclose(one.within(name).evidence, expected[name], atol=1e-4)
+
+
 def test_an_edited_glass_box_as_json():
     folder = SAVED / "format-4"
     estimator = cen.estimators.from_json((folder / "edited.json").read_text())

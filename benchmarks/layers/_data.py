@@ -41,22 +41,32 @@ def ungrouped(*datasets):
     return [Rows(one, np.arange(len(one))) for one in datasets]
 
 
-def embed(name, texts):
-    """MiniLM's mean token vectors, which are computed once."""
-    path = common.Results(__name__).path(f"{name}.npy")
-    if not path.exists():
-        import torch
-        import transformers
+def embedder():
+    """A function from texts to MiniLM's mean token vectors."""
+    import torch
+    import transformers
 
-        tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM)
-        model, texts = transformers.AutoModel.from_pretrained(MINILM), np.array(texts, object)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM)
+    model = transformers.AutoModel.from_pretrained(MINILM)
+
+    def run(texts):
+        texts, places = np.unique(np.array(texts, object), return_inverse=True)
         vectors = np.zeros((len(texts), model.config.hidden_size), "float32")
-        for rows in np.array_split(np.argsort([len(one) for one in texts]), len(texts) // 64):
+        for rows in np.array_split(np.argsort([len(one) for one in texts]), 1 + len(texts) // 64):
             batch = tokenizer(list(texts[rows]), padding=True, truncation=True, return_tensors="pt")
             with torch.no_grad():
                 states, mask = model(**batch).last_hidden_state, batch["attention_mask"][..., None]
             vectors[rows] = (states * mask).sum(1) / mask.sum(1)
-        np.save(path, vectors)
+        return vectors[places]
+
+    return run
+
+
+def embed(name, texts):
+    """The texts' vectors, which are computed once."""
+    path = common.Results(__name__).path(f"{name}.npy")
+    if not path.exists():
+        np.save(path, embedder()(texts))
     return np.load(path)
 
 

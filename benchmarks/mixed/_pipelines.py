@@ -52,6 +52,16 @@ class WithVectors(_Boosted):
         return self.vectors.loc[X.index].to_numpy()
 
 
+class WithEmbedder(_Boosted):
+    """Embeddings from a function of the texts."""
+
+    def __init__(self, column, embed):
+        self.columns, self.embed = [column], embed
+
+    def features(self, X):
+        return self.embed(X[self.columns[0]].fillna(""))
+
+
 def embed_photos(paths):
     """The mean features of each whole photo, side by side."""
     backbone, scale = _presets.image_backbone(_data.RESNET, 224), _presets.scaling(_data.RESNET)

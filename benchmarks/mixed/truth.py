@@ -34,7 +34,7 @@ def measure(seed, has_changes, has_classes):
     X["text"] = [" ".join(rng.permutation(WORDS[row])) for row in present]
     y = rng.random(ROWS) < special.expit(2 * scores) if has_classes else rng.normal(scores)
     kind = CENClassifier if has_classes else CENRegressor
-    model = kind(inputs={"text": Text()}, random_state=seed).fit(X, y)
+    model = kind(inputs={"text": Text()}).fit(X, y)
     explanation = model.explain(X[:1].assign(x0=1.0, text=" ".join(WORDS)))[0]
     found = (explanation.within("text", weight_of=one).evidence[:, 0] for one in (None, "x0"))
     areas = [

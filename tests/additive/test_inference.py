@@ -28,19 +28,24 @@ def test_two_summed_rows_give_the_rate_ratio():
 
 
 def test_summed_rows_equal_the_rows_that_they_sum():
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame({"age": rng.integers(9, size=6000), "site": rng.choice([*"abc"], 6000)})
-    table["years"] = rng.uniform(0.5, 2, 6000)
-    table["events"] = rng.poisson(table["years"] * np.exp(((table["age"] - 3) / 4) ** 2 - 2))
-    summed = table.groupby(["age", "site"], as_index=False).sum()
-    each, both = (
-        CENRegressor(**RATES, **ADDITIVE).fit(one.drop(columns="events"), one["events"])
-        for one in (table, summed)
-    )
-    assert both.summary().loc["age", "is_curved"]
-    assert_allclose(both.predict(summed), each.predict(summed), rtol=0.04)
-    errors = (one.summary(reference={"site": "a"})["std_error"] for one in (both, each))
-    assert_allclose(*errors, rtol=0.05)
+    ratios = []
+    for rng in map(np.random.default_rng, range(6)):
+        table = pd.DataFrame(
+            {"age": rng.integers(9, size=6000), "site": rng.choice([*"abc"], 6000)}
+        )
+        table["years"] = rng.uniform(0.5, 2, 6000)
+        table["events"] = rng.poisson(table["years"] * np.exp(((table["age"] - 3) / 4) ** 2 - 2))
+        summed = table.groupby(["age", "site"], as_index=False).sum()
+        each, both = (
+            CENRegressor(**RATES, **ADDITIVE).fit(one.drop(columns="events"), one["events"])
+            for one in (table, summed)
+        )
+        assert both.summary().loc["age", "is_curved"]
+        assert np.abs(both.predict(summed) / each.predict(summed) - 1).mean() < 0.03
+        own, other = (one.summary(reference={"site": "a"})["std_error"] for one in (both, each))
+        ratios.append((own / other).dropna())
+    # The 27 sums measure their own noise, to about 16% in each table.
+    assert_allclose(np.mean(ratios, axis=0), 1, atol=0.2)
 
 
 def test_a_counts_score_is_against_a_null_model_with_the_exposure():

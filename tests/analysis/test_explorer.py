@@ -2,6 +2,7 @@
 
 import browser
 import keras
+import mixed
 import numpy as np
 import pandas as pd
 import pytest
@@ -281,3 +282,28 @@ def test_what_if_knows_dates_and_codes(show):
 def test_a_notebook_that_drops_the_frame_still_says_what_to_do():
     shown = cen.explore(fitted("binary"), table(5, 4))._repr_html_()
     assert "trust this notebook" in shown.partition("<iframe")[0]
+
+
+@pytest.mark.browser
+def test_a_rows_columns_stand_beside_its_text_photo_and_series(show):
+    model, rows, y = mixed.fitted_to_all()
+    rows = rows[:40].assign(title=rows["title"].mask(rows.index == 1, f"loft {ATTACK} terrace"))
+    page, row = show(cen.explore(model, rows, y[:40])), model.explain(rows)[1]
+    page.click("#tab-rows")
+    page.fill("input[type=search]", "onerror")
+    assert len(lines(page, ".list")) == 1
+    page.click(".list td .link")
+    found, error = reasons(page)
+    assert_allclose(found[row.attribute_names], row.contributions[:, 0], atol=error)
+    marks = "all => all.map(one => one.title ?? one.textContent)"
+    words = page.eval_on_selector_all(".input .text span", marks)
+    expected = [row.within("title", weight_of=one).evidence for one in (None, "size")]
+    count = (row.within("title").spans[:, 0] >= 0).sum()
+    assert_allclose(
+        list(map(number, words)), np.ravel([one[:count] for one in expected]), 1e-3, 1e-6
+    )
+    assert page.inner_text(".input .text >> nth=0") == rows["title"][1]
+    patches = list(map(number, page.eval_on_selector_all(".input .photo div", marks)))
+    assert_allclose(patches, row.within("photo").evidence.ravel(), 1e-2, 1e-6)
+    bands = {line[0][:5]: number(line[-1]) for line in lines(page, ".bands")}
+    assert bands["pulse"] == pytest.approx(row.within("vitals").evidence[:, 0].sum(), abs=0.01)

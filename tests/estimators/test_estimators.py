@@ -247,7 +247,7 @@ def test_unseen_values_contribute_zero_with_one_warning(regressor):
     ("options", "message"),
     [
         ({"context": ["sight"]}, "'sight'"),
-        ({"encoder": "mixture"}, "not be exact"),
+        ({"encoder": "mixture"}, "must be one of"),
         ({"signs": {"site": 1}}, "not a numeric"),
         ({"signs": {"age": 1}, "encoder": "deterministic"}, "needs attention"),
         ({"n_estimators": 0}, "n_estimators"),

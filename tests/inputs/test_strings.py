@@ -90,7 +90,7 @@ def test_spans_survive_indexing_and_pickling_and_ids_have_none():
         [[0, 3], [4, 8], [11, 16], [17, 20]],
         [[0, 3], [4, 8], [-1, -1], [-1, -1]],
     ]
-    assert Spans(highlight(copy[1])).tags == {"div", "p", "span"}
+    assert Spans(highlight(copy[1])).words == ["<b>", "cast"]
     assert Spans(highlight(explanation[0])).words == []
     assert cen.explain(word_model(), np.ones((1, 3), "int32")).spans is None
 

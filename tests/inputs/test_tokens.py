@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cen.analysis import faithfulness
 from cen.inputs import _deletion
-from cen.layers import ContextualPooling, DictionaryEncoder, RemovalConsistency
+from cen.layers import ContextualDense, ContextualPooling, DictionaryEncoder, RemovalConsistency
 
 CLS, SEP, PAD = 12, 13, 14
 VOCABULARY = [*"abcdefghijkl", "[CLS]", "[SEP]", "[PAD]"]
@@ -172,3 +172,26 @@ def test_a_row_of_nothing_but_padding_passes_cudnn(monkeypatch):
     monkeypatch.setattr(rnn, "cudnn_ok", lambda *_, **__: True)
     monkeypatch.setattr(rnn, "_cudnn_lstm", on_a_gpu)
     assert_allclose(faithfulness(model, sentences(3), against=()).curves, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("form", [list, dict])
+def test_a_table_beside_the_text_stays_while_words_go(form, monkeypatch):
+    text, ids = masked_model(mixes=True), framed(4)
+    given = {name: keras.Input((9,), dtype="int32", name=name) for name in ids}
+    table, values = keras.Input((9,), name="table"), np.ones((4, 9), "float32")
+
+    def packed(first, second):
+        return [first, second] if form is list else {"table": first, "text": second}
+
+    output = text(given) + ContextualDense(1, encoder="deterministic", attributes_first=False)(
+        table
+    )
+    model = keras.Model(packed(table, given), output)
+    monkeypatch.setattr(RemovalConsistency, "_draw", lambda _, shape: ops.ones(shape, "bool"))
+    options = {"protected": [CLS, SEP]}
+    assert penalty(model, packed(values, ids), **options) == pytest.approx(
+        penalty(text, ids, **options)
+    )
+    assert penalty(text, ids, **options) > 0
+    with pytest.raises(ValueError, match="source="):
+        penalty(model, [ids["token_ids"], ids["token_ids"]])

@@ -42,9 +42,8 @@ def test_a_sigmoid_unit_is_two_classes_and_units_are_averaged():
 @pytest.mark.parametrize("encoder", [DictionaryEncoder, MixtureEncoder])
 def test_batch_estimate(encoder):
     regularizer = ConditionalEntropy(1, estimator="batch")
-    layer = ContextualDense(
-        3, "softmax", encoder=encoder(5, balance=0), entropy_regularizer=regularizer
-    )
+    options = {"entropy_regularizer": regularizer, "attributes_first": False}  # so no dropout
+    layer = ContextualDense(3, "softmax", encoder=encoder(5, balance=0), **options)
     penalty, _, model = measure(layer)
     pairs = model.predict_on_batch([np.repeat(CONTEXT, 8, axis=0), np.tile(ATTRIBUTES, (8, 1))])
     assert penalty == pytest.approx(information(pairs.reshape(8, 8, 3).mean(axis=1) / 8), abs=1e-5)

@@ -21,6 +21,7 @@ def gather(parts: Parts, views: Views) -> dict[str, Any]:
             "name": name,
             "noun": one.noun,
             "changed": one.changed,
+            "scale": _usual_strongest(one, views),
             "rows": [
                 None if cell is None else _row(one, row, views)
                 for row, cell in enumerate(one.cells)
@@ -29,6 +30,12 @@ def gather(parts: Parts, views: Views) -> dict[str, Any]:
         for name, one in parts.inputs.items()
     ]
     return {"inputs": inputs}
+
+
+def _usual_strongest(one: InputEvidence, views: Views) -> float:
+    """The evidence that gets full colour, unless a row has more. Weak rows then stay pale."""
+    sizes = [np.abs(own @ one.matrix @ views.matrix).max(initial=0) for own in one.places]
+    return float(np.quantile(sizes, 0.75))
 
 
 def _row(one: InputEvidence, row: int, views: Views) -> dict[str, Any]:

@@ -47,6 +47,9 @@ def plot_contributions(
     bars = np.array(sizes)
     if view.changes is not None:
         bars[: len(shown)] -= view.change_contributions[shown]
+    texts = list(map(view.write, sizes))
+    if view.is_percent:  # the bias is no change, and its bar would dwarf the others
+        texts[-1], sizes, bars[-1] = f"{sizes[-1]:.4g}", (*sizes[:-1], 0.0), 0
     colours = [drawing.RAISES if size > 0 else drawing.LOWERS for size in bars[: len(shown)]]
     colours += [drawing.NEUTRAL] * len(rest)
 
@@ -64,8 +67,7 @@ def plot_contributions(
         side = int(size >= 0)
         style: Any = {"ha": ("right", "left")[side], "va": "center", "fontsize": "small"}
         offset = (10 * side - 5, 0)
-        text = view.write(size) if y < len(shown) else f"{size:+.3g}"
-        ax.annotate(text, (ends[side, y], y), offset, textcoords="offset points", **style)
+        ax.annotate(texts[y], (ends[side, y], y), offset, textcoords="offset points", **style)
     ax.axvline(0, color="black", linewidth=0.8)
     ax.use_sticky_edges = False
     ax.margins(x=0.2, y=0.02)

@@ -62,7 +62,7 @@ def fit_inputs(
     assert fitted.additive is not None
     tie, tied = sample.tie, sample.tied(_left_out_scores(fitted.additive, encoded, sample))
     clusters = _clusters(sample, next(iter(inputs.values())).cells)
-    fold = settings.rng.permutation(clusters.max() + 1)[clusters] % _FOLDS
+    fold = np.random.default_rng(0).permutation(clusters.max() + 1)[clusters] % _FOLDS
     # A fine-tuned backbone has seen four folds, so only the fifth can judge what it learnt.
     judges = [0] if any(one.trains for one in inputs.values()) else range(_FOLDS)
     folds = Folds(tied, fold[:, None] != [*judges, -1])

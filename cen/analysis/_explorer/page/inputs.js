@@ -56,14 +56,14 @@ function bandsOf({ bands, windows }, marks, sizes, write) {
 }
 
 // The own part, and each change of a weight, all on one scale of colour.
-function panelsOf({ changed }, own) {
+function panelsOf({ changed, scale }, own) {
   const terms = changed.length + 1;
   const each = range(terms).map((term) =>
     range(own.evidence.length / terms / views).map(
       (place) => own.evidence[(place * terms + term) * views + state.view],
     ),
   );
-  const size = largest(each.flat().map(Math.abs));
+  const size = largest([scale, ...each.flat().map(Math.abs)]);
   const write = signed(size);
   const draw = own.words ? wordsOf : own.photo ? patchesOf : bandsOf;
   return each.map((sizes, term) => {
