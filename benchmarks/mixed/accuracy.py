@@ -16,6 +16,8 @@ from benchmarks.layers._data import embed
 from benchmarks.mixed import _data, _judging, _pipelines
 from cen.estimators import CENClassifier, CENHazard, CENRegressor
 from cen.inputs import Image, Series, Text
+from cen.inputs._image_reader import ImageReader
+from cen.inputs._text_reader import TextReader
 
 JUDGED, PHOTOS = 12, ("frontal", "kitchen")
 results = common.Results(__name__)
@@ -37,9 +39,8 @@ def ours(kind, inputs, score, judged=JUDGED, more=None):
     """A function from a split to its figures. Without `inputs`, the table alone."""
 
     def measure(train, test):
-        model = kind(inputs=inputs, encoder="additive", random_state=0)
-        found = {"seconds": common.seconds(model.fit, train.X, train.y, groups=train.groups)}
-        found["score"] = score(model, test)
+        model = kind(inputs=inputs, encoder="additive")
+        found = {"score": score(model.fit(train.X, train.y, groups=train.groups), test)}
         if inputs:
             terms = model.selection_.query("is_kept").index
             found["kept"] = [one for one in terms if one.split(" and ")[-1] in inputs]
@@ -186,7 +187,27 @@ def shuffled():
         common.print_target(f"{name}: keeps {own['kept']}, {ratio:.4f} of the table's", is_met)
 
 
+def remember_features():
+    """Each kind of input has one frozen backbone here, so all splits can share what it has read."""
+    known, states, features = {}, TextReader._states, ImageReader._features
+
+    def of_texts(reader, texts):
+        if new := sorted(set(texts.strings) - set(known)):
+            known.update(zip(new, states(reader, reader.texts(np.array(new, object))), strict=True))
+        return [known[one] for one in texts.strings]
+
+    def of_photos(reader, cells):
+        if not all(isinstance(one, str) for one in cells):  # damaged copies
+            return features(reader, cells)
+        if new := sorted(set(cells) - set(known)):
+            known.update(zip(new, features(reader, new), strict=True))
+        return np.stack([known[one] for one in cells])
+
+    TextReader._states, ImageReader._features = of_texts, of_photos
+
+
 def main():
+    remember_features()
     warnings.filterwarnings("ignore", "Not seen in training")
     for part in common.chosen([rentals, cebab, houses, icu, shuffled]):
         part()

@@ -14,7 +14,7 @@ from cen._table.coders import Categorical, Coder
 from cen._table.columns import Encoded, select
 from cen._types import Array
 from cen.estimators._fitting.fitted import Fitted
-from cen.explanations._explanation import NO_INTERVAL
+from cen.explanations._explanation import INPUTS_HAVE_NONE, NO_INTERVAL
 
 _UNNAMED = ("event", "prediction", "risk", "time")
 
@@ -35,7 +35,9 @@ class Measure(NamedTuple):
 
 def with_intervals(fitted: Fitted) -> Additive:
     if fitted.additive is None or fitted.has_network:
-        raise ValueError(f"This model has a network. {NO_INTERVAL}")
+        raise ValueError(
+            INPUTS_HAVE_NONE if fitted.inputs else f"This model has a network. {NO_INTERVAL}"
+        )
     return fitted.additive
 
 
@@ -97,7 +99,9 @@ def effect(
     settings, values = read_values(coder, values), list(values)
     model = None if fitted.has_network else fitted.additive
     if model is None:
-        _checks.warn(f"`lower` and `upper` are NaN. {NO_INTERVAL}")
+        _checks.warn(
+            f"`lower` and `upper` are NaN. {INPUTS_HAVE_NONE if fitted.inputs else NO_INTERVAL}"
+        )
     elif model.edited:
         _checks.warn(f"`lower` and `upper` are NaN. {_edits(model)}")
         model = None

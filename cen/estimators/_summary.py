@@ -62,9 +62,6 @@ def summary(fitted: Fitted, measure: Measure, level: float, given: Any, per: Any
                 if name == coder.name and model.directions[output, list(directions)].any()
             )
             real = [other for p_value, other, is_kept in tests if is_kept and p_value < 1 - level]
-            real += [
-                one.reader.name for one in fitted.inputs.values() if label in dict(one.changes)
-            ]
             estimate = model.estimate(*(own := model.contrasts(features, output)))
             p_term, is_curved = _p_of_lines(model, estimate, *own), column in curved[output]
             if tests or (label in columns.context and column.is_numeric and not _is_flag(coder)):

@@ -26,6 +26,10 @@ NO_INTERVAL = (
     "`cen.analysis.confirm_weights` on held-out rows, or fit an estimator with "
     '`encoder="additive"`.'
 )
+INPUTS_HAVE_NONE = (
+    "No interval exists for a figure that `inputs` are part of. The estimator's `summary` and "
+    "`terms` have those of the columns alone."
+)
 
 
 class Explanation:
@@ -154,6 +158,8 @@ class Explanation:
 
     def _interval(self, name: str, level: float) -> tuple[Array, Array]:
         margins = self._parts.linear().margins(_checks.level(level), name == "contributions")
+        if margins is None and self._parts.inputs:
+            raise ValueError(INPUTS_HAVE_NONE)
         if margins is None:
             raise ValueError(f"{NO_INTERVAL} A model whose terms were edited has none either.")
         values, margins = getattr(self, name), self._rows(margins)
@@ -257,7 +263,7 @@ class Explanation:
         other = None if reference is None else parts_of(reference)
         return from_parts(_risk_parts.view(self._parts.by_attribute(), at, other), self._single)
 
-    def within(self, column: str, *, weight_of: str | None = None) -> "Explanation":
+    def within(self, column: str | int, *, weight_of: str | None = None) -> "Explanation":
         """The words, patches or windows of one of an estimator's `inputs`.
 
         The result's `evidence` sums to that column's line among the contributions, and its `bias`
@@ -268,7 +274,8 @@ class Explanation:
             weight_of: Another column. The evidence then sums to what the first has changed in this
                 one's contribution, against an empty text, photo or series.
         """
-        return from_parts(_mixed_parts.within(self._parts, column, weight_of), self._single)
+        name = f"column {column}" if isinstance(column, numbers.Integral) else str(column)
+        return from_parts(_mixed_parts.within(self._parts, name, weight_of), self._single)
 
     def grouped(self, groups: Mapping[str, Sequence[str]]) -> "Explanation":
         """The view in which each group of attributes has one line, with their summed contributions.

@@ -106,7 +106,9 @@ def within(parts: Parts, name: str, weight_of: str | None, is_whole: bool = Fals
     """
     inputs = parts.inputs
     if not inputs:
-        raise ValueError("`within` needs an explanation from an estimator that has `inputs`.")
+        raise ValueError(
+            "`within` needs the explanation of an estimator that has `inputs`, and not its `risk`."
+        )
     one = inputs[_checks.choice("column", name, inputs)]
     shares, note = np.eye(1 + len(one.changed))[0], f"What {name!r} adds by itself"
     if is_whole:

@@ -27,7 +27,7 @@ def as_layer(backbone: Any) -> Any:
     if not hasattr(backbone, "base_model") or keras.backend.backend() != "torch":
         raise TypeError(
             "`backbone` must be a Keras model or layer, or with `KERAS_BACKEND=torch` a Hugging "
-            "Face module. To load one by name, use `from_preset`. "
+            "Face module. A preset's name goes to `from_preset`, `Text` or `Image`. "
             f"Received a {type(backbone).__name__}"
         )
     config = backbone.config

@@ -58,10 +58,10 @@ class ImageReader(Reader):
             raise ValueError(
                 f"holds {cell!r:.200}, which is no image that can be read: {error}"
             ) from None
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError):
             raise ValueError(
                 "must hold a path, a PIL image, or (height, width, 3) finite pixels from 0 to 255. "
-                f"{error}"
+                f"Received a {type(cell).__name__} of shape {getattr(cell, 'shape', ())}"
             ) from None
         return cell
 

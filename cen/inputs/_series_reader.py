@@ -48,7 +48,7 @@ class SeriesReader(Reader):
         return self.windows, len(self.channels or ())
 
     def describe(self, cell: Any) -> str:
-        return _checks.count(len(cell.cell if isinstance(cell, Masked) else cell), "step")
+        return "a series"
 
     def read_cell(self, cell: Any) -> Array | None:
         if isinstance(cell, pd.Series):
@@ -67,6 +67,9 @@ class SeriesReader(Reader):
             )
         if np.isnan(values).all():
             return None
+        if len(times) < self.windows:  # a step then lasts for several windows
+            centres = (np.arange(self.windows) + 0.5) / self.windows
+            times, values = centres, values[np.abs(centres[:, None] - times).argmin(axis=1)]
         return np.c_[times * self.windows, values][np.argsort(times, kind="stable")]
 
     def _by_name(self, frame: pd.DataFrame) -> Array:

@@ -56,7 +56,8 @@ class TextReader(Reader):
             raise ValueError(
                 f"holds a {type(cell).__name__}, and not a text. Read the column with `dtype=str`."
             )
-        return cell.decode() if isinstance(cell, bytes) else str(cell)
+        # Half of an emoji that was cut off is no Unicode, and would stop a tokeniser.
+        return (cell if isinstance(cell, bytes) else cell.encode(errors="replace")).decode()
 
     def describe(self, cell: str) -> str:
         return cell

@@ -215,7 +215,7 @@ def _plain_copy(tokenizer: Any) -> Any:
     if not (isinstance(text, str) and text.startswith("{")):
         raise TypeError(
             "`tokenizer` must be a KerasHub tokenizer, a `tokenizers.Tokenizer`, or a fast "
-            "tokenizer from `transformers`. To load one by name, use `from_preset`. "
+            "tokenizer from `transformers`. A preset brings its own. "
             f"Received a {type(tokenizer).__name__}"
         )
     copy = _checks.optional_import("tokenizers", extra="hub").Tokenizer.from_str(text)

@@ -134,6 +134,51 @@ def test_a_text_alone_gives_ratings_counts_labels_and_survival():
         )
 
 
+def good_or_not(rows=800):
+    """A table with a text and an unrelated column, and how often each text says "good"."""
+    rng = np.random.default_rng(0)
+    words = rng.choice(["good", *mixed.PLAIN[:19]], (rows, 4))
+    table = pd.DataFrame({"title": list(map(" ".join, words)), "x": rng.standard_normal(rows)})
+    return table, (words == "good").sum(axis=1), rng
+
+
+def effect_of_good(model):
+    rows = pd.DataFrame({"title": ["good wa1", "wa2 wa1"], "x": 0.0})
+    return -np.diff(model.explain(rows).scores[:, 0])[0]
+
+
+def test_large_counts_and_strong_hazards_get_their_true_effects():
+    table, good, rng = good_or_not()
+    counts = rng.poisson(1000 * np.exp(1.5 * good + 0.3 * table["x"]))
+    model = CENRegressor(inputs=TITLE, family="poisson").fit(table, counts)
+    assert effect_of_good(model) == pytest.approx(1.5, abs=0.15)
+    assert model.predict(table).sum() == pytest.approx(counts.sum(), rel=0.1)
+    outcomes = pd.DataFrame({"time": rng.exponential(np.exp(-2.0 * good)), "event": 1})
+    assert effect_of_good(CENHazard(inputs=TITLE).fit(table, outcomes)) == pytest.approx(
+        2, abs=0.25
+    )
+
+
+def test_a_column_that_shares_a_texts_credit_gets_no_false_change():
+    table, good, rng = good_or_not(1000)
+    table["x"] = 1.0 * (rng.random(1000) < np.where(good, 0.9, 0.2))
+    model = CENRegressor(inputs=TITLE).fit(table, noisy(2.0 * good))
+    assert list(model.selection_.loc[["title", "x and title"], "is_kept"]) == [True, False]
+
+
+def test_a_change_leaves_the_mean_weight_as_the_summary_has_it(model):
+    weights = model.explain(X).weights[:, 0, 0]
+    mean = np.average(weights, weights=(X["size"] - X["size"].mean()) ** 2)
+    assert mean == pytest.approx(model.summary().loc["size", "weight"], rel=0.01)
+    assert model.summary().loc["size", "p_varies"] < 0.001
+
+
+def test_counts_equal_repeated_rows():
+    table = pd.DataFrame({"title": ["good flat"] * 2 + ["bad flat"] * 2})
+    model = CENClassifier(inputs=TITLE).fit(table, [1, 0, 1, 0], counts=[900, 100, 100, 900])
+    assert_allclose(model.predict_proba(table)[:, 1], [0.9, 0.9, 0.1, 0.1], atol=0.01)
+
+
 def test_several_labels_a_row():
     labels, true = (pd.DataFrame({w: t["title"].str.contains(w) for w in ADDING}) for t in (X, NEW))
     model = pickle.loads(pickle.dumps(CENClassifier(inputs=TITLE).fit(X[["title"]], labels)))
@@ -205,7 +250,7 @@ def test_sentences_are_parts():
         (lambda m: m.to_sql("t"), ValueError, "SQL cannot hold the network that reads 'title'"),
         (lambda m: m.to_json(), ValueError, "JSON cannot hold"),
         (lambda m: m.model_, ValueError, "cannot hold"),
-        (lambda m: m.predict_interval(X), ValueError, "has a network"),
+        (lambda m: m.predict_interval(X), ValueError, "columns alone"),
         (lambda m: m.effect(X, "title", ("a", "b")), ValueError, "within"),
         (lambda m: m.explain(X).within("size"), ValueError, "'title'"),
         (lambda m: m.explain(X).within("title", weight_of="sight"), ValueError, "'size'"),
@@ -257,7 +302,8 @@ def test_series_as_people_hold_them():
     )
     empty = model.explain(with_cells(rows[:3], "vitals", [None, cell[:0], cell * np.nan]))
     assert not empty.within("vitals").evidence.any()
-    assert np.isfinite(model.predict(with_cells(rows[:1], "vitals", [cell[:1]])))
+    steady = [np.full((steps, 3), 90.0) for steps in (1, 3, 8)]
+    assert np.ptp(model.predict(with_cells(rows[:3], "vitals", steady))) < 1e-6
     for bad, message in [
         (cell.rename(columns={"pulse": "rate"}), "has the channels 'rate'"),
         (cell.to_numpy().T, "and 3 are expected"),

@@ -5,9 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from cen import _progress
 from cen._additive import terms as algebra
 from cen._additive.model import Additive, chunks
 from cen._additive.sharing import Layout
@@ -19,15 +17,14 @@ from cen.estimators._fitting.fitted import Fitted
 from cen.estimators._fitting.trainer import Settings
 from cen.estimators._inputs import tuning
 from cen.estimators._inputs.model import Change, InputModel
-from cen.estimators._inputs.ridge import Features, Folds, Solution, Term
-from cen.estimators._selection.fitting import TermTest
+from cen.estimators._inputs.ridge import Features, Term
+from cen.estimators._inputs.search import Candidate, Search, curvatures
+from cen.estimators._selection.fitting import InteractionTest, TermTest
 from cen.estimators._selection.likelihood import Sample
 from cen.inputs import _reader
 from cen.inputs._reader import Reader
 
-_FOLDS, _SWEEPS, _FEW_LEVELS, _MANY_CELLS = 5, 2, 8, 40
-_STRENGTHS = 0.003 * 3.0 ** np.arange(14)
-_LEVEL = 0.02  # the chance of any false own part, and likewise of any false change
+_FOLDS, _FEW_LEVELS, _MANY_CELLS, _MAX_COPIES = 5, 8, 40, 100_000
 
 
 class InputColumn(NamedTuple):
@@ -39,18 +36,6 @@ class InputColumn(NamedTuple):
     is_context: bool  # it may change weights
 
 
-@dataclasses.dataclass(eq=False)
-class _Candidate:
-    label: Hashable
-    name: str
-    term: Term
-    change: Change | None = None
-    solution: Solution | None = None
-    strength: float = 0.0
-    evidence: float = 0.0
-    needed: float = 0.0
-
-
 def fit_inputs(
     fitted: Fitted,
     encoded: Encoded,
@@ -60,132 +45,110 @@ def fit_inputs(
 ) -> Fitted:
     """The glass box with its inputs. Their own parts come first, and then their changes."""
     assert fitted.additive is not None
-    tie, tied = sample.tie, sample.tied(_left_out_scores(fitted.additive, encoded, sample))
-    clusters = _clusters(sample, next(iter(inputs.values())).cells)
+    offset = _left_out_scores(fitted.additive, encoded, sample)
+    rows, sample = _one_row_each(dataclasses.replace(sample, offset=offset))
+    clusters = _clusters(sample, [one.cells[rows] for one in inputs.values()])
     fold = np.random.default_rng(0).permutation(clusters.max() + 1)[clusters] % _FOLDS
     # A fine-tuned backbone has seen four folds, so only the fifth can judge what it learnt.
     judges = [0] if any(one.trains for one in inputs.values()) else range(_FOLDS)
-    folds = Folds(tied, fold[:, None] != [*judges, -1])
-    search = _Search(folds, clusters, settings)
-    features = {}
-    for label, (reader, cells, trains, _) in inputs.items():
-        if trains:
-            rows = np.flatnonzero((fold != 0) & [cell is not None for cell in cells])
-            tuning.fine_tune(reader, cells[rows], tied.take(rows), settings)
-        different, places = _reader.distinct(cells)
-        people = np.bincount(places + 1, sample.counts)[1:]
-        features[label] = Features(reader.fit(different, people, settings.verbose), places)
-    ones = np.ones((len(fold), 1))
-    own = []
+    search = Search(sample, fold[:, None] != [*judges, -1], clusters, settings.verbose)
+    possible = {one.label: one for one in _changes(fitted, settings)}
+    regressors = {label: one.regressors(encoded)[rows] for label, one in possible.items()}
+    ones, own, changes = np.ones((len(rows), 1)), [], []
     for label, column in inputs.items():
-        is_missing = features[label].places < 0
-        has_term = sample.counts @ is_missing >= MIN_ROWS
-        term = Term(features[label], ones, np.c_[ones, is_missing][:, : 1 + has_term], folds)
-        own.append(_Candidate(label, column.reader.name, term))
+        features = _features(column._replace(cells=column.cells[rows]), search, settings)
+        is_missing = features.places < 0
+        flags = np.c_[ones, is_missing] if sample.counts @ is_missing >= MIN_ROWS else ones
+        own.append(Candidate(label, column.reader.name, Term(features, ones, flags, search.folds)))
+        for key, change in possible.items() if column.is_context else ():
+            name = f"{encoded.columns.coders[key].name} and {column.reader.name}"
+            term = Term(features, regressors[key], ones, search.folds)
+            changes.append(Candidate(label, name, term, change))
     search.select(own, settings.keep_network)
-    changes = [
-        _Candidate(
-            label,
-            f"{encoded.columns.coders[change.label].name} and {column.reader.name}",
-            Term(features[label], change.regressors(encoded), ones, folds),
-            change,
-        )
-        for label, column in inputs.items()
-        if column.is_context
-        for change in _changes(fitted, sample, settings)
-    ]
-    search.select(changes, settings.keep_network and None)
-    if any(one.change for one in search.kept):  # less noise may now show another own part
-        search.select(own, None)
-    search.settle()
-    tests = [TermTest(c.name, c.evidence, c.needed, c in search.kept) for c in (*own, *changes)]
+    search.settle(search.kept)
+    if changes and settings.keep_network is not False:
+        _select_changes(search, own, changes, np.hstack(list(regressors.values())))
     models = {
-        label: _model(
-            column.reader, features[label], [c for c in search.kept if c.label == label], tie
-        )
-        for label, column in inputs.items()
+        one.label: _model(inputs[one.label].reader, one, search.kept, sample.tie) for one in own
     }
-    effect = fitted.effect
-    if any(one.change for one in search.kept):
+    fitted = _noting(fitted, [*own, *changes], search.kept, models)
+    return fitted.transformed(np.eye(sample.outputs), search.shift).replace(inputs=models)
+
+
+def _features(column: InputColumn, search: Search, settings: Settings) -> Features:
+    reader, cells, sample = column.reader, column.cells, search.folds.sample
+    if column.trains:
+        rows = np.flatnonzero(search.folds.fitted[:, 0] & [cell is not None for cell in cells])
+        tuning.fine_tune(reader, cells[rows], sample.take(rows), settings)
+    different, places = _reader.distinct(cells)
+    people = np.bincount(places + 1, sample.counts)[1:]
+    return Features(reader.fit(different, people, settings.verbose), places)
+
+
+def _select_changes(
+    search: Search, own: list[Candidate], changes: list[Candidate], columns: Array
+) -> None:
+    """Tests and fits the changes in a model whose columns may give credit back to the own parts.
+
+    Where a column has taken credit for an input, what is left would otherwise pass for a change.
+    """
+    plain, before = (
+        search.kept,
+        {one: (one.term, one.solution, one.strength) for one in search.kept},
+    )
+    search.kept = list(plain)
+    for one in plain:
+        one.term = dataclasses.replace(one.term, flags=np.c_[one.term.flags, columns])
+        search.tune(one)
+    search.select(changes)
+    found = [one for one in search.kept if one.change]
+    if found:
+        search.settle(search.kept)
+    for one in found:
+        one.solution = one.term.centred(one.solution)
+    for one in plain:
+        one.term, one.solution, one.strength = before[one]
+    if found:  # less noise may now show another own part
+        search.select(own)
+        search.settle([one for one in search.kept if not one.change])
+
+
+def _noting(
+    fitted: Fitted,
+    tried: list[Candidate],
+    kept: list[Candidate],
+    models: dict[Hashable, InputModel],
+) -> Fitted:
+    """The fit, with these terms among its findings."""
+    assert fitted.additive is not None
+    everywhere = tuple(range(fitted.additive.directions.shape[1]))
+    terms = [TermTest(one.name, one.evidence, one.needed, one in kept) for one in tried]
+    modifiers = [
+        InteractionTest(
+            fitted.columns.coders[one.change.label].name,
+            models[one.label].reader.name,
+            everywhere,
+            one.p_value,
+            one in kept,
+        )
+        for one in tried
+        if one.change
+    ]
+    found, effect = fitted.findings, fitted.effect
+    if any(one.change for one in kept):
         effect = "weights"
-    elif search.kept and effect == "none":
+    elif kept and effect == "none":
         effect = "bias"
-    findings = fitted.findings._replace(terms=[*fitted.findings.terms, *tests])
-    return fitted.replace(inputs=models, findings=findings, effect=effect)
+    found = found._replace(terms=found.terms + terms, modifiers=found.modifiers + modifiers)
+    return fitted.replace(findings=found, effect=effect)
 
 
-class _Search:
-    """Forward selection, in which every fold carries its own model."""
-
-    def __init__(self, folds: Folds, clusters: Array, settings: Settings) -> None:
-        self.folds, self.verbose = folds, settings.verbose
-        is_held = ~folds.fitted.all(axis=1)
-        self._held, self._clusters = is_held, np.unique(clusters[is_held], return_inverse=True)[1]
-        shape = len(clusters), folds.fitted.shape[1], folds.sample.outputs
-        self.scores = np.zeros(shape) + folds.sample.offset[:, None]
-        self.kept: list[_Candidate] = []
-
-    def select(self, candidates: list[_Candidate], keep: bool | None) -> None:
-        """Adds the best candidate that passes, and tries again the others that came near."""
-        # The folds' models share rows, which doubles the variance of an agreement by chance.
-        count = self._clusters.max() + 1
-        needed = 2**0.5 * stats.t.isf(_LEVEL / max(len(candidates), 1), max(count - 1, 1))
-        candidates = [one for one in candidates if one not in self.kept]
-        while candidates and keep is not False:
-            for one in _progress.track(
-                candidates, len(candidates), "Testing", "term", self.verbose
-            ):
-                self._try(one)
-                one.needed = needed
-            best = max(candidates, key=lambda one: one.evidence)
-            if not (keep or best.evidence > needed):
-                return
-            assert best.solution is not None
-            self.kept.append(best)
-            self.scores = self.scores + best.solution.scores
-            candidates = [
-                c for c in candidates if c is not best and (not c.change or c.evidence > needed / 2)
-            ]
-
-    def _try(self, candidate: _Candidate) -> None:
-        """Weakens the ridge for as long as held-out rows gain, against constants alone."""
-        term = candidate.term
-        plain = dataclasses.replace(term, flags=term.flags[:, :1]).solve(self.scores, 0.0)
-        solution = flagged = term.solve(self.scores, 0.0)
-        before = self.folds.held_losses(self.scores + plain.scores).sum()
-        best, evidence, setbacks = -np.inf, self._agreement(plain, flagged), 0
-        for strength in _STRENGTHS:
-            solution = term.solve(self.scores, strength, solution)
-            evidence = max(evidence, self._agreement(flagged, solution))
-            gain = before - self.folds.held_losses(self.scores + solution.scores).sum()
-            if gain > best:
-                best, candidate.solution, candidate.strength = gain, solution, strength
-            elif (setbacks := setbacks + 1) > (best <= 0):
-                break
-        candidate.evidence = evidence if best > 0 else 0.0
-
-    def _agreement(self, before: Solution, after: Solution) -> float:
-        """How far a change of scores follows the held-out rows' residuals, in standard errors."""
-        slopes = self.folds.slopes(self.scores + before.scores, ~self.folds.fitted)
-        products = -np.sum(slopes * (after.scores - before.scores), axis=(1, 2))
-        totals = np.bincount(self._clusters, products[self._held])
-        return float(totals.mean() * len(totals) ** 0.5 / (totals.std() or np.inf))
-
-    def settle(self) -> None:
-        """Fits each term again beside all the others, so that their order does not matter."""
-        for one in self.kept * _SWEEPS * (len(self.kept) > 1):
-            assert one.solution is not None
-            others = self.scores - one.solution.scores
-            one.solution = one.term.solve(others, one.strength, one.solution)
-            self.scores = others + one.solution.scores
-
-
-def _model(reader: Reader, features: Features, kept: list[_Candidate], tie: Array) -> InputModel:
+def _model(reader: Reader, own_part: Candidate, every: list[Candidate], tie: Array) -> InputModel:
     """One input's terms, as they were fitted to all the rows."""
+    features, kept = own_part.term.features, [one for one in every if one.label == own_part.label]
     weights = [np.zeros((len(features.squares), 1, len(tie)))]
     constants, missing = [np.zeros((1, len(tie)))], np.zeros(len(tie))
     for one in kept:
-        assert one.solution is not None
         own, flags = one.solution.weights[:, -1], one.solution.constants[:, -1]
         constant = flags[0] - np.tensordot(features.mean, own[features.words :], 1)
         if one.change is None:
@@ -203,7 +166,7 @@ def _model(reader: Reader, features: Features, kept: list[_Candidate], tie: Arra
     )
 
 
-def _changes(fitted: Fitted, sample: Sample, settings: Settings) -> Iterator[Change]:
+def _changes(fitted: Fitted, settings: Settings) -> Iterator[Change]:
     """A number's slope may change, each of a few levels, or the size of many levels' effects."""
     assert fitted.additive is not None
     columns, shared = fitted.columns, Layout(fitted.additive).atoms[-1, :-1]
@@ -225,14 +188,28 @@ def _changes(fitted: Fitted, sample: Sample, settings: Settings) -> Iterator[Cha
             yield Change(label, loadings / variance**0.5)
 
 
-def _clusters(sample: Sample, cells: Array) -> Array:
-    """Numbers the rows that a fold keeps together: a group, or those that share a cell."""
+def _one_row_each(sample: Sample) -> tuple[Array, Sample]:
+    """The rows' positions and their sample, with a row repeated for each person that it counts.
+
+    Folds can then split them. Above a limit, a copy stands for several people.
+    """
+    copies = sample.counts.clip(max=max(_FOLDS, _MAX_COPIES // len(sample.counts))).astype(int)
+    rows = np.repeat(np.arange(len(copies)), copies)
+    return rows, dataclasses.replace(sample.take(rows), counts=(sample.counts / copies)[rows])
+
+
+def _clusters(sample: Sample, inputs: list[Array]) -> Array:
+    """Numbers the rows that a fold keeps together: a group, or those that share a cell.
+
+    Of several inputs, the one with the fewest cells decides. A few cells recur as levels do.
+    """
     if sample.groups is not None:
         return sample.groups
-    different, places = _reader.distinct(cells)
-    if len(different) < _MANY_CELLS:  # a few cells recur in new rows, as levels do
-        return np.arange(len(cells))
-    return np.where(places < 0, len(different) + np.cumsum(places < 0) - 1, places)
+    found = [np.arange(len(sample.counts))]
+    for different, places in map(_reader.distinct, inputs):
+        if len(different) >= _MANY_CELLS:
+            found.append(np.where(places < 0, len(different) + np.cumsum(places < 0) - 1, places))
+    return min(found, key=np.max)
 
 
 def _left_out_scores(model: Additive, encoded: Encoded, sample: Sample) -> Array:
@@ -251,18 +228,11 @@ def _left_out_scores(model: Additive, encoded: Encoded, sample: Sample) -> Array
             contrasts = features * own[:, None]
             variances[rows, output] = np.sum(contrasts * (model.covariance @ contrasts), axis=0)
     tied = sample.tied(scores)
-    family, weights = tied.family, sample.row_weights[:, None]
-    slopes = family.gradient(tied.offset, tied.targets)
-    curvatures = np.vstack(
-        [
-            np.diagonal(family.curvature(tied.offset[rows], tied.targets[rows]), axis1=1, axis2=2)
-            for rows, _ in chunks(scores)
-        ]
-    )
-    if family.has_dispersion:
-        variances /= np.maximum(
-            np.sum(weights * slopes**2, axis=0) / np.sum(weights * curvatures, axis=0), 1e-12
-        )
-    leverages = (variances * weights * curvatures).clip(1e-12, 0.5)
-    steps = leverages / (1 - leverages) * slopes / curvatures.clip(1e-12)
-    return np.asarray(scores + steps.clip(-3, 3) @ tie)
+    weights, slopes = sample.row_weights[:, None], tied.family.gradient(tied.offset, tied.targets)
+    bends = curvatures(tied, tied.offset).clip(1e-12)
+    # The covariance holds any dispersion that the fit found, and a leverage does not.
+    dispersion = np.sum(weights * slopes**2, axis=0) / np.sum(weights * bends, axis=0)
+    variances /= dispersion.clip(1e-12 if tied.family.has_dispersion else 1)
+    leverages = (variances * weights * bends / sample.counts[:, None]).clip(1e-12, 0.5)
+    steps = leverages / (1 - leverages) * slopes / bends
+    return np.asarray(scores + steps.clip(-1, 1) @ tie)

@@ -41,9 +41,9 @@ class Folds:
             found = [family.loss(one, targets) for one in np.moveaxis(scores, 1, 0)]
         return np.asarray(np.transpose(found) * self.sample.row_weights[:, None])
 
-    def held_losses(self, scores: Array) -> Array:
-        """(rows,): each row's loss in the fold that holds it out, or else zero."""
-        return np.asarray(np.where(self.fitted, 0, self.losses(scores)).sum(axis=1))
+    def held_loss(self, scores: Array) -> float:
+        """The loss of the rows, each in the fold that holds it out."""
+        return float(self.losses(scores)[~self.fitted].sum())
 
     def slopes(self, scores: Array, chosen: Array) -> Array:
         """The slopes of the weighted loss, of the (rows, folds) that are chosen."""
@@ -66,8 +66,8 @@ class Features:
 
     def __init__(self, design: Design, places: Array) -> None:
         self.counts, self.dense, self.gaps = design
-        self.places, self.rows = places, np.flatnonzero(places >= 0)
-        shares = np.bincount(places[self.rows]).astype("float32") / len(places)
+        self.places = places
+        shares = np.bincount(places[places >= 0]).astype("float32") / len(places)
         self.mean = shares @ self.dense
         self.dense -= self.mean
         rare = self.counts.T @ shares
@@ -104,7 +104,7 @@ class Term:
 
     features: Features
     regressors: Array  # (rows, k), which multiply the features
-    flags: Array  # (rows, 1 or 2): ones, and perhaps the missing cells. They are hardly penalised
+    flags: Array  # (rows, any): ones, and whatever else is hardly penalised, such as missing cells
     folds: Folds
 
     def solve(self, offset: Array, strength: float, start: Solution | None = None) -> Solution:
@@ -123,6 +123,17 @@ class Term:
             )
         return problem.solution(found.x)
 
+    def centred(self, solution: Solution) -> Solution:
+        """A change with the constant that leaves the glass box's weight as the column's mean."""
+        weights, squares = solution.weights, self.regressors**2
+        added = self.features.apply(weights.reshape(len(weights), -1)).reshape(
+            -1, *weights.shape[1:]
+        )
+        mean = np.einsum("rfkn,rk->fkn", added, squares / squares.sum(axis=0).clip(1e-30))
+        return Solution(
+            weights, -mean[None], np.einsum("rfkn,rk->rfn", added - mean, self.regressors)
+        )
+
 
 class _Problem:
     """One term's objective. Each coefficient is scaled by its curvature, which saves many steps."""
@@ -136,7 +147,9 @@ class _Problem:
         ridges += [1 / _CONSTANT_VARIANCE] * term.flags.shape[1]
         self.ridges = np.reshape(ridges, (-1, 1, 1, 1)) * information / term.folds.sample.size
         gaps = np.pad(np.square(features.gaps).sum(axis=0), (features.words, 0))
-        squares = np.append((features.squares + _REMOVAL * gaps)[: self.count], term.flags.mean(0))
+        squares = np.append(
+            (features.squares + _REMOVAL * gaps)[: self.count], np.mean(term.flags**2, axis=0)
+        )
         self.scales = (self.information * squares[:, None, None, None] + self.ridges) ** -0.5
         self.shape = len(ridges), offset.shape[1], term.regressors.shape[1], offset.shape[2]
 
