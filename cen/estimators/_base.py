@@ -53,7 +53,7 @@ ARGUMENTS = """
         batch_size: Rows in one training step.
         max_epochs: A cap on training, which normally stops earlier by itself.
         random_state: An integer makes a network's fit repeatable.
-        verbose: Whether a long fit shows progress."""
+        verbose: Whether long work shows progress. By default, only with `inputs`."""
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
@@ -75,7 +75,7 @@ class CENEstimator(BaseEstimator):
     batch_size: int = 128
     max_epochs: int = 200
     random_state: Any = None
-    verbose: bool = False
+    verbose: bool | None = None
     unpenalized: Any = None
     keep_network: Any = "auto"
 
@@ -204,7 +204,7 @@ class CENEstimator(BaseEstimator):
 
     def _encode(self, X: Table) -> Encoded:
         table = self._align(X)
-        return self._fitted.encode(table, bool(self.verbose))
+        return self._fitted.encode(table, _options.is_verbose(self))
 
     def _align(self, X: Table) -> pd.DataFrame:
         """The table under the training table's labels."""

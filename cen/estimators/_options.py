@@ -137,6 +137,10 @@ def refuse_time(at: float | None) -> None:
         raise ValueError(f"`at` is a time, for survival models. Received: at={at!r}")
 
 
+def is_verbose(estimator: Any) -> bool:
+    return bool(estimator.inputs if estimator.verbose is None else estimator.verbose)
+
+
 def switch(name: str, given: object) -> bool | None:
     """Reads a switch as True, False, or None for "auto"."""
     if isinstance(given, bool | np.bool_):
@@ -171,7 +175,7 @@ def settings(estimator: Any, columns: Columns, sample: Sample) -> Settings:
         batch_size=_checks.integer("batch_size", estimator.batch_size, minimum=2),
         max_epochs=_checks.integer("max_epochs", estimator.max_epochs),
         signs=signs,
-        verbose=bool(estimator.verbose),
+        verbose=is_verbose(estimator),
         rng=_generator(estimator.random_state),
     )
 
