@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from PIL import Image
-from sklearn import feature_extraction, impute, pipeline, preprocessing
+from sklearn import feature_extraction, feature_selection, impute, pipeline, preprocessing
 
 from benchmarks.mixed import _data
 from benchmarks.tables import _peers
@@ -73,7 +73,7 @@ def embed_photos(paths):
     return [embed(row).tolist() for row in paths.to_numpy()]
 
 
-def _summaries(X):
+def summaries(X):
     """The fixed columns, and each variable's last, least, greatest and mean value and its count."""
     values = np.stack([one.to_numpy() for one in X["measurements"]]).swapaxes(0, 1)
     steps = pd.DataFrame(values.reshape(len(values), -1))
@@ -85,9 +85,10 @@ def _summaries(X):
 def on_summaries(model):
     """Each summary is scaled by its ranks, which tames the recording errors."""
     return pipeline.make_pipeline(
-        preprocessing.FunctionTransformer(_summaries),
+        preprocessing.FunctionTransformer(summaries),
         preprocessing.QuantileTransformer(n_quantiles=100),
         impute.SimpleImputer(),
+        feature_selection.VarianceThreshold(1e-6),
         preprocessing.StandardScaler(),
         model,
     )

@@ -9,11 +9,12 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from sklearn import linear_model, metrics
+from sklearn import linear_model, metrics, model_selection
 
 from benchmarks import _common as common
 from benchmarks.layers._data import embed
 from benchmarks.mixed import _data, _judging, _pipelines
+from benchmarks.tables import _peers
 from cen.estimators import CENClassifier, CENHazard, CENRegressor
 from cen.inputs import Image, Series, Text
 from cen.inputs._image_reader import ImageReader
@@ -148,12 +149,21 @@ def icu():
     deaths = task._replace(y=task.y["event"])
 
     def logistic(train, test):
-        model = _pipelines.on_summaries(linear_model.LogisticRegressionCV(scoring="neg_log_loss"))
+        head = linear_model.LogisticRegression(max_iter=2000)
+        grid = {"C": np.logspace(-3, 0, 7)}
+        model = _pipelines.on_summaries(
+            model_selection.GridSearchCV(head, grid, scoring="neg_log_loss")
+        )
         return {"score": auc(model.fit(train.X, train.y), test)}
+
+    def trees(train, test):
+        model = _peers.lightgbm(_pipelines.summaries(train.X), train.y, colsample_bytree=0.3)
+        return {"score": auc(model, test._replace(X=_pipelines.summaries(test.X)))}
 
     methods = {
         "the columns alone": alone(CENClassifier, series, auc),
         "logistic regression on summaries": logistic,
+        "LightGBM on summaries": trees,
         "Series()": ours(CENClassifier, series, auc),
     }
     score = compare("ICU death", deaths, methods).loc["Series()", "score"]
