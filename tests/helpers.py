@@ -63,7 +63,7 @@ def _as_if_trained(layer, rng):
     for name, weight in split._weights_with(layer.kernel, layer.bias).items():
         gain = split._gains[name] * (5 if name == "log_scale" else 1)
         weight.assign(numpy(keras.ops.convert_to_tensor(weight)) / gain)
-        split.averages[name].assign(weight)
+        split.averages[name].assign(weight.numpy())  # JAX would share the buffer
     for name in ("mean", "mean_context"):
         split.running[name].assign(rng.normal(0, 0.3, split.running[name].shape))
     split.running["variance"].assign(rng.uniform(0.8, 1.3, split.running["variance"].shape))

@@ -43,7 +43,7 @@ class CENClassifier(ClassifierMixin, CENEstimator):
     classes_: Array = dataclasses.field(init=False)
 
     def _read_targets(self, y: Table, weights: Array, counts: Array) -> Targets:
-        if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+        if np.asarray(y).ndim == 2 and np.asarray(y).shape[1] > 1:
             return self._read_indicators(y, weights)
         labels = _labels(y, warn=True)
         if labels.dtype.kind == "f":

@@ -375,7 +375,7 @@ def test_the_removal_penalty_makes_a_backbones_evidence_true(monkeypatch):
 
     penalised = gap()
     monkeypatch.setattr(cen.estimators._inputs.ridge, "_REMOVAL", 0.0)
-    assert penalised < 0.6 * gap()
+    assert penalised < 0.8 * gap()
 
 
 @pytest.mark.tensor

@@ -219,7 +219,7 @@ def test_bad_input_is_named(model, x, y, message):
 
 
 def test_bad_parts_are_named(monkeypatch):
-    with pytest.raises(TypeError, match="use `from_preset`"):
+    with pytest.raises(TypeError, match="goes to `from_preset`"):
         TextClassifier("bert", tokenizer(), 2)
     with pytest.raises(TypeError, match="`tokenizer` must be"):
         TextClassifier(backbone(), str.split, 2)
