@@ -7,7 +7,7 @@ from keras import layers, ops
 import cen
 from cen import _backend
 from cen.inputs._tokens import Window
-from cen.models._text import TextInput
+from cen.models._text_input import TextInput
 
 MINILM = "hf://sentence-transformers/all-MiniLM-L6-v2"
 TEACHER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -6,24 +6,22 @@ from typing import Any
 import keras
 from keras import ops
 
-from cen import _checks
-from cen._types import Tensor
+from cen import _backend, _checks
+from cen._types import Array, Tensor
 
-_INPUTS = {"input_ids": "token_ids", "attention_mask": "padding_mask"}  # Hugging Face's, as ours
+_INPUTS = {  # Hugging Face's, as ours
+    "input_ids": "token_ids",
+    "attention_mask": "padding_mask",
+    "token_type_ids": "segment_ids",
+}
 
 
 def as_layer(backbone: Any) -> Any:
-    """Takes a layer, a Hugging Face module, or what `to_config` made of either."""
-    if isinstance(backbone, dict) and "model_type" not in backbone:
-        layer = keras.saving.deserialize_keras_object(backbone)
-        if not layer.built:  # Keras 3.16 puts that off, and our constructors call it at once
-            layer.build_from_config(backbone.get("build_config"))
-        return layer
+    """Our own copy of a layer or a Hugging Face module, or of what `to_config` made of either."""
     if isinstance(backbone, dict):
-        package = _checks.optional_import("transformers", extra="torch")
-        backbone = package.AutoModel.from_config(package.AutoConfig.for_model(**backbone))
+        return from_config(backbone)
     if isinstance(backbone, keras.layers.Layer):
-        return backbone
+        return copy_of(backbone)
     if not hasattr(backbone, "base_model") or keras.backend.backend() != "torch":
         raise TypeError(
             "`backbone` must be a Keras model or layer, or with `KERAS_BACKEND=torch` a Hugging "
@@ -36,9 +34,49 @@ def as_layer(backbone: Any) -> Any:
             f"A {type(backbone).__name__} cannot be a backbone: it must be an encoder alone, which "
             "gives features for every token or patch, in order. Use one such as BERT or ViT."
         )
-    return keras.layers.TorchModuleWrapper(
-        copy.deepcopy(backbone.base_model)
-    )  # training changes it
+    return keras.layers.TorchModuleWrapper(copy.deepcopy(backbone.base_model))
+
+
+def own_classes(layer: keras.Layer) -> dict[str, type]:
+    """The classes in it that Keras could not find by name."""
+    kinds = {type(one) for one in _backend.all_layers(layer)}
+    return {one.__name__: one for one in kinds if not one.__module__.startswith("keras")}
+
+
+def copy_of(layer: keras.Layer) -> keras.Layer:
+    """A layer that later training of the user's cannot change, nor ours change theirs."""
+    try:
+        with keras.saving.custom_object_scope(own_classes(layer)):
+            made = _cloned(layer)
+        if layer.weights and len(made.weights) != len(layer.weights):
+            made.build_from_config(layer.get_build_config() or {})
+        set_weights(made, layer.get_weights())
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise ValueError(
+            f"Your {type(layer).__name__} is copied, so that it stays as it is, and Keras cannot "
+            "rebuild it. Give its own classes `get_config` and `build`, as `model.save` needs. "
+            f"The cause: {error}"
+        ) from error
+    return made
+
+
+def _cloned(layer: keras.Layer) -> keras.Layer:
+    if isinstance(layer, keras.layers.Lambda):  # it has no weights, and its config loses globals
+        return layer
+    if isinstance(layer, keras.layers.TorchModuleWrapper):
+        return keras.layers.TorchModuleWrapper(copy.deepcopy(layer.module))
+    if type(layer).__name__ in ("Functional", "Sequential"):
+        return keras.models.clone_model(layer, clone_function=_cloned)
+    return layer.from_config(layer.get_config())
+
+
+def set_weights(layer: keras.Layer, weights: list[Array]) -> None:
+    """Sets them, and the constants that `Normalization` makes of its own."""
+    if weights:
+        layer.set_weights(weights)
+    for one in _backend.all_layers(layer):
+        if isinstance(one, keras.layers.Normalization):
+            one.finalize_state()
 
 
 def to_config(backbone: keras.Layer) -> Any:
@@ -46,6 +84,18 @@ def to_config(backbone: keras.Layer) -> Any:
     if isinstance(backbone, keras.layers.TorchModuleWrapper):
         return backbone.module.config.to_dict()
     return keras.saving.serialize_keras_object(backbone)
+
+
+def from_config(config: dict[str, Any], kind: str = "AutoModel", **options: Any) -> keras.Layer:
+    """Undoes `to_config`. `kind` names the class of `transformers` that makes a module."""
+    if "model_type" in config:
+        package = _checks.optional_import("transformers", extra="torch")
+        module = getattr(package, kind).from_config(package.AutoConfig.for_model(**config))
+        return keras.layers.TorchModuleWrapper(module)
+    layer = keras.saving.deserialize_keras_object(config, **options)
+    if not layer.built:  # Keras 3.16 puts that off, and our constructors call it at once
+        layer.build_from_config(config.get("build_config"))
+    return layer
 
 
 def token_limit(backbone: keras.Layer) -> int:
@@ -82,6 +132,18 @@ def restore_trainable(backbone: keras.Layer, flags: list[bool]) -> None:
         weight.trainable = flag
 
 
+def named_tokens(model: keras.Layer, inputs: dict[str, Tensor]) -> Any:
+    """From (rows, windows, steps) tokens, what this model takes: a line for each window."""
+    inputs = {"segment_ids": 0 * inputs["token_ids"]} | inputs
+    flat = {name: ops.reshape(one, (-1, ops.shape(one)[2])) for name, one in inputs.items()}
+    flat |= {theirs: flat[ours] for theirs, ours in _INPUTS.items()}
+    if isinstance(model, keras.layers.TorchModuleWrapper):
+        has_segments = getattr(model.module.config, "type_vocab_size", 0) > 1
+        return {name: flat[name] for name in _INPUTS if has_segments or name != "token_type_ids"}
+    wanted = getattr(model, "input", None)
+    return {name: flat[name] for name in wanted} if isinstance(wanted, dict) else flat["token_ids"]
+
+
 class TokenFeatures(keras.layers.Layer):
     """Turns (rows, windows, steps) tokens into (rows, windows * steps, features).
 
@@ -97,18 +159,11 @@ class TokenFeatures(keras.layers.Layer):
 
     def call(self, inputs: dict[str, Tensor]) -> Tensor:
         rows, windows, steps = ops.shape(inputs["token_ids"])
-        flat = {name: ops.reshape(inputs[name], (-1, steps)) for name in _INPUTS.values()}
-        flat |= {theirs: flat[ours] for theirs, ours in _INPUTS.items()}
-        segments = inputs.get("segment_ids", 0 * inputs["token_ids"])
-        flat["segment_ids"] = flat["token_type_ids"] = ops.reshape(segments, (-1, steps))
+        given = named_tokens(self.backbone, inputs)
         if isinstance(self.backbone, keras.layers.TorchModuleWrapper):
-            has_segments = getattr(self.backbone.module.config, "type_vocab_size", 0) > 1
-            names = [*_INPUTS, "token_type_ids"] if has_segments else _INPUTS
-            found = self.backbone(**{name: flat[name] for name in names}, training=False)
-        elif isinstance(wanted := getattr(self.backbone, "input", None), dict):
-            found = self.backbone({name: flat[name] for name in wanted}, training=False)
+            found = self.backbone(**given, training=False)
         else:
-            found = self.backbone(flat["token_ids"], training=False)
+            found = self.backbone(given, training=False)
         if isinstance(found, dict):
             found = found["sequence_output" if "sequence_output" in found else "last_hidden_state"]
         if len(found.shape) != 3:

@@ -5,7 +5,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from cen import _backend
 from cen._types import Array, Tensor
 from cen.inputs import _backbones
 
@@ -34,11 +33,9 @@ class Frozen(keras.Model):
 
 def dump(backbone: keras.Layer) -> dict[str, Any]:
     """A backbone's config and weights, with the classes that Keras could not find by name."""
-    kinds = {type(one) for one in _backend.all_layers(backbone)}
-    own = {one.__name__: one for one in kinds if not one.__module__.startswith("keras")}
     return {
         "config": _backbones.to_config(backbone),
-        "classes": own,
+        "classes": _backbones.own_classes(backbone),
         "weights": backbone.get_weights(),
     }
 
@@ -46,17 +43,8 @@ def dump(backbone: keras.Layer) -> dict[str, Any]:
 def load(stored: dict[str, Any], run: Any) -> keras.Layer:
     """The backbone again. `run` calls one, which builds it."""
     with keras.saving.custom_object_scope(stored["classes"]):
-        config = stored["config"]
-        if "model_type" not in config:  # a pickle runs code anyway, so a Lambda is no risk
-            config = keras.saving.deserialize_keras_object(config, safe_mode=False)
-        backbone = _backbones.as_layer(config)
+        # A pickle runs code anyway, so a Lambda is no risk.
+        backbone = _backbones.from_config(stored["config"], safe_mode=False)
     run(backbone)
-    backbone.set_weights(stored["weights"])
+    _backbones.set_weights(backbone, stored["weights"])
     return backbone
-
-
-def own_copy(backbone: Any, run: Any) -> keras.Layer:
-    """A backbone that later training of the user's cannot change, nor ours change theirs."""
-    layer = _backbones.as_layer(backbone)
-    run(layer)
-    return load(dump(layer), run) if layer is backbone else layer

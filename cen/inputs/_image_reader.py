@@ -12,7 +12,7 @@ import numpy as np
 
 from cen import _backend, _progress
 from cen._types import Array
-from cen.inputs import _frozen, _patches, _photos, _presets, _reader
+from cen.inputs import _backbones, _frozen, _patches, _photos, _presets, _reader
 from cen.inputs._geometry import overlaps
 from cen.inputs._partitions import Partition
 from cen.inputs._reader import Design, Masked, Reader
@@ -40,7 +40,7 @@ class ImageReader(Reader):
             layer = _presets.image_backbone(backbone, _whole_patches(layer))
             preprocess = preprocess or _presets.scaling(backbone)
         else:
-            layer = _frozen.own_copy(backbone, _build)
+            _build(layer := _backbones.as_layer(backbone))
         tile, scaling = _tile(layer), _patches.scaling(layer, preprocess)
         tiles = 4 if tile <= _LARGE_TILE else 2
         return cls(name=name, backbone=layer, scaling=scaling, side=tile * tiles, tiles=tiles)

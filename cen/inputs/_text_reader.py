@@ -44,7 +44,7 @@ class TextReader(Reader):
             layer = _presets.load(_presets.keras_hub().models.Backbone, backbone)
             tokenizer = _presets.tokenizer(backbone) if tokenizer is None else tokenizer
         else:
-            layer = _frozen.own_copy(backbone, _build)
+            _build(layer := _backbones.as_layer(backbone))
         return cls(name=name, unit=unit, backbone=layer, tokenizer=_tokens.Tokenizer(tokenizer))
 
     @property

@@ -11,7 +11,7 @@ from test_text_classifier import GOOD, backbone, reviews, tokenizer
 import cen
 from cen.models._model import EvidenceModel
 from cen.models._task import Classes
-from cen.models._text import TextInput
+from cen.models._text_input import TextInput
 
 SERIES, TEXTS = normal(320, 6, 2), reviews(320)[0]
 TOTALS, COUNTS = SERIES[..., 0].sum(axis=1), [sum(w in GOOD for w in t.split()) for t in TEXTS]

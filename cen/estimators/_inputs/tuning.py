@@ -13,11 +13,10 @@ from cen.estimators._fitting.trainer import Settings
 from cen.estimators._selection.likelihood import Sample
 from cen.inputs import _backbones, _image_reader
 from cen.inputs._image_reader import ImageReader
-from cen.models._image import ImageInput
-from cen.models._input import Input
+from cen.models._image_input import ImageInput
 from cen.models._model import EvidenceModel
 from cen.models._task import Task
-from cen.models._text import TextInput
+from cen.models._text_input import TextInput
 
 _EPOCHS = 2
 
@@ -51,12 +50,13 @@ class _Cells(ImageInput):
 def fine_tune(reader: Any, cells: Array, sample: Sample, settings: Settings) -> None:
     """Trains it under a head, as `cen.models` do. The head is then thrown away."""
     if isinstance(reader, ImageReader):
-        kind: Input = _Cells(reader.backbone, reader.side, reader.tiles, reader.scaling.tolist())
+        kind: Any = _Cells(reader.backbone, reader.side, reader.tiles, reader.scaling.tolist())
     else:
         kind = TextInput(reader.backbone, reader.tokenizer.tokenizer, reader.unit, False)
-    _backbones.set_trainable(reader.backbone, True)
+    _backbones.set_trainable(kind.backbone, True)
     y = np.hstack([sample.offset + np.zeros(sample.outputs), sample.targets])
     weights = sample.row_weights / sample.row_weights.mean()
     with private_seed(int(settings.rng.integers(2**31))):
         model: keras.Model = EvidenceModel(kind, _Residual(sample))
         model.fit(cells, y, epochs=_EPOCHS, sample_weight=weights, verbose=int(settings.verbose))
+    _backbones.set_weights(reader.backbone, kind.backbone.get_weights())
