@@ -22,6 +22,12 @@ def all_layers(model: keras.Layer) -> list[keras.Layer]:
     return list(model._flatten_layers())
 
 
+def copy_of_lambda(layer: keras.layers.Lambda) -> keras.layers.Lambda:
+    """One with the same function, whose globals its config would lose."""
+    given = layer.function, layer._output_shape, layer.mask, layer.arguments
+    return keras.layers.Lambda(*given, name=layer.name, dtype=layer.dtype_policy)
+
+
 def is_sparse(tensor: Tensor) -> bool:
     """Whether a back-end tensor is sparse."""
     if keras.backend.backend() == "tensorflow":
@@ -135,18 +141,18 @@ class _InOrder(keras.utils.PyDataset):
         return next(self._rest)
 
 
-def dataset(batches: Callable[[], Iterator[Any]], count: int) -> Any:
-    """What Keras's `fit` takes, of `count` batches of any sizes."""
+def dataset(batches: Callable[[], Iterator[Any]], count: int, is_ragged: bool = False) -> Any:
+    """What Keras's `fit` takes, of `count` batches. If ragged, they differ in more than rows."""
     if keras.backend.backend() != "tensorflow":
         return _InOrder(batches, count)
     # Here Keras would fix every axis on which the first two batches agree.
     import tensorflow as tf
 
     def spec(array: Array) -> Any:
-        is_ids = array.dtype.kind == "i"
-        return tf.TensorSpec(
-            [None] * array.ndim if is_ids else [None, *array.shape[1:]], array.dtype
-        )
+        shape = [None, *array.shape[1:]]
+        if array.dtype.kind == "i" or is_ragged:
+            shape = [None] * array.ndim
+        return tf.TensorSpec(shape, array.dtype)
 
     signature = keras.tree.map_structure(spec, next(batches()))
     pipeline = tf.data.Dataset.from_generator(batches, output_signature=signature)

@@ -40,11 +40,11 @@ def train(address, count, number):
     # Keras gives each process its part of every batch, so batches must divide evenly.
     data = cen.datasets.make_varying_coefficients(2048)
     batches = tf.data.Dataset.from_tensor_slices((tuple(data.inputs), data.targets))
-    history = model.fit(
-        batches.batch(128, drop_remainder=True), epochs=10, shuffle=False, verbose=0
-    )
+    batches = batches.batch(128, drop_remainder=True)
+    model.fit(batches, epochs=10, shuffle=False, verbose=0)
+    loss = model.evaluate(batches, verbose=0)
     size = sum(np.abs(weights).sum() for weights in model.get_weights())
-    print(f"process {number}: loss {history.history['loss'][-1]:.4f}, weights {size:.4f}")
+    print(f"process {number}: loss {loss:.4f}, weights {size:.4f}")
 
 
 def launch(count=2):

@@ -7,6 +7,7 @@ import keras
 from cen import _checks
 from cen._explain.keras_subject import KerasSubject
 from cen._explain.names import row_labels
+from cen._explain.readout import FROM_MODEL
 from cen._explain.subject import Subject
 from cen._types import LayerChoice
 
@@ -29,7 +30,7 @@ def open_subject(
     else:
         raise TypeError(
             "`model` must be a `keras.Model` with a contextual layer, or a fitted estimator from "
-            f"`cen.estimators`. Received a {type(model).__name__}"
+            f"`cen.estimators`. Received a {type(model).__name__}. {FROM_MODEL}"
         )
     subject.input.index = labels and labels.as_index()
     return subject

@@ -15,10 +15,14 @@ import numpy as np
 from cen import _backend, _checks
 from cen._types import Array, LayerChoice, Tensor
 from cen.layers._base import ContextualLayer
-from cen.layers._forward import Forward, recording
+from cen.layers._forward import Explaining, Forward, recording
 
 # What to return, from the layer's call and the whole model's outputs.
 Selection = Callable[[Forward, list[Tensor]], dict[str, Tensor]]
+FROM_MODEL = (
+    "To explain a classifier as it is, use `cen.models.TextClassifier.from_model` or "
+    "`ImageClassifier.from_model`."
+)
 
 
 def find_layers(model: keras.Model, kind: type) -> list[Any]:
@@ -29,7 +33,7 @@ def check_model(model: object, layer: object) -> None:
     if not isinstance(model, keras.Model):
         raise TypeError(
             "`model` must be the `keras.Model` that holds the contextual layer. "
-            f"Received a {type(model).__name__}."
+            f"Received a {type(model).__name__}. {FROM_MODEL}"
         )
     if not (layer is None or isinstance(layer, str | ContextualLayer)):
         raise TypeError(
@@ -37,6 +41,16 @@ def check_model(model: object, layer: object) -> None:
         )
     if not model.built:
         raise ValueError("The model has no weights yet. Fit it, load it or call it first.")
+    if not find_layers(model, Explaining):
+        raise _without_layer(model)
+
+
+def _without_layer(model: keras.Model) -> ValueError:
+    kinds = _checks.listing(dict.fromkeys(type(one).__name__ for one in model.layers))
+    return ValueError(
+        f"The model calls no contextual layer. Found: {kinds}. Replace its last Dense layer with "
+        f"`cen.layers.ContextualDense`. {FROM_MODEL}"
+    )
 
 
 def is_wanted(layer: ContextualLayer, wanted: LayerChoice) -> bool:
@@ -83,11 +97,7 @@ class Readout:
         if len(matches) == 1:
             return matches[0]
         if not self._called:
-            kinds = _checks.listing(dict.fromkeys(type(one).__name__ for one in self.model.layers))
-            raise ValueError(
-                f"The model calls no contextual layer. Found: {kinds}. "
-                "Replace its last Dense layer with `cen.layers.ContextualDense`."
-            )
+            raise _without_layer(self.model)
         found = _checks.listing(sorted({layer.name for layer in self._called}))
         if not matches:
             name = getattr(self._wanted, "name", self._wanted)

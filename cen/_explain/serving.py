@@ -8,9 +8,7 @@ from cen import _backend, _checks
 from cen._config import OwnConfig
 from cen._explain.readout import Readout, check_model, find_layers, is_wanted
 from cen._types import LayerChoice, Tensor
-from cen.layers._base import ContextualLayer
-from cen.layers._encoders import traits_of
-from cen.layers._forward import Forward
+from cen.layers._forward import Explaining, Forward
 
 
 def serving_model(
@@ -47,18 +45,14 @@ def serving_model(
         given,
     )
     chosen = _choose(model, layer)
-    if traits_of(chosen.encoder).mixes_predictions:
-        raise ValueError(
-            "No single linear model makes a mixture's prediction, so there is no exact explanation "
-            "to serve. Train with DictionaryEncoder, or export the model itself."
-        )
+    chosen.check_servable()
     served = keras.Model(inputs, ExplainedOutput(model, chosen.name, top_k)(inputs))
     served(inputs)  # Keras exports to ONNX only a model that has been called
     return served
 
 
-def _choose(model: keras.Model, wanted: LayerChoice) -> ContextualLayer:
-    found = find_layers(model, ContextualLayer)
+def _choose(model: keras.Model, wanted: LayerChoice) -> Explaining:
+    found = find_layers(model, Explaining)
     matches = [one for one in found if is_wanted(one, wanted)]
     if len(matches) != 1 or [one.name for one in found].count(matches[0].name) != 1:
         raise ValueError(
@@ -86,6 +80,18 @@ class ExplainedOutput(OwnConfig, keras.layers.Layer):
         fields = readout.trace(inputs)
         readout.chosen_layer()  # raises unless the model called it once
         return fields
+
+    def compute_output_spec(self, inputs: Any) -> Any:
+        """Runs a real row where the model has one. Keras would run a hundred that are all ones."""
+        if not hasattr(self.model, "__cen_example__"):
+            return super().compute_output_spec(inputs)
+        found = self.call(
+            keras.tree.map_structure(_backend.from_host, self.model.__cen_example__())
+        )
+        return {
+            name: keras.KerasTensor((*[None] * (len(one.shape) - 1), one.shape[-1]), one.dtype)
+            for name, one in found.items()
+        }
 
     def _fields(self, forward: Forward, outputs: list[Tensor]) -> dict[str, Tensor]:
         with _backend.full_precision():

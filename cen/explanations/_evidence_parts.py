@@ -163,6 +163,7 @@ class EvidenceParts(PlaceParts):
     cells: Array | None = None  # a table's photos or series, for the plots
     channels: tuple[str, ...] = ()  # of a series, whose places are windows by channels
     rest_name: str = "bias"
+    crop: tuple[float, float, bool] | None = None  # a `Crop`, if the model saw only part of a photo
 
     def bias_lines(self) -> dict[str, Array]:
         return {self.rest_name: self.bias()}
@@ -209,3 +210,29 @@ class EvidenceParts(PlaceParts):
     def contributions(self) -> Array:
         """A patch keeps an axis for its one attribute."""
         return self.evidence() if self.texts is not None else self.evidence()[..., None, :]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class FactoredParts(EvidenceParts):
+    """Evidence that is kept as a few codes for each place, however many outputs there are.
+
+    `place_evidence` holds the codes: of the `basis`, and last of the row's own `gap`.
+    """
+
+    ROW_FIELDS: ClassVar[tuple[str, ...]] = (*EvidenceParts.ROW_FIELDS, "gap")
+
+    basis: Array  # (codes - 1, outputs)
+    gap: Array  # (rows, outputs): the scores, less the bias
+
+    @classmethod
+    def of(cls, codes: EvidenceParts, basis: Array, gap: Array) -> Self:
+        fields = {one.name: getattr(codes, one.name) for one in dataclasses.fields(codes)}
+        return cls(**fields, basis=basis, gap=gap)
+
+    def scores(self) -> Array:
+        return self.gap + self.bias()
+
+    def evidence(self) -> Array:
+        self.require_room(2)
+        codes = super().evidence()
+        return codes[..., :-1] @ self.basis + codes[..., -1:] * np.expand_dims(self.gap, self._axes)

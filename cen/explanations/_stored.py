@@ -9,7 +9,7 @@ from typing import Any
 from cen._families import resolve
 from cen.explanations._additive_parts import AdditiveParts
 from cen.explanations._chain_parts import ChainParts
-from cen.explanations._evidence_parts import EvidenceParts
+from cen.explanations._evidence_parts import EvidenceParts, FactoredParts
 from cen.explanations._grouped_parts import GroupedParts
 from cen.explanations._input_evidence import InputEvidence
 from cen.explanations._labels import Labels
@@ -31,6 +31,7 @@ KINDS: dict[str, type[Parts]] = {
     "additive": AdditiveParts,
     "risk": RiskParts,
     "evidence": EvidenceParts,
+    "factored": FactoredParts,
     "mixed": MixedParts,
     "grouped": GroupedParts,
 }

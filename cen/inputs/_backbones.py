@@ -48,7 +48,7 @@ def copy_of(layer: keras.Layer) -> keras.Layer:
     try:
         with keras.saving.custom_object_scope(own_classes(layer)):
             made = _cloned(layer)
-        if layer.weights and len(made.weights) != len(layer.weights):
+        if layer.weights and not made.built:
             made.build_from_config(layer.get_build_config() or {})
         set_weights(made, layer.get_weights())
     except (TypeError, ValueError, NotImplementedError) as error:
@@ -61,8 +61,8 @@ def copy_of(layer: keras.Layer) -> keras.Layer:
 
 
 def _cloned(layer: keras.Layer) -> keras.Layer:
-    if isinstance(layer, keras.layers.Lambda):  # it has no weights, and its config loses globals
-        return layer
+    if isinstance(layer, keras.layers.Lambda):
+        return _backend.copy_of_lambda(layer)
     if isinstance(layer, keras.layers.TorchModuleWrapper):
         return keras.layers.TorchModuleWrapper(copy.deepcopy(layer.module))
     if type(layer).__name__ in ("Functional", "Sequential"):

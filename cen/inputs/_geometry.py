@@ -1,7 +1,7 @@
 """Where in an image a grid of places lies, from the layers that lead to it."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -11,6 +11,20 @@ from cen._types import Array, Tensor
 # The top, bottom, left and right edges of the places' cells, as shares of the image's sides.
 Frame = tuple[float, ...]
 WHOLE: Frame = (0.0, 1.0, 0.0, 1.0)
+
+
+class Crop(NamedTuple):
+    """The middle of a photo, which a processor keeps."""
+
+    down: float  # shares of the sides of a square photo
+    across: float
+    keeps_shape: bool  # of any other, these are shares of the shorter side
+
+    def frame(self, height: int, width: int) -> Frame:
+        shares = np.array([self.down, self.across])
+        if self.keeps_shape:
+            shares *= min(height, width) / np.array([height, width])
+        return tuple((0.5 + np.outer(shares, [-0.5, 0.5])).ravel().tolist())
 
 
 def overlaps(parts: int, cells: int, first: float = 0.0, last: float = 1.0) -> Array:

@@ -23,7 +23,7 @@ def read(photos: Any, side: int) -> Array:
     if isinstance(photos, Sequence) or str(getattr(photos, "dtype", "")) == "object":
         each = [as_rgb(one)[None] for one in photos]
     else:
-        each = [_as_rgb(_backend.to_host(photos))]
+        each = [batch_as_rgb(_backend.to_host(photos))]
     if not (each and each[0].size):
         raise ValueError(f"{_FORM} Received none.")
     if len({one.shape[1:] for one in each}) > 1 or np.prod(each[0].shape[1:3]) > side**2:
@@ -51,7 +51,7 @@ def check_range(photos: Array) -> None:
 
 def as_rgb(photo: Any) -> Array:
     """One array's or PIL image's (height, width, 3) pixels."""
-    return _as_rgb(_pixels(photo)[None])[0]
+    return batch_as_rgb(_pixels(photo)[None])[0]
 
 
 def _pixels(photo: Any) -> Array:
@@ -67,7 +67,7 @@ def _pixels(photo: Any) -> Array:
     return np.asarray(upright if photo.mode == "F" else upright.convert("RGBA"))
 
 
-def _as_rgb(photos: Array) -> Array:
+def batch_as_rgb(photos: Array) -> Array:
     """The photos in RGB. What is transparent becomes white, as on a page."""
     shape = photos.shape
     if photos.dtype == np.uint16 and photos.max(initial=0) > 255:
@@ -95,18 +95,19 @@ def shrunk(photo: Array, side: int) -> Array:
     return sized(photo[None], side)
 
 
-def sized(photos: Array, side: int) -> Array:
+def sized(photos: Array, side: int | tuple[int, ...]) -> Array:
     """The resized photos as floats, so that the model is compiled for one type and one size."""
     return _backend.to_host(resize(photos.astype("float32"), side))
 
 
-def resize(photos: Tensor, side: int) -> Tensor:
+def resize(photos: Tensor, side: int | tuple[int, ...]) -> Tensor:
     """Resizes as PIL does: bilinear, antialiased. TensorFlow's cannot be compiled or exported."""
-    if tuple(photos.shape[1:3]) == (side, side):
+    size = side if isinstance(side, tuple) else (side, side)
+    if tuple(photos.shape[1:3]) == size:
         return photos
     down, across = (
-        _filter(length, side, keras.backend.standardize_dtype(photos.dtype))
-        for length in ops.shape(photos)[1:3]
+        _filter(length, new, keras.backend.standardize_dtype(photos.dtype))
+        for length, new in zip(ops.shape(photos)[1:3], size, strict=True)
     )
     return ops.einsum("xw,nywc->nyxc", across, ops.einsum("yh,nhwc->nywc", down, photos))
 

@@ -49,17 +49,17 @@ def _file(preset: str | Path, name: str) -> Path | None:
     return None
 
 
-def _settings(preset: str | Path, name: str) -> dict[str, Any]:
+def settings(preset: str | Path, name: str) -> dict[str, Any]:
     path = _file(preset, name)
     return {} if path is None else json.loads(path.read_bytes())
 
 
 def tokenizer(preset: str | Path) -> Any:
     """Hugging Face's own if the preset is from there, since KerasHub's gives other ids at times."""
-    if "model" in (found := _settings(preset, "tokenizer.json")):
+    if "model" in (found := settings(preset, "tokenizer.json")):
         return json.dumps(found)
     if not found and (vocabulary := _file(preset, "vocab.txt")):
-        config = _settings(preset, "tokenizer_config.json")
+        config = settings(preset, "tokenizer_config.json")
         return _checks.optional_import("tokenizers", extra="hub").BertWordPieceTokenizer(
             str(vocabulary),
             lowercase=config.get("do_lower_case", True),
@@ -74,7 +74,7 @@ def tokenizer(preset: str | Path) -> Any:
 
 def hugging_face_scaling(preset: str | Path) -> Scaling | None:
     """The pixels' scaling from `preprocessor_config.json`, if it holds only steps that we know."""
-    config = _settings(preset, "preprocessor_config.json")
+    config = settings(preset, "preprocessor_config.json")
     if not config or config.get("rescale_offset") or config.get("include_top"):
         return None
     factor = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -45,6 +46,35 @@ class Tokenizer:
         self.is_layer = isinstance(tokenizer, keras.layers.Layer)
         self.tokenizer = tokenizer if self.is_layer else _plain_copy(tokenizer)
         self.is_by_word = False  # each word is cut alone, as models were once trained and stored
+        self._cutting: tuple[int, list[int] | None, bool] | None = None
+
+    def cut_at(
+        self,
+        limit: int,
+        side: str = "right",
+        between: list[int] | None = None,
+        is_even: bool = True,
+    ) -> None:
+        """Drops the tokens past `limit`, as the maker's own preprocessing does.
+
+        The last two are for KerasHub: the ids between a pair's texts, and whether both are cut.
+        """
+        if self.is_layer:
+            self._cutting = limit, between, is_even
+        else:
+            self.tokenizer.enable_truncation(limit, direction=side)
+
+    def to_config(self) -> Any:
+        save = keras.saving.serialize_keras_object
+        return save(self.tokenizer) if self.is_layer else self.tokenizer.to_str()
+
+    @property
+    def frame(self) -> list[int]:
+        return [*self._ends[0], *self._ends[1]]
+
+    @functools.cached_property
+    def _second_segment(self) -> int:
+        return 1 if self.is_layer else int(self.tokenizer.encode("a", "a").type_ids[-1])
 
     @functools.cached_property
     def _ends(self) -> tuple[list[int], list[int]]:
@@ -99,15 +129,22 @@ class Tokenizer:
         pieces = dict(zip(distinct, self._split(distinct) if distinct else [], strict=True))
         result = []
         for own in chunks:
-            tokens: list[Token] = []
+            each: list[list[Token]] = [[] for _ in own]
             for segment, side in enumerate(own):
-                tokens += [Token(one, 0, -1, -1) for one in self._ends[1] if segment]
                 for typed, (start, end) in side:
                     ids, ends = pieces[typed]
                     cuts = (start + (end - start) * np.append(0, ends)).round().astype(int).tolist()
-                    tokens += map(Token, ids, itertools.repeat(segment), cuts, cuts[1:])
-            result.append(tokens)
+                    each[segment] += map(Token, ids, itertools.repeat(segment), cuts, cuts[1:])
+            result.append(self._joined(each))
         return result
+
+    def _joined(self, each: list[list[Token]]) -> list[Token]:
+        """The tokens of one text or two, within any limit. The first text gets the odd one."""
+        limit, ids, is_even = self._cutting or (sys.maxsize, None, True)
+        between = [Token(one, 0, -1, -1) for one in ids or self._ends[1] if each[1:]]
+        first, second, room = each[0], [*each, []][1], limit - len(self.frame) - len(between)
+        first = first[: room - min(len(second), room // 2 if is_even else 0)]
+        return [*first, *between, *second[: room - len(first)]]
 
     def _chunks(self, start: int, text: str) -> Iterator[tuple[str, tuple[int, int]]]:
         """Yields each chunk as the tokeniser gets it, and where it lies."""
@@ -155,7 +192,8 @@ class Tokenizer:
         every = zip(strings, self._cut(strings, _texts.words), self._tokens(strings), strict=True)
         for text, words, tokens in every:
             if not words:
-                yield [], [], np.zeros(0, int)
+                special = [one for one in tokens if one.start < 0]
+                yield [], special, np.zeros(len(special), int)
                 continue
             starts, ends = np.array([word[1:] for word in words]).T
             low, high = np.reshape([token[2:] for token in tokens], (-1, 2)).T
@@ -198,11 +236,13 @@ class Tokenizer:
         before, after = [0] * len(self._ends[0]), [0] * len(self._ends[1])
         table = np.c_[np.array(tokens)[:, :2], places]
         parts = np.array_split(table, -(-len(table) // (size - len(before) - len(after))))
+        # A pair whose second text is empty still ends in the second segment.
+        last = [self._second_segment] if tokens[-1].start < 0 else []
         return [
             Window(
                 self._ends[0] + ids + self._ends[1],
                 before + own + after,
-                before + kinds + kinds[-1:] * len(after),
+                before + kinds + (last or kinds[-1:]) * len(after),
             )
             for ids, kinds, own in (part.T.tolist() for part in parts)
         ]

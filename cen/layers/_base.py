@@ -18,11 +18,11 @@ from cen.explanations._linear_parts import LinearParts
 from cen.layers import _validation
 from cen.layers._attributes_first.head import AttributesFirst, Shared
 from cen.layers._encoders import Encoder, get_encoder
-from cen.layers._forward import Forward, record
+from cen.layers._forward import Explaining, Forward, record
 from cen.layers._penalties import Penalty, WeightPenalty
 
 
-class ContextualLayer(OwnConfig, keras.layers.Layer):
+class ContextualLayer(OwnConfig, Explaining, keras.layers.Layer):
     """Computes linear scores from `codes @ atoms`. The family says what they predict.
 
     The kernel is (attributes, atoms * outputs): the atoms side by side, each laid out as a Dense
@@ -258,6 +258,13 @@ class ContextualLayer(OwnConfig, keras.layers.Layer):
         if getattr(attributes, "sparse", False) and not _backend.compiles_sparse_products():
             self.supports_jit = False  # so that `jit_compile="auto"` leaves XLA off
         return super().symbolic_call(*args, **kwargs)
+
+    def check_servable(self) -> None:
+        if self.encoder._traits.mixes_predictions:
+            raise ValueError(
+                "No single linear model makes a mixture's prediction, so there is no exact "
+                "explanation to serve. Train with DictionaryEncoder, or export the model itself."
+            )
 
     def _encode(self, attributes: Tensor, context: Tensor, mask: Tensor, training: bool) -> Forward:
         """Encodes the context, which is None if the attributes are their own."""

@@ -135,6 +135,15 @@ def top_entries(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return ops.swapaxes(positions, -1, -2), ops.swapaxes(values, -1, -2)
 
 
+class Explaining:
+    """A layer that records each of its calls."""
+
+    name: str
+
+    def check_servable(self) -> None:
+        """Raises if it has no explanation to serve."""
+
+
 _CALLS: ContextVar[list[tuple[Any, Forward]] | None] = ContextVar("cen_calls", default=None)
 
 
@@ -149,6 +158,6 @@ def recording() -> Iterator[list[tuple[Any, Forward]]]:
         _CALLS.reset(token)
 
 
-def record(layer: keras.Layer, forward: Forward) -> None:
+def record(layer: keras.Layer, forward: Any) -> None:
     if (calls := _CALLS.get()) is not None:
         calls.append((layer, forward))

@@ -11,6 +11,8 @@ from cen import _checks
 from cen._types import Array, Tensor
 from cen.inputs import _patches, _photos, _presets
 from cen.models._classifier import Classifier
+from cen.models._existing import loading
+from cen.models._existing.model import ExistingClassifier
 from cen.models._image_input import ImageInput, checked_side
 
 
@@ -80,6 +82,31 @@ class ImageClassifier(Classifier):
         )
         kwargs["preprocess"] = kwargs.get("preprocess") or _presets.scaling(preset)
         return cls(backbone, num_classes, **kwargs)
+
+    @staticmethod
+    def from_model(
+        classifier: Any,
+        *,
+        preprocess: Callable | None = None,
+        image_size: int | Sequence[int] | None = None,
+        class_names: Sequence[str] | None = None,
+        activation: str | None = None,
+    ) -> ExistingClassifier:
+        """Explains a classifier that you already have, as `TextClassifier.from_model` does.
+
+        Photos have pixels from 0 to 255. They are resized, cropped and scaled as the classifier's
+        own processor does. Without one, they are resized to its input's size.
+
+        Args:
+            classifier: A Hugging Face module or pipeline, which needs `KERAS_BACKEND=torch`; a
+                KerasHub classifier; the name or folder of either; or any Keras model of photos.
+            preprocess: As in the constructor, or a Hugging Face image processor.
+            image_size: A side, or (height, width), if the classifier takes any size.
+            class_names: As in `TextClassifier.from_model`, like `activation`.
+        """
+        return ExistingClassifier.of(
+            loading.IMAGE, classifier, activation, class_names, preprocess, image_size
+        )
 
     @property
     def input(self) -> Any:

@@ -41,8 +41,22 @@ class PatchEvidence(keras.Model):
         return self.head(hidden * ops.cast(contrast, hidden.dtype))
 
 
-class ImageInput(Input):
-    """Photos, which are resized to a square and read in tiles. A part is a region."""
+class PixelInput(Input):
+    """Photos. A part is a region."""
+
+    def explain(self, rows: Array, found: Iterable[Found], **fields: Any) -> EvidenceParts:
+        evidence = np.concatenate([one.evidence for one in found])
+        return EvidenceParts.of_places(evidence, "patch", **fields)
+
+    def partition(self, rows: Array, baseline: Any, grid: int) -> _partitions.Partition:
+        return _partitions.regions(0, rows, baseline, grid)
+
+    def photos(self, rows: Array) -> Array:
+        return rows
+
+
+class ImageInput(PixelInput):
+    """Photos that are resized to a square, and read in tiles."""
 
     def __init__(self, backbone: Any, side: Any, tiles: int, preprocess: Any) -> None:
         self.backbone, self.tiles = _backbones.as_layer(backbone), _checks.integer("tiles", tiles)
@@ -69,16 +83,6 @@ class ImageInput(Input):
 
     def learning_rate(self) -> float:
         return 1e-4 if self.backbone.trainable_weights else 1e-2
-
-    def explain(self, rows: Array, found: Iterable[Found], **fields: Any) -> EvidenceParts:
-        evidence = np.concatenate([one.evidence for one in found])
-        return EvidenceParts.of_places(evidence, "patch", **fields)
-
-    def partition(self, rows: Array, baseline: Any, grid: int) -> _partitions.Partition:
-        return _partitions.regions(0, rows, baseline, grid)
-
-    def photos(self, rows: Array) -> Array:
-        return rows
 
 
 def checked_side(image_size: int | Sequence[int] | None, tiles: int, tile: int | None) -> int:

@@ -112,6 +112,9 @@ class EvidenceModel(keras.Model):
             raise ValueError("The dataset has no rows. Check its source and any filter.")
         return [_joined(arrays) for arrays in zip(*found, strict=True)]
 
+    def _rows_of(self, x: Any) -> Array:
+        return self._whole(x, False)[0] if _data.is_dataset(x) else self._input.read(x)
+
     def _rows_and_targets(self, x: Any) -> tuple[Array, Array | None]:
         """All rows, with their targets if a dataset has them."""
         if not _data.is_dataset(x):
@@ -196,7 +199,7 @@ class EvidenceModel(keras.Model):
         """Returns (rows, outputs) scores: for classes, logits."""
         if _data.is_dataset(x) and not self._input.is_small:
             return super().predict(self._streamed(x, False), **kwargs)
-        rows = self._whole(x, False)[0] if _data.is_dataset(x) else self._input.read(x)
+        rows = self._rows_of(x)
         cut = self._input.batches(rows, _checks.optional_integer("batch_size", batch_size))
         groups = cut.groups(np.arange(len(rows)))
         dataset = _dataset(lambda: map(cut.inputs, groups), len(groups))

@@ -127,6 +127,29 @@ class Classes(Task):
         return weights[targets] if targets.ndim == 1 else targets @ weights
 
 
+class Scores(Task):
+    """Amounts, or a yes or no for each of several labels. Targets are (rows, outputs)."""
+
+    def __init__(self, family: Family, outputs: int, names: Sequence[str] | None) -> None:
+        self.family, self.outputs, self.names = family, outputs, names
+        family.wording.name_outputs(outputs, names)
+
+    def read(self, y: ArrayLike | None, rows: int, names: Sequence[str] | None = None) -> Array:
+        try:
+            values = _data.objects(y).astype("float32").reshape(rows, self.outputs)
+        except (TypeError, ValueError):
+            values = np.full((1, 1), np.nan)
+        if not np.isfinite(values).all():
+            raise ValueError(
+                f"`y` needs {self.outputs} finite numbers for each of the {rows} rows."
+            )
+        return self.family.check_targets(values, self.outputs).astype("float32")
+
+    def loss(self, given: Any) -> Any:
+        is_labels = self.family.has_classes
+        return given or (keras.losses.BinaryCrossentropy(from_logits=True) if is_labels else "mse")
+
+
 def _shares(y: Tensor, logits: Tensor) -> Tensor:
     if len(y.shape) == 2 and y.shape[1] != 1:
         return y

@@ -7,8 +7,10 @@ from typing import Any, Self
 import keras
 
 from cen._types import Array
-from cen.inputs import _presets, _tokens
+from cen.inputs import _presets
 from cen.models._classifier import Classifier
+from cen.models._existing import loading
+from cen.models._existing.model import ExistingClassifier
 from cen.models._text_input import TextInput
 
 
@@ -73,10 +75,43 @@ class TextClassifier(Classifier):
         tokenizer = _presets.tokenizer(preset)
         return cls(backbone, tokenizer, num_classes, **kwargs)
 
+    @staticmethod
+    def from_model(
+        classifier: Any,
+        tokenizer: Any = None,
+        *,
+        class_names: Sequence[str] | None = None,
+        activation: str | None = None,
+    ) -> ExistingClassifier:
+        """Explains a classifier that you already have, which stays as it is.
+
+        The result predicts that classifier's logits. Its `fit` takes texts without labels, and
+        trains a small head to say what deleting each word does. The classifier is not additive, so
+        this evidence approximates deletion: `sets_r` says how well.
+
+        Args:
+            classifier: A Hugging Face module or pipeline, which needs `KERAS_BACKEND=torch`; a
+                KerasHub classifier; or the name or folder of either.
+            tokenizer: By default, the classifier's own.
+            class_names: By default, those in a Hugging Face classifier's config.
+            activation: What turns the logits into a prediction: `"softmax"`, `"sigmoid"` or
+                `"linear"`. By default, what its last layer, its config or its loss says; or else a
+                softmax, and none for a single output.
+
+        Example:
+            ```python
+            name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+            model = cen.models.TextClassifier.from_model(name)
+            model.fit(texts)
+            cen.analysis.highlight(cen.explain(model, ["Not the mess I feared."])[0])
+            ```
+        """
+        return ExistingClassifier.of(loading.TEXT, classifier, activation, class_names, tokenizer)
+
     @property
     def input(self) -> dict[str, Any]:
         """Symbolic inputs, in the form that `encode` gives."""
-        return {name: keras.Input((None, None), dtype="int32", name=name) for name in _tokens.KEYS}
+        return self._input.symbolic()
 
     def encode(self, texts: Any) -> dict[str, Array]:
         """The arrays that the model and its `serving_model` take: each (rows, windows, steps).
@@ -87,10 +122,8 @@ class TextClassifier(Classifier):
         return super().encode(texts)
 
     def get_config(self) -> dict[str, Any]:
-        is_layer = isinstance(self.tokenizer, keras.layers.Layer)
-        save = keras.saving.serialize_keras_object
         return super().get_config() | {
-            "tokenizer": save(self.tokenizer) if is_layer else self.tokenizer.to_str(),
+            "tokenizer": self._input.tokenizer.to_config(),
             "unit": self.unit,
             "is_by_word": self._input.tokenizer.is_by_word,
         }

@@ -44,17 +44,15 @@ class Evidence(keras.Model):
         return self.head(features, mask=is_word)
 
 
-class TextInput(Input):
+class StringInput(Input):
     """Strings, pairs of them, or what `encode` made of those. A part is a word or a sentence."""
 
     is_small = True
 
-    def __init__(self, backbone: Any, tokenizer: Any, unit: str, is_frozen: bool) -> None:
-        self.unit, self.is_frozen = _checks.choice("unit", unit, _tokens.WINDOWS), is_frozen
+    def __init__(self, tokenizer: Any, unit: str, window: int) -> None:
         if isinstance(tokenizer, dict):
             tokenizer = keras.saving.deserialize_keras_object(tokenizer)
-        self.tokenizer, self.backbone = _tokens.Tokenizer(tokenizer), _backbones.as_layer(backbone)
-        self.window = min(_tokens.WINDOWS[unit], _backbones.token_limit(self.backbone))
+        self.tokenizer, self.unit, self.window = _tokens.Tokenizer(tokenizer), unit, window
         self.batch_size = _BATCH_SIZES[unit]
 
     def read(self, x: Any) -> Array:
@@ -95,20 +93,11 @@ class TextInput(Input):
     def example(self) -> dict[str, Array]:
         return _tokens.pack([[]], self.window)
 
-    def network(self, outputs: int) -> keras.layers.Layer:
-        network = Evidence(self.backbone, outputs, self.is_frozen)
-        if self.unit == "sentence":  # they are read alone, so they cannot interact
-            return network
-        return RemovalConsistency(network, _PENALTY, rate=None, share=1.0, words="word_ids")
+    def symbolic(self) -> dict[str, Any]:
+        return {name: keras.Input((None, None), dtype="int32", name=name) for name in _tokens.KEYS}
 
     def assets(self) -> dict[str, Any]:
         return {"tokenizer": self.tokenizer.tokenizer}
-
-    def learning_rate(self) -> float:
-        if not self.backbone.trainable_weights:
-            return _FROZEN_RATE
-        # One step of Adam moves a wider layer's output further, and a tuned backbone would forget.
-        return float(_RATE / max(1, _backbones.width(self.backbone) / _WIDTH) ** 0.5)
 
     def _texts(self, rows: Array) -> Texts:
         if not isinstance(rows[0], str):
@@ -119,7 +108,8 @@ class TextInput(Input):
 
     def explain(self, rows: Array, found: Iterable[Found], **fields: Any) -> EvidenceParts:
         """Adds the evidence of each word's tokens up."""
-        texts, outputs = self._texts(rows), fields["row_bias"].shape[1]
+        texts, found = self._texts(rows), list(found)
+        outputs = found[0].evidence.shape[-1]
         total = np.zeros((len(rows), 1 + max(1, *map(len, texts.words)), outputs), "float32")
         for group, inputs, evidence in found:
             np.add.at(total, (group[:, None], inputs["word_ids"].reshape(len(group), -1)), evidence)
@@ -132,3 +122,24 @@ class TextInput(Input):
     def tokens(self, rows: Array) -> tuple[Array, Array]:
         encoded = self.encode(rows)
         return encoded["token_ids"].ravel(), encoded["word_ids"].ravel() - 1
+
+
+class TextInput(StringInput):
+    """Strings that a backbone reads, in windows."""
+
+    def __init__(self, backbone: Any, tokenizer: Any, unit: str, is_frozen: bool) -> None:
+        window = _tokens.WINDOWS[_checks.choice("unit", unit, _tokens.WINDOWS)]
+        self.backbone, self.is_frozen = _backbones.as_layer(backbone), is_frozen
+        super().__init__(tokenizer, unit, min(window, _backbones.token_limit(self.backbone)))
+
+    def network(self, outputs: int) -> keras.layers.Layer:
+        network = Evidence(self.backbone, outputs, self.is_frozen)
+        if self.unit == "sentence":  # they are read alone, so they cannot interact
+            return network
+        return RemovalConsistency(network, _PENALTY, rate=None, share=1.0, words="word_ids")
+
+    def learning_rate(self) -> float:
+        if not self.backbone.trainable_weights:
+            return _FROZEN_RATE
+        # One step of Adam moves a wider layer's output further, and a tuned backbone would forget.
+        return float(_RATE / max(1, _backbones.width(self.backbone) / _WIDTH) ** 0.5)

@@ -1,6 +1,7 @@
 """The explorer in real Chromium. What it shows is compared with Python's numbers."""
 
 import browser
+import existing
 import keras
 import mixed
 import numpy as np
@@ -242,6 +243,21 @@ def test_photos_show_their_strongest_patches(show):
     assert page.inner_text("h2") == f"Row {row}"
     shown, step = reasons(page)
     assert shown[f"patch ({y}, {x})"] == pytest.approx(evidence[row, y, x], abs=step)
+
+
+def test_an_existing_classifiers_many_classes_travel_as_codes(show):
+    model, photos = existing.of_many_classes()
+    explorer = cen.explore(model, photos, np.arange(len(photos)))
+    row, page = cen.explain(model, photos)[0], show(explorer)
+    assert "held-out sets r" in page.inner_text("body")
+    page.click("#tab-row")
+    shown, step = reasons(page)
+    view = int(page.input_value("select >> nth=0").removeprefix("class "))
+    evidence = row.evidence[..., view] - row.evidence.mean(axis=2)
+    patches = {name: one for name, one in shown.items() if name.startswith("patch")}
+    assert len(patches) > 3
+    for name, value in patches.items():
+        assert value == pytest.approx(evidence[int(name[7]), int(name[10])], abs=step)
 
 
 def test_what_a_page_cannot_hold_is_refused(monkeypatch, tmp_path):

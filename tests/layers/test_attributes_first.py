@@ -127,7 +127,7 @@ def test_a_charged_penalty_is_weighted_by_the_norm_of_the_residuals():
 
     def loss(values):
         charged = charge_by_residuals(values[0], keras.ops.sum(keras.ops.square(values[1])))
-        return keras.ops.sum(keras.ops.square(charged - targets)) / 2
+        return keras.ops.sum(keras.ops.square(keras.ops.subtract(charged, targets))) / 2
 
     given = [keras.ops.convert_to_tensor(one) for one in (scores, np.float32([3, -1]))]
     by_scores, by_weights = map(numpy, _backend.gradient(loss, given))

@@ -12,12 +12,14 @@ from cen._explain.subject import Subject
 from cen._types import Array
 from cen.analysis._diagnosis import UNEXAMINED, Finding
 from cen.analysis._posthoc.removal import Removal, RowRemoval, correlation
+from cen.explanations._evidence_parts import FactoredParts
 from cen.explanations._linear_parts import LinearParts
 from cen.inputs._partitions import Segments
 
 _REMOVAL = "Does taking a part out cost what the explanation says?"
 _SHORTCUT = "Does the context decide through something that the attributes lack?"
 _ROWS, _SWAPPED_ROWS, _MAX_PARTS = 30, 1500, 40
+_MAX_CLASSES = 100  # that take turns. Of more, each row's own is followed
 _GOOD, _FALSE = 0.7, 0.4  # removal correlations
 
 
@@ -46,6 +48,7 @@ def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
     pairs, words, example = [], [], removal.example
     for count, position in enumerate(rng.permutation(removal.input.count)[:_ROWS]):
         is_clear = example.family.has_events or example.num_outputs == 1
+        is_clear |= example.family.has_classes and example.num_outputs > _MAX_CLASSES
         row = RowRemoval(removal, position, None if is_clear else count % example.num_outputs)
         # A column that only the context reads has no contribution, by design.
         named = row.reaches_attributes() | (removal.partition.noun == "word")
@@ -79,6 +82,8 @@ def _faithfulness(removal: Removal, rng: np.random.Generator) -> Finding:
         advice = (
             'Trust an input\'s whole line more than its parts. For texts, try `unit="sentence"`.'
         )
+    elif isinstance(example, FactoredParts):
+        advice = "Trust sums over many parts more than one. Fit on more rows, or train a twin."
     elif example.place_shape:
         advice = "Narrow what the context sees. For images, train with `RemovalConsistency`."
     status, lead = ("problem", "No.") if found < _FALSE else ("caution", "Only roughly.")

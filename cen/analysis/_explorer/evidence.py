@@ -13,6 +13,7 @@ from cen._explain.subject import Subject
 from cen._families.base import Views
 from cen._types import Array
 from cen.analysis._plots import panels, text
+from cen.explanations._evidence_parts import FactoredParts
 from cen.explanations._linear_parts import LinearParts
 from cen.explanations._parts import INTERCEPT, OWN
 from cen.inputs._partitions import patch_grid
@@ -105,12 +106,17 @@ def _of_words(parts: LinearParts, views: Views) -> dict[str, Any]:
 
 
 def _of_patches(parts: LinearParts, views: Views, grid: tuple[int, ...]) -> dict[str, Any]:
-    return {
+    if isinstance(parts, FactoredParts) and len(parts.basis) < parts.num_outputs:
+        codes = parts.place_evidence.reshape(len(parts), grid[0] * grid[1], -1)
+        factors = {"basis": parts.basis @ views.matrix, "rowGaps": parts.gap @ views.matrix}
+        found = {"evidence": codes} | {k: one.astype("float32") for k, one in factors.items()}
+    else:
+        found = {"evidence": parts.summands()[:, -grid[0] * grid[1] :] @ views.matrix}
+    return found | {
         "kind": "photo",
         "sources": [f"patch ({y}, {x})" for y, x in np.ndindex(grid)],
         "patches": grid,
         "frame": list(map(float, parts.extras()["frame"]())),
-        "evidence": parts.summands()[:, -grid[0] * grid[1] :] @ views.matrix,
     }
 
 

@@ -13,6 +13,7 @@ from cen.analysis._plots.series import draw_series
 from cen.explanations._evidence_parts import EvidenceParts
 from cen.explanations._explanation import Explanation
 from cen.explanations._view import RowView
+from cen.inputs._geometry import Crop
 from cen.inputs._image_reader import upright
 from cen.inputs._partitions import patch_grid
 
@@ -72,7 +73,9 @@ def plot_overlay(
     ax.imshow(0.3 + 0.7 * muted.clip(0, 1), extent=extent)
     legend = drawing.with_units(f"Evidence for {view.output}", view.units)
     legend += ",\nfrom the classes' mean" * parts.family.is_relative
-    top, bottom, left, right = parts.extras()["frame"]() * np.repeat(pixels.shape[:2], 2)
+    crop = parts.crop if isinstance(parts, EvidenceParts) else None
+    frame = parts.extras()["frame"]() if crop is None else Crop(*crop).frame(*pixels.shape[:2])
+    top, bottom, left, right = frame * np.repeat(pixels.shape[:2], 2)
     shades = matplotlib.colors.ListedColormap(colours)
     drawing.heat_map(ax, evidence, legend, extent=(left, right, bottom, top), cmap=shades)
     ax.axis(extent)

@@ -42,7 +42,18 @@ export function eachPart(row, visit) {
   }
 }
 
-export const evidence = (entry, view = state.view) => data.evidence[entry * views + view];
+// With many classes, a patch has a few codes: of a shared basis, and last of its row's own gap.
+export function evidence(entry, view = state.view) {
+  if (!data.basis) return data.evidence[entry * views + view];
+  const rank = data.basis.length / views;
+  const start = entry * (rank + 1);
+  let total =
+    data.evidence[start + rank] * data.rowGaps[Math.floor(entry / sources.length) * views + view];
+  for (let code = 0; code < rank; code++) {
+    total += data.evidence[start + code] * data.basis[code * views + view];
+  }
+  return total;
+}
 
 // A number, a level, or null where it is missing.
 export function cell(column, row) {

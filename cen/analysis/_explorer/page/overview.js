@@ -174,8 +174,10 @@ function mistakes() {
   const size = (entry, row) => {
     if (!outcome.hasClasses) return evidence(entry) * truth.push[row * views + state.view];
     let total = 0;
-    for (let view = 0; view < views; view++)
-      total += evidence(entry, view) * truth.push[row * views + view];
+    for (let view = 0; view < views; view++) {
+      const push = truth.push[row * views + view];
+      if (push) total += evidence(entry, view) * push;
+    }
     return total;
   };
   const hint = outcome.hasClasses

@@ -1,0 +1,195 @@
+"""Runs the classifier on damaged copies of some rows, and trains the head to predict that."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from keras import ops
+
+from cen import _backend, _memory, _progress
+from cen._families import Family
+from cen._types import Array, Tensor
+from cen.models._existing.head import Head
+
+COPIES, HELD_COPIES, GRID, EPOCHS = 8, 24, 4, 12
+_BATCH_PLACES, _RATE, _DECAY = 1024, 2e-3, 0.1
+_CHUNK_PIXELS = 2**23
+
+
+class Example(NamedTuple):
+    """One row, and what the classifier made of its copies."""
+
+    states: Array  # (places, features), without padding
+    is_part: Array  # (places,)
+    gap: Array  # (outputs,): its logits, less the bias
+    logits: Array
+    kept: Array  # (copies, places): how much of each place a copy has
+    gaps: Array  # (copies, outputs)
+
+
+def draw_sets(parts: int, copies: int, rng: np.random.Generator) -> Array:
+    """(copies, parts): sets of every size but none and all, each beside its complement."""
+    sizes = rng.integers(1, parts, (copies // 2, 1))
+    sets = rng.random((copies // 2, parts)).argsort(axis=1) < sizes
+    return np.vstack([sets, ~sets])
+
+
+def collect(
+    kind: Any,
+    rows: Array,
+    chosen: Array,
+    read_out: Callable[[Array, str], Iterator[tuple]],
+    copies: int,
+    rng: np.random.Generator,
+    verbose: bool,
+) -> list[Example]:
+    """An example for each chosen row that has two parts or more."""
+    partition, examples = kind.partition(rows, None, GRID), list[Example]()
+    size = 512 if kind.is_small else max(1, _CHUNK_PIXELS // (copies * rows[0].size))
+    chunks = np.split(chosen, range(size, len(chosen), size))
+    for number, own in enumerate(
+        _progress.track(chunks, len(chunks), "Removing", "batch", verbose)
+    ):
+        counts = np.array([len(partition.names([rows[[i]]])) for i in own])
+        chunk, sets = rows[own[counts > 1]], [draw_sets(n, copies, rng) for n in counts[counts > 1]]
+        if not sets:
+            continue
+        damaged = [partition.keeping([chunk[[i]]], one)[0] for i, one in enumerate(sets)]
+        gaps = _gaps(np.concatenate(damaged), read_out).reshape(len(sets), copies, -1)
+        for group, inputs, fields in read_out(chunk, "states"):
+            for line, i in enumerate(group):
+                cover = kind.cover(partition, chunk[[i]], inputs, line)
+                examples.append(_example(fields, line, sets[i] @ cover, gaps[i]))
+        if not number:
+            needed = sum(one.states.nbytes for one in examples) * len(chunks)
+            _memory.require(needed, "The hidden states of all rows are kept, so fit on fewer.")
+    return examples
+
+
+def _gaps(rows: Array, read_out: Callable) -> Array:
+    groups, _, fields = zip(*read_out(rows, "scores"), strict=True)
+    found = np.concatenate([one["scores"] - one["bias"] for one in fields])
+    return np.asarray(found[np.argsort(np.concatenate(groups))])
+
+
+def _example(fields: dict[str, Array], line: int, kept: Array, gaps: Array) -> Example:
+    is_read, limit = fields["is_read"][line] > 0, np.finfo("float16").max
+    states = fields["states"][line, is_read].clip(-limit, limit).astype("float16")
+    gap, logits = (fields[name][line] for name in ("gap", "scores"))
+    is_part = fields["is_part"][line, is_read]
+    return Example(states, is_part, gap, logits, kept[:, is_read].astype("float32"), gaps)
+
+
+class _Trainer(keras.Model):
+    """Predicts each copy's gap by the evidence of the places that it kept."""
+
+    def __init__(self, head: Head, is_relative: bool) -> None:
+        super().__init__(dtype="float32")
+        self.head, self.is_relative = head, is_relative
+        self.built = True
+
+    def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
+        codes = ops.matmul(inputs["kept"], self.head(inputs, training=training))
+        predicted = self.head.evidence(codes, inputs["gap"])
+        errors = (predicted - inputs["gaps"]) / self.head.unit
+        if self.is_relative:
+            errors = errors - ops.mean(errors, axis=2, keepdims=True)
+        squares = ops.sum(ops.square(errors) * inputs["weights"][:, None], axis=2)
+        self.add_loss(ops.mean(squares))
+        return predicted
+
+
+def _output_weights(example: Example, family: Family) -> Array:
+    """Half is spread evenly over the outputs, and half as the row's own prediction is."""
+    even = np.full(len(example.gap), 1 / len(example.gap))
+    if not family.has_classes:
+        return even
+    predicted = family.predict(example.logits.astype(float)) + 1e-30
+    return np.asarray((even + predicted / predicted.sum()) / 2)
+
+
+def _batch(examples: Sequence[Example], family: Family) -> dict[str, Array]:
+    places = max(len(one.states) for one in examples)
+    places = places if len({len(one.states) for one in examples}) == 1 else -(-places // 8) * 8
+
+    def padded(arrays: list[Array], axis: int = 0) -> Array:
+        made = np.zeros((len(arrays), places, *np.moveaxis(arrays[0], axis, 0).shape[1:]), "f4")
+        for line, one in zip(made, arrays, strict=True):
+            line[: one.shape[axis]] = np.moveaxis(one, axis, 0)
+        return np.moveaxis(made, 1, axis + 1)
+
+    return {
+        "states": padded([one.states for one in examples]),
+        "is_read": padded([np.ones(len(one.states)) for one in examples]),
+        "is_part": padded([one.is_part for one in examples]),
+        "kept": padded([one.kept for one in examples], 1),
+        "gap": np.array([one.gap for one in examples]),
+        "gaps": np.array([one.gaps for one in examples]),
+        "weights": np.array([_output_weights(one, family) for one in examples], "float32"),
+    }
+
+
+def _groups(examples: Sequence[Example], rng: np.random.Generator) -> list[Array]:
+    """Batches of rows of like length, each with about so many places, but eight rows or more."""
+    lengths = np.array([len(one.states) for one in examples])
+    order = np.lexsort([rng.random(len(lengths)), -(-lengths // 8)])
+    size = int(np.clip(_BATCH_PLACES // lengths.mean(), 8, 32))
+    return np.split(order, range(size, len(order), size))
+
+
+def _dataset(examples: Sequence[Example], family: Family, rng: np.random.Generator) -> Any:
+    def epoch() -> Iterator[dict[str, Array]]:
+        rng.shuffle(groups := _groups(examples, rng))
+        return (_batch([examples[i] for i in group], family) for group in groups)
+
+    return _backend.dataset(epoch, len(_groups(examples, rng)), is_ragged=True)
+
+
+def _start(head: Head, examples: Sequence[Example]) -> None:
+    """Starts afresh, in the units of these rows."""
+    count = sum(len(one.states) for one in examples)
+    mean = sum(one.states.sum(axis=0, dtype=float) for one in examples) / count
+    variance = sum(np.square(one.states - mean).sum(axis=0) for one in examples) / count
+    gaps = np.array([one.gap for one in examples])
+    head.restart(np.asarray(mean), 1 / np.sqrt(variance + 1e-3 * np.median(variance) + 1e-12), gaps)
+
+
+def train(
+    head: Head,
+    examples: Sequence[Example],
+    family: Family,
+    epochs: int,
+    rng: np.random.Generator,
+    **options: Any,
+) -> keras.callbacks.History:
+    _start(head, examples)
+    trainer, data = _Trainer(head, family.is_relative), _dataset(examples, family, rng)
+    steps = epochs * len(data)
+    rate = keras.optimizers.schedules.CosineDecay(
+        0.0, steps, warmup_target=_RATE, warmup_steps=steps // 20 + 1
+    )
+    trainer.compile(keras.optimizers.AdamW(rate, _DECAY, global_clipnorm=1.0))
+    return trainer.fit(data, epochs=epochs, shuffle=False, **options)
+
+
+def judge(head: Head, examples: Sequence[Example], family: Family) -> Array:
+    """The mean sets r of the evidence for each row's top output, and of the gap spread evenly."""
+    trainer, found = _Trainer(head, family.is_relative), []
+    for start in range(0, len(examples), 8):
+        own = examples[start : start + 8]
+        predicted = _backend.to_host(trainer(_batch(own, family)))
+        for example, values in zip(own, predicted, strict=True):
+            top = example.logits.argmax()
+            true, ours, gap = (
+                family.centre(one)[..., top] for one in (example.gaps, values, example.gap)
+            )
+            if np.ptp(true) > 1e-5 * np.abs(example.logits).max():
+                even = example.kept.sum(axis=1) * gap
+                found.append([np.corrcoef(v, true)[0, 1] if np.ptp(v) else 0 for v in (ours, even)])
+    if not found:
+        raise ValueError(
+            "The classifier's scores do not change when parts are removed, so there is nothing to "
+            "explain. Check its weights, and its `tokenizer` or `preprocess`."
+        )
+    return np.asarray(np.mean(found, axis=0))
