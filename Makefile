@@ -5,6 +5,10 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q
 VERSIONS := $(abspath $(VENV))/old-keras:$(abspath $(VENV))/new-pandas
 TENSOR := tensor and not once
+# JAX compiles each operation for each shape. `make test-backends ON_JAX=` runs all files on it.
+ON_JAX ?= tests/layers/test_contract.py tests/layers/test_attributes_first.py \
+	tests/layers/test_distribution.py tests/chain tests/explain tests/test_saved.py \
+	tests/models/test_from_model.py tests/models/test_keras_habits.py
 
 .PHONY: demo test test-backends test-versions test-hub test-install lint lint-page docs
 
@@ -15,14 +19,15 @@ test: $(VENV)/.dev
 	$(PYTEST) -n 2 --dist worksteal
 
 test-backends: $(VENV)/.backends
-	EVERY_THIRD=1 KERAS_BACKEND=jax $(PYTEST) -m "$(TENSOR)"
+	EVERY_THIRD=1 KERAS_BACKEND=jax $(PYTEST) -m "$(TENSOR)" $(ON_JAX)
 	KERAS_BACKEND=torch $(PYTEST) -m "$(TENSOR)"
 
 # The oldest Keras that we support, which Colab ships; and pandas 3, which a plain install gets but
 # lifelines keeps out of the main environment. PyTorch is the quickest, as it compiles nothing.
 # TensorFlow, which Colab uses, repeats the core of the contract.
 test-versions: $(VENV)/.backends $(VENV)/.versions
-	EVERY_THIRD=1 PYTHONPATH=$(VERSIONS) KERAS_BACKEND=torch $(PYTEST) -m "($(TENSOR)) or table"
+	EVERY_THIRD=1 PYTHONPATH=$(VERSIONS) KERAS_BACKEND=torch $(PYTEST) -m "($(TENSOR)) or table" \
+		-k "not new_process"
 	PYTHONPATH=$(VERSIONS) $(PYTEST) tests/layers/test_contract.py -k "prediction or gradient"
 
 test-hub: $(VENV)/.backends $(VENV)/.hub

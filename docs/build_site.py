@@ -42,7 +42,8 @@ def write_reference():
     for name in cen.__all__:  # pdoc would forbid what TensorFlow does on import
         getattr(cen, name)
     # These classes claim their public path for the sake of pickles; pdoc needs their real one.
-    for kind in (cen.Explanation, *filter(inspect.isclass, vars(cen.estimators).values())):
+    members = (*vars(cen.estimators).values(), *vars(cen.inputs).values())
+    for kind in (cen.Explanation, *filter(inspect.isclass, members)):
         own = (one for one in vars(kind).values() if inspect.isfunction(one))
         kind.__module__ = next(one.__module__ for one in own if one.__module__.startswith("cen."))
     warnings.simplefilter("error", UserWarning)

@@ -1,4 +1,5 @@
 import collections
+import gc
 import itertools
 import os
 
@@ -17,6 +18,9 @@ from matplotlib import get_cachedir
 
 # Each test gets an empty cache folder, where a new process would list the fonts again.
 os.environ.setdefault("MPLCONFIGDIR", get_cachedir())
+# Tracing makes millions of objects, and the collector would walk all the libraries' each time.
+gc.freeze()
+gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(autouse=True)

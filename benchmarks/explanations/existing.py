@@ -25,7 +25,7 @@ from cen.models._existing import training
 
 NAMES = {"sst": nets.TEACHER, "resnet": "microsoft/resnet-50", "vit": "google/vit-base-patch16-224"}
 ROWS = {"sst": 5000, "banking": 5000, "resnet": 500, "vit": 250}
-SAMPLES, PHOTOS, SETS = 1000, 16, 48
+SAMPLES, PHOTOS, SETS = 1000, 12, 48
 results = common.Results(__name__)
 
 

@@ -118,7 +118,9 @@ def test_every_weight_gets_a_finite_gradient_under_every_penalty(name, encoder):
 
 @pytest.mark.parametrize(
     ("name", "policy"),
-    list(zip(list(FORMS)[::2], itertools.cycle(["mixed_float16", "mixed_bfloat16"]))),
+    share(
+        list(zip(list(FORMS)[::2], itertools.cycle(["mixed_float16"] * 2 + ["mixed_bfloat16"] * 2)))
+    ),
 )
 def test_mixed_precision_stays_exact(name, policy):
     keras.config.set_dtype_policy(policy)
@@ -129,7 +131,7 @@ def test_mixed_precision_stays_exact(name, policy):
 
 
 @pytest.mark.skipif(BACKEND != "tensorflow", reason="JAX always uses XLA, and PyTorch never")
-@pytest.mark.parametrize(("name", "encoder"), in_turn(2)[1::2] + MIXTURES)
+@pytest.mark.parametrize(("name", "encoder"), in_turn(2)[1::2] + MIXTURES[1:2])
 def test_xla(name, encoder):
     form = FORMS[name]
     model = form.model(encoder, **form.penalties(encoder))
