@@ -1,5 +1,6 @@
 """A user's own classifier, with a head that gives its evidence."""
 
+import itertools
 import random
 from collections.abc import Iterator
 from typing import Any, Self
@@ -18,7 +19,7 @@ from cen.explanations._labels import Labels
 from cen.inputs import _backbones
 from cen.layers._forward import Explaining, record
 from cen.models._existing import loading, training
-from cen.models._existing.head import ExistingForward, Head
+from cen.models._existing.head import ExistingForward, Head, Lens
 from cen.models._existing.inputs import ExistingPhotos, ExistingTexts
 from cen.models._existing.reading import Reader
 from cen.models._input import Found
@@ -31,7 +32,7 @@ _ACTIVATIONS = ("softmax", "sigmoid", "linear")
 _LEAST_ROWS, _MOST_HELD = 20, 200
 _SELECT = {
     "scores": lambda one, _: {"scores": one.scores, "bias": one.bias},
-    "states": lambda one, _: {"scores": one.scores, **one.features()},
+    "states": lambda one, _: one.features(),
     "codes": lambda one, _: {
         "gap": one.scores - one.bias,
         "bias": one.bias,
@@ -47,7 +48,12 @@ class ExistingNetwork(Explaining, keras.layers.Layer):
         super().__init__(name="explained", dtype="float32")
         reading = reader.read(keras.tree.map_structure(_backend.from_host, example))
         (_, places, features), outputs = reading.states().shape, reading.logits.shape[1]
-        self.reader, self.head = reader, Head(features, outputs, places if reading.grid else None)
+        kernel, lens = reader.last_kernel(), None
+        if kernel is not None and kernel.shape == (*reading.widths[-1:], outputs):
+            depths = itertools.takewhile(len(kernel).__eq__, reading.widths[::-1])
+            lens = Lens(len(list(depths)), *kernel.shape)
+        self.reader = reader
+        self.head = Head(features, outputs, places if reading.grid else 0, lens)
         self.grid = reading.grid
         self.biases = self.add_weight((2, outputs), "zeros", trainable=False, name="biases")
         # Whether it was fitted; its sets r; and that of the score spread evenly.
@@ -60,7 +66,8 @@ class ExistingNetwork(Explaining, keras.layers.Layer):
 
         def features() -> dict[str, Tensor]:
             masks = {"is_read": reading.is_read, "is_part": reading.is_part}
-            return {"states": reading.states(), "gap": reading.logits - bias, **masks}
+            scores = {"logits": reading.logits, "gap": reading.logits - bias}
+            return {"states": reading.states(), **scores, **masks}
 
         record(self, ExistingForward(reading.logits, bias, self.head, features, reading.grid))
         return reading.logits
@@ -197,6 +204,8 @@ class ExistingClassifier(EvidenceModel):
 
     def _train(self, examples: Any, held: Any, epochs: int, rng: Any, **options: Any) -> Any:
         head, family = self.network.head, self._task.family
+        if head.lens is not None:
+            head.lens.kernel.assign(family.centre(self.network.reader.last_kernel()))
         history = training.train(head, examples, family, epochs, rng, **options)
         self.network.figures.assign([1, *training.judge(head, held, family)])
         history.history["sets_r"] = [self.sets_r]

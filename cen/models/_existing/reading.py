@@ -28,6 +28,7 @@ class Reading(NamedTuple):
     is_part: Tensor  # like it, and False on special tokens too
     which_empty: Tensor  # (rows,): the row that is left without its parts, among the input's
     grid: tuple[int, ...] | None = None
+    widths: tuple[int, ...] = ()  # of each depth's features, for a photo
 
 
 class Reader(keras.layers.Layer):
@@ -48,6 +49,13 @@ class Reader(keras.layers.Layer):
     def given(self, inputs: Any) -> Any:
         """What the classifier itself takes."""
         raise NotImplementedError
+
+    def last_kernel(self) -> Array | None:
+        """(features, outputs): the classifier's last matrix."""
+        found = [one for one in self.classifier.weights if len(one.shape) == 2]
+        if not found:
+            return None
+        return _backend.copy(found[-1]).T if self.is_module else _backend.copy(found[-1])
 
     def remove_activation(self, example: Any) -> str | None:
         """Makes a Keras classifier end in its logits, and names the activation that it had."""
@@ -176,7 +184,9 @@ class PhotoReader(Reader):
 
         is_part = ops.tile(ops.ones_like(logits[:, :1]), (1, math.prod(grid))) > 0
         first = ops.zeros_like(logits[:, 0], "int32")
-        return Reading(logits, states, is_part, is_part, first, grid)
+        return Reading(
+            logits, states, is_part, is_part, first, grid, tuple(one.shape[3] for one in grids)
+        )
 
     def _as_grid(self, state: Tensor, sides: tuple[int, ...]) -> Tensor | None:
         """(rows, height, width, features), if it has a place for each patch."""

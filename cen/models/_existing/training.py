@@ -12,9 +12,9 @@ from cen._families import Family
 from cen._types import Array, Tensor
 from cen.models._existing.head import Head
 
-COPIES, HELD_COPIES, GRID, EPOCHS = 8, 24, 4, 12
-_BATCH_PLACES, _RATE, _DECAY = 1024, 2e-3, 0.1
-_CHUNK_PIXELS = 2**23
+COPIES, HELD_COPIES, GRID, EPOCHS = 8, 24, 4, 5
+_BATCH_PLACES, _RATE, _DECAY = 1024, 1e-3, 0.1
+_LEAST_VARIANCE, _CHUNK_PIXELS = 0.0025, 2**23
 
 
 class Example(NamedTuple):
@@ -76,7 +76,7 @@ def _gaps(rows: Array, read_out: Callable) -> Array:
 def _example(fields: dict[str, Array], line: int, kept: Array, gaps: Array) -> Example:
     is_read, limit = fields["is_read"][line] > 0, np.finfo("float16").max
     states = fields["states"][line, is_read].clip(-limit, limit).astype("float16")
-    gap, logits = (fields[name][line] for name in ("gap", "scores"))
+    gap, logits = (fields[name][line] for name in ("gap", "logits"))
     is_part = fields["is_part"][line, is_read]
     return Example(states, is_part, gap, logits, kept[:, is_read].astype("float32"), gaps)
 
@@ -92,11 +92,18 @@ class _Trainer(keras.Model):
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         codes = ops.matmul(inputs["kept"], self.head(inputs, training=training))
         predicted = self.head.evidence(codes, inputs["gap"])
-        errors = (predicted - inputs["gaps"]) / self.head.unit
+        ours, true = (one / self.head.unit for one in (predicted, inputs["gaps"]))
         if self.is_relative:
-            errors = errors - ops.mean(errors, axis=2, keepdims=True)
-        squares = ops.sum(ops.square(errors) * inputs["weights"][:, None], axis=2)
-        self.add_loss(ops.mean(squares))
+            ours, true = (one - ops.mean(one, axis=2, keepdims=True) for one in (ours, true))
+
+        def product(first: Tensor, second: Tensor) -> Tensor:
+            return ops.sum(ops.mean(first * second, axis=1) * inputs["weights"], axis=1)
+
+        error = product(ours - true, ours - true)
+        # The squared error alone would neglect the rows whose scores move little.
+        ours, true = (one - ops.mean(one, axis=1, keepdims=True) for one in (ours, true))
+        spreads = (product(ours, ours) + _LEAST_VARIANCE) * (product(true, true) + _LEAST_VARIANCE)
+        self.add_loss(ops.mean(error + (1 - product(ours, true) * ops.rsqrt(spreads)) / 2))
         return predicted
 
 
@@ -124,6 +131,7 @@ def _batch(examples: Sequence[Example], family: Family) -> dict[str, Array]:
         "is_read": padded([np.ones(len(one.states)) for one in examples]),
         "is_part": padded([one.is_part for one in examples]),
         "kept": padded([one.kept for one in examples], 1),
+        "logits": np.array([one.logits for one in examples]),
         "gap": np.array([one.gap for one in examples]),
         "gaps": np.array([one.gaps for one in examples]),
         "weights": np.array([_output_weights(one, family) for one in examples], "float32"),
