@@ -46,17 +46,29 @@ def _tiny_image_classifier(preset, num_classes, **options):
     return cen.models.ImageClassifier(backbone, num_classes, image_size=16, **options)
 
 
-def _tiny_text_classifier(preset, num_classes, **options):
+def _tiny_tokenizer():
     from tokenizers import BertWordPieceTokenizer
 
-    ids = {word: i for i, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *_WORDS])}
-    backbone = keras.Sequential([keras.layers.Embedding(len(ids), 4)])
-    return cen.models.TextClassifier(backbone, BertWordPieceTokenizer(ids), num_classes, **options)
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *_WORDS]
+    return BertWordPieceTokenizer({word: i for i, word in enumerate(pieces)})
+
+
+def _tiny_text_classifier(preset, num_classes, **options):
+    backbone = keras.Sequential([keras.layers.Embedding(len(_WORDS) + 4, 4)])
+    return cen.models.TextClassifier(backbone, _tiny_tokenizer(), num_classes, **options)
+
+
+def _tiny_existing_classifier(name, from_model=cen.models.TextClassifier.from_model):
+    given = {one: keras.Input((None,), dtype="int32") for one in ("token_ids", "padding_mask")}
+    words = keras.layers.Embedding(len(_WORDS) + 4, 2)(given["token_ids"])
+    total = keras.ops.sum(words * keras.ops.cast(given["padding_mask"], "float32")[..., None], 1)
+    return from_model(keras.Model(given, total), _tiny_tokenizer())
 
 
 if OFFLINE:  # no preset can be downloaded
     cen.models.ImageClassifier.from_preset = _tiny_image_classifier
     cen.models.TextClassifier.from_preset = _tiny_text_classifier
+    cen.models.TextClassifier.from_model = _tiny_existing_classifier
 
 
 def reviews(length):

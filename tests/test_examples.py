@@ -4,7 +4,7 @@ import runpy
 import sys
 
 import pytest
-from helpers import ROOT
+from helpers import BACKEND, ROOT
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
@@ -13,6 +13,7 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # Jupyter's sockets
 def test_a_notebook_runs_and_is_stored_with_its_outputs(path, monkeypatch):
     monkeypatch.setenv("CEN_OFFLINE", "1")
+    monkeypatch.setenv("KERAS_BACKEND", BACKEND)
     notebook = runpy.run_path(str(ROOT / "notebooks" / "run.py"))["run"](path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)

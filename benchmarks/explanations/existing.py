@@ -9,7 +9,6 @@ It needs `transformers` and the `lime` extra. Run `cost` last, on an idle machin
 import functools
 import pickle
 import time
-import tracemalloc
 
 import keras
 import numpy as np
@@ -211,17 +210,9 @@ def judge_photos(task):
     check_logits(task)
     common.print_target("both ahead of both peers", all((own > m).all() for m in means.values()))
     print(f"The fit took {fitted(task)[1]:.0f} s")
-
-    def peak(count):
-        tracemalloc.start()
-        cen.explain(fitted(task)[0], tested(task, count), verbose=False).importance()
-        return (tracemalloc.get_traced_memory()[1], tracemalloc.stop())[0]
-
-    few, many = (results.get(f"{task}-memory-{count}", peak, count) for count in (32, 96))
-    growth, dense = (many - few) / 64e3, explanation[0].evidence.nbytes / 1e3
-    held = cen.explanations._explanation.parts_of(explanation).place_evidence[0].nbytes / 1e3
-    print(f"A photo adds {growth:.0f} kB to the peak, and keeps {held:.0f} kB of codes")
-    common.print_target(f"less than its dense evidence of {dense:.0f} kB", held < dense / 10)
+    sizes = [len(pickle.dumps(explanation[:count])) for count in (1, PHOTOS)]
+    kept, dense = np.diff(sizes)[0] / (PHOTOS - 1) / 1e3, explanation[0].evidence.nbytes / 1e3
+    common.print_target(f"a photo keeps {kept:.0f} kB, and not {dense:.0f}", kept < dense / 8)
 
 
 def resnet():

@@ -27,7 +27,7 @@ class Lens(keras.layers.Layer):
     def __init__(self, depths: int, width: int, outputs: int) -> None:
         super().__init__(name="lens", dtype="float32")
         self.kernel = self.add_weight((width, outputs), "zeros", trainable=False, name="kernel")
-        self.mix = self.add_weight((depths, 1), "zeros", name="mix")
+        self.mix = self.add_weight((depths,), "zeros", name="mix")
         self.gates = self.add_weight((2,), "zeros", name="gates")
         self.into_units = self.add_weight((UNITS,), "zeros", name="into_units")
         self.built = True
@@ -36,14 +36,19 @@ class Lens(keras.layers.Layer):
         """What it adds to the head's first units, and to the codes."""
         shape = (self.mix.shape[0], self.kernel.shape[0])
         each = ops.reshape(states[..., -math.prod(shape) :], (*ops.shape(states)[:2], *shape))
-        mixed = ops.sum(_unit_length(each) * ops.softmax(_LENS_GAIN * self.mix, axis=0), axis=2)
+        mixed = ops.sum(_unit_length(each) * _shares(_LENS_GAIN * self.mix)[:, None], axis=2)
         mixed = mixed - ops.mean(mixed, axis=1, keepdims=True)
-        toward = ops.matmul(ops.softmax(logits), ops.transpose(self.kernel))
+        toward = ops.matmul(_shares(logits), ops.transpose(self.kernel))
         predicted = ops.sum(mixed * toward[:, None], axis=2, keepdims=True)
         in_basis = ops.matmul(mixed, ops.matmul(self.kernel, ops.transpose(basis)))
         gain = _LENS_GAIN / ops.sqrt(ops.mean(ops.square(predicted), axis=1, keepdims=True) + 1e-12)
         codes = ops.concatenate([self.gates[0] * in_basis, self.gates[1] * predicted], axis=2)
         return gain * predicted * self.into_units, gain * codes / 8
+
+
+def _shares(values: Tensor) -> Tensor:
+    """A softmax, which Keras would warn of for a single value."""
+    return ops.exp(values - ops.logsumexp(values, axis=-1, keepdims=True))
 
 
 def _unit_length(values: Tensor) -> Tensor:
