@@ -62,6 +62,15 @@ def load_model(path, compile):
     return keras.saving.load_model(path, compile=compile)
 
 
+def test_an_existing_classifier_and_its_explanation():
+    folder = SAVED / "format-5" / "existing"
+    photos, stored, evidence = pickle.loads((folder / "photos.pkl").read_bytes())
+    model = load_model(folder / "photos.keras", compile=True)
+    for one in (stored, cen.explain(model, photos)):
+        np.testing.assert_allclose(one.evidence, evidence, atol=2e-5)
+        assert f"sets r {model.sets_r:.2f}" in repr(one)
+
+
 def test_a_serving_model():
     path = SAVED / "every-kind" / "others" / "top-two.keras"
     expected = dict(np.load(path.with_suffix(".npz")))

@@ -20,7 +20,6 @@ from benchmarks.explanations import _transformers as nets
 from benchmarks.explanations import flowers, pretrained
 from benchmarks.speed._measures import alternate
 from cen.analysis._posthoc import peers
-from cen.models._existing import training
 
 NAMES = {"sst": nets.TEACHER, "resnet": "microsoft/resnet-50", "vit": "google/vit-base-patch16-224"}
 ROWS = {"sst": 5000, "banking": 5000, "resnet": 500, "vit": 250}
@@ -73,7 +72,7 @@ def fitted(task):
     rng, path = np.random.default_rng(0), results.path(f"{task}-head.pkl")
     stored = [*model.network.head.weights, model.network.figures]
     if not path.exists():
-        model._train(*examples, training.EPOCHS, rng, verbose=2)
+        model._train(*examples, None, rng, verbose=2)
         found = [one.numpy() for one in stored], seconds + time.process_time() - start
         path.write_bytes(pickle.dumps(found))
     values, seconds = pickle.loads(path.read_bytes())

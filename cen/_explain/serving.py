@@ -45,7 +45,7 @@ def serving_model(
         given,
     )
     chosen = _choose(model, layer)
-    chosen.check_servable()
+    chosen.__cen_check_servable__()
     served = keras.Model(inputs, ExplainedOutput(model, chosen.name, top_k)(inputs))
     served(inputs)  # Keras exports to ONNX only a model that has been called
     return served

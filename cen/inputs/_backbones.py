@@ -37,6 +37,14 @@ def as_layer(backbone: Any) -> Any:
     return keras.layers.TorchModuleWrapper(copy.deepcopy(backbone.base_model))
 
 
+def require_torch() -> None:
+    if keras.backend.backend() != "torch":
+        raise ValueError(
+            "A Hugging Face module runs in PyTorch, and so must Keras. Restart Python, and set "
+            '`os.environ["KERAS_BACKEND"] = "torch"` before you import `keras` or `cen`.'
+        )
+
+
 def own_classes(layer: keras.Layer) -> dict[str, type]:
     """The classes in it that Keras could not find by name."""
     kinds = {type(one) for one in _backend.all_layers(layer)}
@@ -89,6 +97,7 @@ def to_config(backbone: keras.Layer) -> Any:
 def from_config(config: dict[str, Any], kind: str = "AutoModel", **options: Any) -> keras.Layer:
     """Undoes `to_config`. `kind` names the class of `transformers` that makes a module."""
     if "model_type" in config:
+        require_torch()
         package = _checks.optional_import("transformers", extra="torch")
         module = getattr(package, kind).from_config(package.AutoConfig.for_model(**config))
         return keras.layers.TorchModuleWrapper(module)

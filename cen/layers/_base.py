@@ -259,7 +259,7 @@ class ContextualLayer(OwnConfig, Explaining, keras.layers.Layer):
             self.supports_jit = False  # so that `jit_compile="auto"` leaves XLA off
         return super().symbolic_call(*args, **kwargs)
 
-    def check_servable(self) -> None:
+    def __cen_check_servable__(self) -> None:
         if self.encoder._traits.mixes_predictions:
             raise ValueError(
                 "No single linear model makes a mixture's prediction, so there is no exact "

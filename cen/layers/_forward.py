@@ -140,7 +140,7 @@ class Explaining:
 
     name: str
 
-    def check_servable(self) -> None:
+    def __cen_check_servable__(self) -> None:
         """Raises if it has no explanation to serve."""
 
 

@@ -35,7 +35,7 @@ def load(given: Any, kind: str) -> Loaded:
             "`classifier` must be a Hugging Face module or pipeline, a Keras model, or the name or "
             f"folder of one. Received a {type(given).__name__}"
         )
-    _require_torch()
+    _backbones.require_torch()
     config, layer = module.config, keras.layers.TorchModuleWrapper(copy.deepcopy(module))
     names = [str(config.id2label[i]) for i in range(config.num_labels)]
     is_named = names != [f"LABEL_{i}" for i in range(len(names))]
@@ -46,14 +46,6 @@ def load(given: Any, kind: str) -> Loaded:
 def _distinct(names: list[str]) -> list[str]:
     """ImageNet has two classes named "crane"."""
     return [one if names.count(one) == 1 else f"{one} ({i})" for i, one in enumerate(names)]
-
-
-def _require_torch() -> None:
-    if keras.backend.backend() != "torch":
-        raise ValueError(
-            "A Hugging Face classifier runs in PyTorch, and so must Keras. Restart Python, and set "
-            '`os.environ["KERAS_BACKEND"] = "torch"` before you import `keras` or `cen`.'
-        )
 
 
 def _from_name(name: str, kind: str) -> Any:
@@ -69,7 +61,7 @@ def _from_name(name: str, kind: str) -> Any:
             f"Could not load a classifier from {name!r}. Check the name and the network, or give "
             f"the path of a folder that holds it. The cause: {error}"
         ) from error
-    _require_torch()
+    _backbones.require_torch()
     loader = getattr(_checks.optional_import("transformers", extra="torch"), kind)
     module, report = loader.from_pretrained(preset.removeprefix("hf://"), output_loading_info=True)
     if report["missing_keys"]:

@@ -29,7 +29,7 @@ from cen.models._task import Classes, Scores
 
 _INPUTS: dict[str, Any] = {one.kind: one for one in (ExistingTexts, ExistingPhotos)}
 _ACTIVATIONS = ("softmax", "sigmoid", "linear")
-_LEAST_ROWS, _MOST_HELD = 20, 200
+_LEAST_ROWS = 20
 _SELECT = {
     "scores": lambda one, _: {"scores": one.scores, "bias": one.bias},
     "states": lambda one, _: one.features(),
@@ -72,7 +72,7 @@ class ExistingNetwork(Explaining, keras.layers.Layer):
         record(self, ExistingForward(reading.logits, bias, self.head, features, reading.grid))
         return reading.logits
 
-    def check_servable(self) -> None:
+    def __cen_check_servable__(self) -> None:
         if not _backend.view(self.figures)[0]:
             raise ValueError(
                 "The evidence is not trained yet. Call `fit` on some texts or photos like those "
@@ -162,7 +162,7 @@ class ExistingClassifier(EvidenceModel):
         x: Any,
         y: Any = None,
         *,
-        epochs: int = training.EPOCHS,
+        epochs: int | None = None,
         verbose: Any = "auto",
         callbacks: Any = None,
     ) -> keras.callbacks.History:
@@ -176,7 +176,7 @@ class ExistingClassifier(EvidenceModel):
                 "The classifier stays as it is, so `fit` takes no labels. Leave `y` out."
             )
         epochs, rng = (
-            _checks.integer("epochs", epochs),
+            _checks.optional_integer("epochs", epochs),
             np.random.default_rng(random.getrandbits(32)),
         )
         examples, held = self._examples(self._rows_of(x), rng, bool(verbose))
@@ -187,7 +187,7 @@ class ExistingClassifier(EvidenceModel):
         keys = rows if rows.dtype == object else [hash(one.tobytes()) for one in rows]
         order = rng.permutation(np.unique(keys, return_index=True)[1])
         _require_rows(len(order))
-        held = min(max(len(order) // 10, _LEAST_ROWS // 4), _MOST_HELD)
+        held = training.tenth(len(order))
         self.network.figures.assign(np.zeros(3))
         # One at a time, as BART takes no text and pair together.
         biases = np.vstack([self._scores(one) for one in self._input.empties(rows)[:, None]])
@@ -202,7 +202,7 @@ class ExistingClassifier(EvidenceModel):
         _require_rows(sum(map(len, found)) * all(found))
         return found
 
-    def _train(self, examples: Any, held: Any, epochs: int, rng: Any, **options: Any) -> Any:
+    def _train(self, examples: Any, held: Any, epochs: Any, rng: Any, **options: Any) -> Any:
         head, family = self.network.head, self._task.family
         if head.lens is not None:
             head.lens.kernel.assign(family.centre(self.network.reader.last_kernel()))
@@ -220,7 +220,7 @@ class ExistingClassifier(EvidenceModel):
         return self._input.example()
 
     def __cen_subject__(self, inputs: Any, layer: Any, names: Any, verbose: bool) -> Subject:
-        self.network.check_servable()
+        self.network.__cen_check_servable__()
         return _ExistingSubject(self, inputs, layer, names, verbose)
 
     def get_config(self) -> dict[str, Any]:

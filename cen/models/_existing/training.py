@@ -12,7 +12,8 @@ from cen._families import Family
 from cen._types import Array, Tensor
 from cen.models._existing.head import Head
 
-COPIES, HELD_COPIES, GRID, EPOCHS = 8, 24, 4, 5
+COPIES, HELD_COPIES, GRID = 8, 24, 4
+_EPOCHS, _STEPS, _MOST_EPOCHS, _MOST_HELD = 5, 600, 60, 200
 _BATCH_PLACES, _RATE, _DECAY = 1024, 1e-3, 0.1
 _LEAST_VARIANCE, _CHUNK_PIXELS = 0.0025, 2**23
 
@@ -26,6 +27,11 @@ class Example(NamedTuple):
     logits: Array
     kept: Array  # (copies, places): how much of each place a copy has
     gaps: Array  # (copies, outputs)
+
+
+def tenth(rows: int) -> int:
+    """How many of these rows are held out."""
+    return min(max(rows // 10, 5), _MOST_HELD)
 
 
 def draw_sets(parts: int, copies: int, rng: np.random.Generator) -> Array:
@@ -85,7 +91,7 @@ class _Trainer(keras.Model):
     """Predicts each copy's gap by the evidence of the places that it kept."""
 
     def __init__(self, head: Head, is_relative: bool) -> None:
-        super().__init__(dtype="float32")
+        super().__init__(name="trainer", dtype="float32")
         self.head, self.is_relative = head, is_relative
         self.built = True
 
@@ -167,18 +173,24 @@ def train(
     head: Head,
     examples: Sequence[Example],
     family: Family,
-    epochs: int,
+    epochs: int | None,
     rng: np.random.Generator,
     **options: Any,
 ) -> keras.callbacks.History:
+    """Keeps the epoch that did best on a tenth of the rows. Few rows get more epochs."""
     _start(head, examples)
-    trainer, data = _Trainer(head, family.is_relative), _dataset(examples, family, rng)
+    shuffled, count = [examples[i] for i in rng.permutation(len(examples))], tenth(len(examples))
+    held, data = (_dataset(one, family, rng) for one in (shuffled[:count], shuffled[count:]))
+    trainer = _Trainer(head, family.is_relative)
+    epochs = epochs or int(np.clip(_STEPS // len(data), _EPOCHS, _MOST_EPOCHS))
     steps = epochs * len(data)
     rate = keras.optimizers.schedules.CosineDecay(
         0.0, steps, warmup_target=_RATE, warmup_steps=steps // 20 + 1
     )
     trainer.compile(keras.optimizers.AdamW(rate, _DECAY, global_clipnorm=1.0))
-    return trainer.fit(data, epochs=epochs, shuffle=False, **options)
+    stop = keras.callbacks.EarlyStopping(patience=max(3, epochs // 5), restore_best_weights=True)
+    options["callbacks"] = [stop, *(options.get("callbacks") or ())]
+    return trainer.fit(data, epochs=epochs, validation_data=held, shuffle=False, **options)
 
 
 def judge(head: Head, examples: Sequence[Example], family: Family) -> Array:
