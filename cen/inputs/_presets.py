@@ -44,7 +44,8 @@ def _file(preset: str | Path, name: str) -> Path | None:
     if not str(preset).startswith("hf://"):
         return path if (path := Path(preset) / name).is_file() else None
     hub = _checks.optional_import("huggingface_hub", extra="hub")
-    with contextlib.suppress(hub.errors.EntryNotFoundError):
+    errors = _checks.optional_import("huggingface_hub.errors", extra="hub")
+    with contextlib.suppress(errors.EntryNotFoundError):
         return Path(hub.hf_hub_download(str(preset).removeprefix("hf://"), name))
     return None
 
