@@ -223,8 +223,15 @@ def vit():
 
 
 def cost():
+    """The weights change no time, so the head stays untrained."""
+
     def measure(task):
-        rows, model = tested(task, 256 if is_text(task) else 8), fitted(task)[0]
+        kind = cen.models.TextClassifier if is_text(task) else cen.models.ImageClassifier
+        rows, model = (
+            tested(task, 256 if is_text(task) else 8),
+            kind.from_model(classifier(task)[0]),
+        )
+        model.network.figures.assign([1, 0, 0])
         explain = functools.partial(cen.explain, model, rows, verbose=False)
         return alternate(explain, lambda: modules.predict(*classifier(task), rows), rounds=3)
 

@@ -42,7 +42,10 @@ def test_an_additive_classifiers_evidence_is_its_words_effects():
     assert_allclose(explanation.evidence.sum(axis=1) + explanation.bias, logits(NEW), atol=1e-4)
     assert_allclose(explanation.bias, logits([""] * len(NEW)), atol=1e-6)
     true = existing.EFFECTS[[existing.PIECES.index(w) for one in NEW for w in one.split()]]
-    assert np.abs(centred(explanation.evidence[explanation.mask] - true)).mean() < 0.1
+    assert (
+        np.abs(centred(explanation.evidence[explanation.mask] - true)).mean()
+        < np.abs(centred(true)).mean() / 3
+    )
     assert history.history["sets_r"] == [model.sets_r]
     assert model.sets_r > 0.98
     assert f"sets r {model.sets_r:.2f}" in repr(explanation[0])

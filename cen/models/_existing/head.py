@@ -36,7 +36,7 @@ class Lens(keras.layers.Layer):
         """What it adds to the head's first units, and to the codes."""
         shape = (self.mix.shape[0], self.kernel.shape[0])
         each = ops.reshape(states[..., -math.prod(shape) :], (*ops.shape(states)[:2], *shape))
-        mixed = ops.sum(_tamed(each, 1e-6) * _shares(_LENS_GAIN * self.mix)[:, None], axis=2)
+        mixed = ops.sum(_unit_length(each) * _shares(_LENS_GAIN * self.mix)[:, None], axis=2)
         mixed = mixed - ops.mean(mixed, axis=1, keepdims=True)
         toward = ops.matmul(_shares(logits), ops.transpose(self.kernel))
         predicted = ops.sum(mixed * toward[:, None], axis=2, keepdims=True)
@@ -51,9 +51,9 @@ def _shares(values: Tensor) -> Tensor:
     return ops.exp(values - ops.logsumexp(values, axis=-1, keepdims=True))
 
 
-def _tamed(values: Tensor, floor: float) -> Tensor:
+def _unit_length(values: Tensor) -> Tensor:
     """A vision transformer has a few patches whose states are hundreds of times the others'."""
-    return values * ops.rsqrt(ops.mean(ops.square(values), axis=-1, keepdims=True) + floor)
+    return values * ops.rsqrt(ops.mean(ops.square(values), axis=-1, keepdims=True) + 1e-6)
 
 
 class Head(keras.layers.Layer):
@@ -86,9 +86,7 @@ class Head(keras.layers.Layer):
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         is_read, is_part = (ops.cast(inputs[one], "float32")[..., None] for one in _MASKS)
         states = zero_padding(inputs["states"], is_read[..., 0] > 0)
-        scaled = self.dropout(
-            1.4 * _tamed((states - self.mean) * self.inverse, 1.0), training=training
-        )
+        scaled = self.dropout(_unit_length((states - self.mean) * self.inverse), training=training)
         units, codes = 0.0, 0.0
         if self.lens is not None:
             units, codes = self.lens(states, inputs["logits"], ops.stop_gradient(self.basis * 1))

@@ -177,20 +177,26 @@ def train(
     rng: np.random.Generator,
     **options: Any,
 ) -> keras.callbacks.History:
-    """Keeps the epoch that did best on a tenth of the rows. Few rows get more epochs."""
+    """Few rows need more epochs, and then a tenth of them choose the best one."""
     _start(head, examples)
-    shuffled, count = [examples[i] for i in rng.permutation(len(examples))], tenth(len(examples))
-    held, data = (_dataset(one, family, rng) for one in (shuffled[:count], shuffled[count:]))
-    trainer = _Trainer(head, family.is_relative)
-    epochs = epochs or int(np.clip(_STEPS // len(data), _EPOCHS, _MOST_EPOCHS))
+    batches = len(_groups(examples, np.random.default_rng(0)))
+    epochs = epochs or int(np.clip(_STEPS // batches, _EPOCHS, _MOST_EPOCHS))
+    if epochs > _EPOCHS:
+        shuffled, count = (
+            [examples[i] for i in rng.permutation(len(examples))],
+            tenth(len(examples)),
+        )
+        stop = keras.callbacks.EarlyStopping(patience=epochs // 5 + 2, restore_best_weights=True)
+        options["callbacks"] = [stop, *(options.get("callbacks") or ())]
+        options["validation_data"] = _dataset(shuffled[:count], family, rng)
+        examples = shuffled[count:]
+    trainer, data = _Trainer(head, family.is_relative), _dataset(examples, family, rng)
     steps = epochs * len(data)
     rate = keras.optimizers.schedules.CosineDecay(
         0.0, steps, warmup_target=_RATE, warmup_steps=steps // 20 + 1
     )
     trainer.compile(keras.optimizers.AdamW(rate, _DECAY, global_clipnorm=1.0))
-    stop = keras.callbacks.EarlyStopping(patience=max(3, epochs // 5), restore_best_weights=True)
-    options["callbacks"] = [stop, *(options.get("callbacks") or ())]
-    return trainer.fit(data, epochs=epochs, validation_data=held, shuffle=False, **options)
+    return trainer.fit(data, epochs=epochs, shuffle=False, **options)
 
 
 def judge(head: Head, examples: Sequence[Example], family: Family) -> Array:
