@@ -212,6 +212,7 @@ def test_a_twin_trains_a_copy_of_a_keras_backbone():
 def test_mistakes_are_named():
     model = TextClassifier.from_model(theirs := existing.of_texts(), existing.tokenizer())
     any_size = keras.Sequential([keras.Input((None, None, 3)), layers.GlobalMaxPooling2D()])
+    shares = existing.of_photos(layers.Dense(2, "softmax"))
     still = existing.of_photos(layers.Dense(2, kernel_initializer="zeros"))
     for call, message in [
         (lambda: cen.explain(model, NEW), "Call `fit`"),
@@ -222,6 +223,7 @@ def test_mistakes_are_named():
         (lambda: model.fit(NEW[:5] * 9), "20 different rows"),
         (lambda: model.fit(existing.WORDS), "two or more parts"),
         (lambda: TextClassifier.from_model(theirs), "`tokenizer=`"),
+        (lambda: ImageClassifier.from_model(shares, activation="linear"), "ends in a softmax"),
         (lambda: TextClassifier.from_model(len), "Received a builtin"),
         (lambda: ImageClassifier.from_model(any_size), "`image_size=`"),
         (lambda: ImageClassifier.from_model(any_size, image_size=8), "`preprocess=`"),

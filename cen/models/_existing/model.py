@@ -111,7 +111,10 @@ class ExistingClassifier(EvidenceModel):
         if activation is not None:
             _checks.choice("activation", activation, _ACTIVATIONS)
         names = loaded.names if class_names is None else class_names
-        return cls(_INPUTS[kind].of(loaded, *options), activation or loaded.activation, names)
+        made = cls(_INPUTS[kind].of(loaded, *options), activation or loaded.activation, names)
+        if activation not in (None, own := made._task.family.name):
+            raise ValueError(f"The classifier itself ends in a {own}. Leave `activation` out.")
+        return made
 
     @property
     def num_classes(self) -> int:

@@ -182,10 +182,8 @@ def train(
     batches = len(_groups(examples, np.random.default_rng(0)))
     epochs = epochs or int(np.clip(_STEPS // batches, _EPOCHS, _MOST_EPOCHS))
     if epochs > _EPOCHS:
-        shuffled, count = (
-            [examples[i] for i in rng.permutation(len(examples))],
-            tenth(len(examples)),
-        )
+        shuffled = [examples[i] for i in rng.permutation(len(examples))]
+        count = tenth(len(examples))
         stop = keras.callbacks.EarlyStopping(patience=epochs // 5 + 2, restore_best_weights=True)
         options["callbacks"] = [stop, *(options.get("callbacks") or ())]
         options["validation_data"] = _dataset(shuffled[:count], family, rng)
