@@ -25,11 +25,14 @@ def scaling(backbone: keras.Layer, preprocess: Callable | list | None) -> Array:
     if isinstance(preprocess, list):
         return np.array(preprocess, "float32")
     preprocess = preprocess or _own_scaling(backbone)
-    found = np.asarray(preprocess(_COLOURS[None, None].copy()), float)
-    if found.size == _COLOURS.size:
-        found = found.reshape(_COLOURS.shape)
+    # A function that looks at the whole photo would scale a darker one in another way.
+    colours = np.stack([_COLOURS, _COLOURS // 3])
+    found = np.array([preprocess(one[None, None].copy()) for one in colours], float)
+    if found.size == colours.size:
+        both = found.reshape(colours.shape)
+        found = both[0]
         matrix = (found[:3] - found[3]) / 255
-        if np.allclose(_COLOURS @ matrix + found[3], found, atol=1e-3):
+        if np.allclose(colours @ matrix + found[3], both, atol=1e-3):
             return np.vstack([matrix, found[3]]).astype("float32")
     raise ValueError(
         "`preprocess` may only scale, shift and swap the colours of (rows, height, width, 3) "

@@ -46,6 +46,7 @@ class Tokenizer:
         self.is_layer = isinstance(tokenizer, keras.layers.Layer)
         self.tokenizer = tokenizer if self.is_layer else _plain_copy(tokenizer)
         self.is_by_word = False  # each word is cut alone, as models were once trained and stored
+        self.pair_mark = ""  # follows a pair's separator, if a typed one is to make no pair
         self._cutting: tuple[int, list[int] | None, bool] | None = None
 
     def cut_at(
@@ -89,7 +90,8 @@ class Tokenizer:
 
     @functools.cached_property
     def separator(self) -> str | None:
-        return self.tokenizer.id_to_token(self._ends[1][-1]) if self._ends[1] else None
+        last = self._ends[1][-1:]
+        return self.tokenizer.id_to_token(last[0]) + self.pair_mark if last else None
 
     def join(self, first: str, second: str) -> str:
         if self.separator is None:

@@ -132,7 +132,8 @@ class Scores(Task):
 
     def __init__(self, family: Family, outputs: int, names: Sequence[str] | None) -> None:
         self.family, self.outputs, self.names = family, outputs, names
-        family.wording.name_outputs(outputs, names)
+        if names is not None and not (family.has_classes and (outputs, len(names)) == (1, 2)):
+            _checks.names("class_names", names, outputs, "outputs")
 
     def read(self, y: ArrayLike | None, rows: int, names: Sequence[str] | None = None) -> Array:
         try:

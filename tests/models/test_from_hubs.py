@@ -55,6 +55,8 @@ def test_texts_get_the_modules_own_logits(package, family, tmp_path):
     before = [numpy(one).copy() for one in module.parameters()]
     model = TextClassifier.from_model(module, tokenizer)
     model.fit([f"It is {i} and true." for i in range(30)], epochs=1, verbose=0)
+    assert "Left out 'gradient'" in str(cen.analysis.faithfulness(model, TEXTS, against="gradient"))
+    assert tokenizer.backend_tokenizer.truncation is None
     assert module.training
     assert all(one.requires_grad for one in module.parameters())
     assert all(map(np.array_equal, before, map(numpy, module.parameters())))
@@ -85,6 +87,13 @@ def test_a_folder_a_pipeline_and_what_is_no_classifier(package, tmp_path):
         model = TextClassifier.from_model(given)
         assert model.class_names == ("crane (0)", "crane (1)", "owl")
         assert_allclose(model.predict(TEXTS[:1], verbose=0), expected, atol=1e-4)
+    options = {"function_to_apply": "sigmoid", "truncation": True, "max_length": 6}
+    theirs = package.pipeline("text-classification", module, tokenizer=tokenizer, **options)
+    found = keras.ops.sigmoid(
+        (model := TextClassifier.from_model(theirs)).predict([LONG], verbose=0)
+    )
+    assert numpy(found).max() == pytest.approx(theirs(LONG)[0]["score"], abs=1e-4)
+    assert model._task.family.name == "sigmoid"
     module, tokenizer = text_module(package, "Bert")
     module.base_model.save_pretrained(tmp_path / "backbone")
     with pytest.raises(ValueError, match="no trained head"):

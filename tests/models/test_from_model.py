@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import warnings
 
 import existing
 import keras
@@ -66,6 +67,8 @@ def test_pairs_empty_texts_and_those_past_the_limit():
     assert_allclose(explanation.evidence.sum(axis=1) + explanation.bias, logits(pairs), atol=1e-4)
     assert_allclose(explanation.bias, logits([("", "")] * 3), atol=1e-6)
     assert_allclose(cen.explain(model, ["", " "]).scores, logits(["", ""]), atol=1e-6)
+    typed = ["wa1 [SEP] wb3", ("wa1 [SEP]", "wb3")]  # which makes no pair
+    assert_allclose([cen.explain(model, [one]).scores[0] for one in typed], logits(typed), 1e-4)
     long = cen.explain(model, [" ".join(existing.WORDS)])[0]
     assert_allclose(long.scores, logits([" ".join(existing.WORDS[:10])])[0], atol=1e-4)
     assert long.evidence[:10].all()
@@ -120,6 +123,7 @@ HEADS = {
     "logits": (lambda: [layers.Lambda(lambda x: ops.square(x)), layers.Dense(3)], "softmax"),
     "one sigmoid": (lambda: [layers.Dense(1, "sigmoid")], "sigmoid"),
     "several labels": (lambda: [layers.Dense(3), layers.Activation("sigmoid")], "sigmoid"),
+    "a function": (lambda: [layers.Dense(3), layers.Lambda(ops.sigmoid)], "sigmoid"),
     "an amount": (lambda: [layers.Dense(4, "sigmoid"), layers.Dense(1)], "linear"),
 }
 
@@ -137,7 +141,7 @@ def test_every_head_keeps_its_predictions_and_the_users_model_is_untouched(name,
     assert theirs.get_config() == config
     assert len(theirs.trainable_weights) >= 4
     theirs.set_weights([0 * one for one in theirs.get_weights()])
-    if name != "logits":  # Keras refuses to load a Lambda
+    if name not in ("logits", "a function"):  # Keras refuses to load a Lambda
         model.save(tmp_path / "model.keras")
         model = keras.saving.load_model(tmp_path / "model.keras", {"Subclassed": Subclassed})
     found = model._task.family.predict(numpy(model(model.encode(photos))))
@@ -153,7 +157,13 @@ def test_a_compiled_loss_says_what_the_logits_mean(loss, family):
     model, photos = ImageClassifier.from_model(theirs), existing.photos(40)
     model.fit(photos, epochs=1, verbose=0)
     assert parts_of(cen.explain(model, photos[:1])).family.name == family
-    y = model.predict(photos, verbose=0) > 0
+    y, options = model.predict(photos, verbose=0) > 0, {"target": (0.5, None), "verbose": False}
+    with warnings.catch_warnings(action="ignore"):  # a row may already meet the target
+        found = [
+            cen.analysis.counterfactuals(model, photos[:1], output=one, **options)
+            for one in (1, "output 1")
+        ]
+    assert str(found[0]) == str(found[1])
     assert "correlates" in str(cen.analysis.diagnose(model, photos, y)) or family == "linear"
 
 
@@ -224,6 +234,7 @@ def test_mistakes_are_named():
         (lambda: model.fit(existing.WORDS), "two or more parts"),
         (lambda: TextClassifier.from_model(theirs), "`tokenizer=`"),
         (lambda: ImageClassifier.from_model(shares, activation="linear"), "ends in a softmax"),
+        (lambda: ImageClassifier.from_model(still, preprocess=lambda x: x / x.max()), "only scale"),
         (lambda: TextClassifier.from_model(len), "Received a builtin"),
         (lambda: ImageClassifier.from_model(any_size), "`image_size=`"),
         (lambda: ImageClassifier.from_model(any_size, image_size=8), "`preprocess=`"),

@@ -101,6 +101,8 @@ def _predictor(parts: LinearParts, classes: Any, output: Any, at: Any) -> Callab
     if at is not None:
         family.wording.name_risks(parts.names.outputs, at)
         names = list(family.causes()) or ["risk"]
+    if isinstance(output, int) and at is None and output in range(len(names)):
+        output = names[output]
     if output not in names and (output is not None or len(names) > 1):
         raise ValueError(f"Say what the range is of, with `output=`: {_checks.listing(names, 20)}.")
     place = 0 if output is None else names.index(output)

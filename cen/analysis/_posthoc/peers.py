@@ -80,7 +80,7 @@ class IntegratedGradients:
         self.tables = word_tables(self.subject.model) if self.has_words else []
         self._run = _backend.compile_inference(self._slopes, self.subject.model)
         self.holds_words = np.ones(len(self.tables), bool)
-        for position in range(min(removal.input.count, 8) if self.has_words else 0):
+        for position in range(min(removal.input.count, 8) if self.tables else 0):
             self.holds_words &= self._looks_up_words(RowRemoval(removal, position, 0))
         if self.has_words and not self.holds_words.any():
             raise ValueError("no Embedding looks the words up by their ids")

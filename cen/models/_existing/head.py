@@ -86,7 +86,10 @@ class Head(keras.layers.Layer):
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         is_read, is_part = (ops.cast(inputs[one], "float32")[..., None] for one in _MASKS)
         states = zero_padding(inputs["states"], is_read[..., 0] > 0)
-        scaled = self.dropout(_unit_length((states - self.mean) * self.inverse), training=training)
+        scaled = (states - self.mean) * self.inverse
+        if self.mean.shape[0] >= UNITS:  # of a few features, the length says much
+            scaled = _unit_length(scaled)
+        scaled = self.dropout(scaled, training=training)
         units, codes = 0.0, 0.0
         if self.lens is not None:
             units, codes = self.lens(states, inputs["logits"], ops.stop_gradient(self.basis * 1))

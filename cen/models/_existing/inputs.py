@@ -1,5 +1,6 @@
 """Texts and photos as the user's classifier reads them: cut off, resized and cropped its way."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
@@ -51,6 +52,7 @@ class ExistingTexts(_Existing, StringInput):
         """`empty` are an empty text's ids. A stored tokeniser cannot say until it is loaded."""
         super().__init__(tokenizer, "word", limit)
         self.tokenizer.cut_at(limit, **cutting)
+        self.tokenizer.pair_mark = "\N{INVISIBLE SEPARATOR}"
         empty = empty or self.tokenizer.frame or [padding]
         self.empty = _tokens.Window(empty, [0] * len(empty), [0] * len(empty))
         self.settings = {"limit": limit, "padding": padding, "cutting": cutting, "empty": empty}
@@ -94,6 +96,9 @@ class ExistingTexts(_Existing, StringInput):
             raise ValueError(
                 "Pass the classifier's tokeniser, from `transformers`, as `tokenizer=`."
             )
+        tokenizer = copy.deepcopy(tokenizer)  # a call leaves its settings behind
+        if module.config.pad_token_id is None:
+            module.config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id
         limit, cutting = (
             min(tokenizer.model_max_length, _positions(module)),
             tokenizer.truncation_side,
@@ -176,7 +181,7 @@ class ExistingPhotos(_Existing, PixelInput):
         return rows.astype("float32")
 
     def example(self) -> Array:
-        return np.zeros((1, *self.framing.size, 3), "float32")
+        return 255 * np.random.default_rng(0).random((1, *self.framing.size, 3), "float32")
 
     def empties(self, rows: Array) -> Array:
         self.reader.blank.assign(np.broadcast_to(blank(rows), rows.shape[1:]))

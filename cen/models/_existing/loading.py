@@ -12,6 +12,7 @@ from cen._families import resolve
 from cen.inputs import _backbones, _presets
 
 TEXT, IMAGE = "AutoModelForSequenceClassification", "AutoModelForImageClassification"
+_FUNCTIONS = {"sigmoid": "sigmoid", "softmax": "softmax"}
 _PROBLEMS = {"regression": "linear", "multi_label_classification": "sigmoid"}
 
 
@@ -28,18 +29,27 @@ def load(given: Any, kind: str) -> Loaded:
         given = _from_name(str(given), kind)
     if isinstance(given, keras.Model):
         return _of_keras(given)
-    preprocessor = getattr(given, "tokenizer" if kind == TEXT else "image_processor", None)
+    preprocessor: Any = getattr(given, "tokenizer" if kind == TEXT else "image_processor", None)
     module = given.model if hasattr(given, "task") else given  # a pipeline
     if not hasattr(module, "base_model"):
         raise TypeError(
             "`classifier` must be a Hugging Face module or pipeline, a Keras model, or the name or "
             f"folder of one. Received a {type(given).__name__}"
         )
+    if (module.main_input_name == "input_ids") != (kind == TEXT):
+        raise TypeError(
+            "Texts go to `TextClassifier.from_model`, and photos to `ImageClassifier`'s."
+        )
     _backbones.require_torch()
     config, layer = module.config, keras.layers.TorchModuleWrapper(copy.deepcopy(module))
     names = [str(config.id2label[i]) for i in range(config.num_labels)]
     is_named = names != [f"LABEL_{i}" for i in range(len(names))]
     activation = _PROBLEMS.get(getattr(config, "problem_type", None) or "")
+    asked = getattr(given, "_postprocess_params", {}).get("function_to_apply")  # of a pipeline
+    activation = _FUNCTIONS.get(str(getattr(asked, "value", asked or "")).lower(), activation)
+    if limit := getattr(given, "_preprocess_params", {}).get("max_length"):
+        preprocessor = copy.deepcopy(preprocessor)
+        preprocessor.model_max_length = limit
     return Loaded(layer, preprocessor, activation, _distinct(names) if is_named else None)
 
 
@@ -49,6 +59,8 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _from_name(name: str, kind: str) -> Any:
+    if Path(name).is_file():
+        raise ValueError(f"{name!r} is a file. Load it first, as with `keras.saving.load_model`.")
     is_remote = not Path(name).is_dir() and not re.fullmatch(r"\w+|kaggle://.*", name)
     preset = f"hf://{name.removeprefix('hf://')}" if is_remote else name
     try:

@@ -1,6 +1,7 @@
 """Runs a frozen classifier, for its logits and some of its hidden states."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -11,6 +12,7 @@ import numpy as np
 from keras import ops
 
 from cen import _backend
+from cen._families import resolve
 from cen._types import Array, Tensor
 from cen.inputs import _backbones
 from cen.inputs._geometry import overlaps
@@ -39,7 +41,8 @@ class Reader(keras.layers.Layer):
         self.classifier = classifier
         self.classifier.trainable = False
         self.is_module = isinstance(classifier, keras.layers.TorchModuleWrapper)
-        self.takes_logs = False  # the classifier ends in a softmax that is no layer's
+        self.last: int | None = None  # the id of the layer that gives the logits, if more follows
+        self.takes_logs = False  # it ends in a softmax of what no layer gives
         for layer in () if self.is_module else dict.fromkeys(_steps(classifier)):
             layer.call = _recorded(layer, layer.call)
 
@@ -61,18 +64,21 @@ class Reader(keras.layers.Layer):
         """Makes a Keras classifier end in its logits, and names the activation that it had."""
         output, steps = self.run(self.given(example))
         output = _backend.to_host(output)
-        for layer, found in steps:  # the first to give it: reshaping or dropout may follow
-            if math.prod(found.shape) != output.size or self.is_module:
-                continue
+        alike = [
+            (layer, _backend.to_host(one).reshape(output.shape))
+            for layer, one in steps
+            if math.prod(one.shape) == output.size and not self.is_module
+        ]
+        for layer, found in alike:  # the first to give it: reshaping or dropout may follow
             name = getattr(getattr(layer, "activation", None), "__name__", None)
-            is_softmax = isinstance(layer, keras.layers.Softmax)
-            is_known = is_softmax or name in ("softmax", "log_softmax", "sigmoid")
-            if is_known and np.array_equal(_backend.to_host(found).ravel(), output.ravel()):
-                if is_softmax:
-                    layer.call = lambda inputs, mask=None: inputs
-                else:
-                    layer.activation = keras.activations.linear
+            if name in ("softmax", "log_softmax", "sigmoid") and np.array_equal(found, output):
+                layer.activation = keras.activations.linear
                 return "sigmoid" if name == "sigmoid" else "softmax"
+        for (layer, found), name in itertools.product(alike[::-1], ("sigmoid", "softmax")):
+            is_input = np.allclose(resolve(name).predict(found.astype(float)), output, 1e-4, 1e-7)
+            if is_input and not np.allclose(found, output):
+                self.last = id(layer)
+                return name
         is_shares = output.shape[1] > 1 and output.min() >= 0 and abs(output.sum() - 1) < 1e-5
         self.takes_logs = bool(is_shares and not self.is_module)
         return "softmax" if self.takes_logs else None
@@ -97,6 +103,8 @@ class Reader(keras.layers.Layer):
                 "`classifier` must give one array of scores, (rows, outputs). For a backbone "
                 "without a trained head, use the constructor or `from_preset`."
             )
+        if found := [one for layer, one in steps if id(layer) == self.last]:
+            output = ops.reshape(found[-1], (-1, output.shape[1]))
         output = ops.cast(output, "float32")
         return ops.log(ops.maximum(output, 1e-37)) if self.takes_logs else output, steps
 
