@@ -56,8 +56,6 @@ def copy_of(layer: keras.Layer) -> keras.Layer:
     try:
         with keras.saving.custom_object_scope(own_classes(layer)):
             made = _cloned(layer)
-        if layer.weights and not made.built:
-            made.build_from_config(layer.get_build_config() or {})
         set_weights(made, layer.get_weights())
     except (TypeError, ValueError, NotImplementedError) as error:
         raise ValueError(
@@ -65,6 +63,10 @@ def copy_of(layer: keras.Layer) -> keras.Layer:
             "rebuild it. Give its own classes `get_config` and `build`, as `model.save` needs. "
             f"The cause: {error}"
         ) from error
+    for name in {"max_sequence_length", "hidden_dim", "patch_size"} & (
+        vars(layer).keys() - vars(made).keys()
+    ):
+        setattr(made, name, getattr(layer, name))
     return made
 
 
@@ -75,7 +77,10 @@ def _cloned(layer: keras.Layer) -> keras.Layer:
         return keras.layers.TorchModuleWrapper(copy.deepcopy(layer.module))
     if type(layer).__name__ in ("Functional", "Sequential"):
         return keras.models.clone_model(layer, clone_function=_cloned)
-    return layer.from_config(layer.get_config())
+    made = layer.from_config(layer.get_config())
+    if layer.weights and not made.built:
+        made.build_from_config(layer.get_build_config() or {})
+    return made
 
 
 def set_weights(layer: keras.Layer, weights: list[Array]) -> None:

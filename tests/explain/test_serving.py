@@ -162,6 +162,6 @@ def test_sequential_models_share_weights_and_save(tmp_path):
 def test_models_that_cannot_be_served():
     with pytest.raises(ValueError, match="mixture"):
         cen.serving_model(FORMS["multiclass"].model("mixture"))
-    with pytest.raises(ValueError, match=r"Found: \[\]"):
+    with pytest.raises(ValueError, match="no contextual layer"):
         cen.serving_model(keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)]))
     assert cen.serving_model(fixed_dense(normal(2, 1), [0])).output["weights"].shape == (None, 2, 1)
