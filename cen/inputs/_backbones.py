@@ -78,7 +78,7 @@ def _cloned(layer: keras.Layer) -> keras.Layer:
     if type(layer).__name__ in ("Functional", "Sequential"):
         return keras.models.clone_model(layer, clone_function=_cloned)
     made = layer.from_config(layer.get_config())
-    if layer.weights and not made.built:
+    if getattr(layer, "weights", None) and not made.built:  # an operation has none
         made.build_from_config(layer.get_build_config() or {})
     return made
 
