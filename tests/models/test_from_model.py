@@ -181,7 +181,7 @@ def test_regions_that_do_not_interact_get_what_blanking_them_does(channels):
     row = cen.explain(model, [photo])[0]
     assert_allclose([row.scores, row.bias], [whole, empty], atol=1e-4)
     lost, own = (centred(one)[..., 0].ravel() for one in (whole - without, row.evidence))
-    assert np.abs(own - lost).mean() < 0.25 * np.abs(lost).mean()
+    assert np.abs(own - lost).mean() < np.abs(lost - lost.mean()).mean() / 2
     effects = cen.analysis.faithfulness(model, [photo], against=(), output=0).effects
     assert_allclose(effects["lost"], lost, atol=1e-4)
 

@@ -57,7 +57,8 @@ document.body.append(
     button("Light or dark", switchTheme, { id: "theme" }),
   ),
   faint(
-    `This page holds ${held}. It contains those rows' data, so share it only as you would share them.`,
+    `This page holds ${held}. It contains those rows' data, so share it only as you would share them.` +
+      (outcome.note ? ` ${outcome.note}.` : ""),
   ),
   html(
     "div",

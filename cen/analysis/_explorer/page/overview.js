@@ -139,7 +139,6 @@ function performance() {
       faint(
         `Over all rows on this page: ${truth.scores.map(([name, value]) => `${name} ${shown(value)}`).join("; ")}.`,
       ),
-    outcome.note && faint(`${outcome.note}.`),
   );
 }
 
