@@ -22,16 +22,6 @@ class Classifier(EvidenceModel):
         self.compile()
 
     @property
-    def num_classes(self) -> int:
-        """How many classes there are."""
-        return self._task.outputs
-
-    @property
-    def class_names(self) -> tuple[str, ...] | None:
-        """The classes' names, as they were given, or as a dataset named them."""
-        return None if self._task.names is None else tuple(self._task.names)
-
-    @property
     def backbone(self) -> keras.layers.Layer:
         """The layer that gives the features of each token or patch."""
         return self._input.backbone  # type: ignore[attr-defined]

@@ -32,6 +32,16 @@ class EvidenceModel(keras.Model):
         self(preprocessor.example())
         self.compile()
 
+    @property
+    def num_classes(self) -> int:
+        """How many classes there are."""
+        return self._task.outputs
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        """The classes' names, as they were given, or as a dataset named them."""
+        return None if self._task.names is None else tuple(self._task.names)
+
     def build(self, shapes: Any) -> None:
         """Does nothing, since the constructor's first call builds the layers."""
 

@@ -117,14 +117,6 @@ class ExistingClassifier(EvidenceModel):
         return made
 
     @property
-    def num_classes(self) -> int:
-        return self._task.outputs
-
-    @property
-    def class_names(self) -> tuple[str, ...] | None:
-        return None if self._task.names is None else tuple(self._task.names)
-
-    @property
     def input(self) -> Any:
         return self._input.symbolic()
 
@@ -157,8 +149,7 @@ class ExistingClassifier(EvidenceModel):
             yield group, inputs, fields
 
     def _scores(self, rows: Array) -> Array:
-        groups, _, fields = zip(*self._read_out(rows, "scores"), strict=True)
-        return np.concatenate([one["scores"] for one in fields])[np.argsort(np.concatenate(groups))]
+        return training.in_row_order(self._read_out(rows, "scores"))["scores"]
 
     def fit(  # type: ignore[override]
         self,

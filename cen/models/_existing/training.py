@@ -62,7 +62,8 @@ def collect(
         if not sets:
             continue
         damaged = [partition.keeping([chunk[[i]]], one)[0] for i, one in enumerate(sets)]
-        gaps = _gaps(np.concatenate(damaged), read_out).reshape(len(sets), copies, -1)
+        found = in_row_order(read_out(np.concatenate(damaged), "scores"))
+        gaps = (found["scores"] - found["bias"]).reshape(len(sets), copies, -1)
         for group, inputs, fields in read_out(chunk, "states"):
             for line, i in enumerate(group):
                 cover = kind.cover(partition, chunk[[i]], inputs, line)
@@ -73,10 +74,11 @@ def collect(
     return examples
 
 
-def _gaps(rows: Array, read_out: Callable) -> Array:
-    groups, _, fields = zip(*read_out(rows, "scores"), strict=True)
-    found = np.concatenate([one["scores"] - one["bias"] for one in fields])
-    return np.asarray(found[np.argsort(np.concatenate(groups))])
+def in_row_order(batches: Iterator[tuple]) -> dict[str, Array]:
+    """Joins what was read out of batches of like length."""
+    groups, _, fields = zip(*batches, strict=True)
+    order = np.argsort(np.concatenate(groups))
+    return {name: np.concatenate([one[name] for one in fields])[order] for name in fields[0]}
 
 
 def _example(fields: dict[str, Array], line: int, kept: Array, gaps: Array) -> Example:
