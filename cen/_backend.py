@@ -22,6 +22,22 @@ def all_layers(model: keras.Layer) -> list[keras.Layer]:
     return list(model._flatten_layers())
 
 
+def attributes(layers: list[keras.Layer]) -> list[Any]:
+    """All that these layers hold, but for what the first, a model, renews in each `predict`."""
+    found = [value for name, value in vars(layers[0]).items() if name != "_jax_state"]
+    for layer in layers[1:]:
+        found += vars(layer).values()
+    return found
+
+
+def graph_arguments(layer: keras.Layer) -> list[Any]:
+    """The arrays that a Functional model's operations were given, and those operations' classes."""
+    nodes = [node for own in getattr(layer, "_nodes_by_depth", {}).values() for node in own]
+    given = keras.tree.flatten([(node.arguments.args, node.arguments.kwargs) for node in nodes])
+    kinds = {type(node.operation) for node in nodes if not isinstance(node.operation, keras.Layer)}
+    return [*kinds, *(one for one in given if isinstance(one, np.ndarray))]
+
+
 def copy_of_lambda(layer: keras.layers.Lambda) -> keras.layers.Lambda:
     """One with the same function, whose globals its config would lose."""
     given = layer.function, layer._output_shape, layer.mask, layer.arguments
@@ -103,7 +119,7 @@ def to_host(value: Any) -> Any:
     decides.
     """
     if isinstance(value, np.ndarray):
-        return value.astype("float32") if value.dtype.name == "bfloat16" else value
+        return value.astype("float32") if value.dtype.type.__name__ == "bfloat16" else value
     tf, torch = sys.modules.get("tensorflow"), sys.modules.get("torch")
     if tf is not None and isinstance(value, tf.SparseTensor):
         if len(value.shape) != 2:
@@ -176,6 +192,11 @@ def view(variable: keras.Variable) -> Array:
 
 def copy(variable: keras.Variable) -> Array:
     return np.array(view(variable))
+
+
+def is_replaced(variable: keras.Variable) -> bool:
+    """Whether its `value` is a new object after any change, and quick to read."""
+    return bool(keras.backend.backend() == "jax" and variable.trainable)
 
 
 def from_host(value: Any) -> Tensor:

@@ -79,15 +79,27 @@ def paper_head(**options):
 
 
 def cnn():
-    images, pixels, labels = normal(2048, 28, 28, 1), normal(2048, 400), RNG.integers(10, size=128)
+    batch, labels = [normal(128, 28, 28, 1), normal(128, 400)], RNG.integers(10, size=128)
     plain, model = cnn_model(None), cnn_model(paper_head())
     penalised = cnn_model(paper_head(entropy_regularizer=cen.regularizers.ConditionalEntropy()))
-    batch, row = [images[:128], pixels[:128]], [images[:1], pixels[:1]]
     sides = (model, batch), (penalised, batch), (plain, batch[0])
     steps = take_turns(
         [trainer(*side, labels) for side in sides],
         rounds=1000 if BACKEND == "tensorflow" else 200,  # its steps are short, and vary most
     )
+    return {
+        "training step, CNN / Dense head": with_interval(steps[::2]),
+        "the same with ConditionalEntropy": with_interval(steps[1:]),
+    }
+
+
+def explaining():
+    """At the layer's defaults."""
+    images, pixels, model = normal(2048, 28, 28, 1), normal(2048, 400), cnn_model({})
+    batch, row = [images[:128], pixels[:128]], [images[:1], pixels[:1]]
+    model.compile("adam", "sparse_categorical_crossentropy")
+    paper = cnn_model(paper_head())
+    paper.compile("adam", "sparse_categorical_crossentropy")
 
     def predict(images, pixels):
         starts = range(0, len(images), 256)
@@ -117,12 +129,13 @@ def cnn():
     )
     served = cen.serving_model(model)
     result = {
-        "training step, CNN / Dense head": with_interval(steps[::2]),
-        "the same with ConditionalEntropy": with_interval(steps[1:]),
         "explain / predict, 2,048 rows": alternate(
             explain, lambda: predict(images, pixels), rounds=40
         ),
         "explain / predict_on_batch, one row": one_row,
+        "the same in the paper's form, with 64 atoms": alternate(
+            lambda: cen.explain(paper, row).weights, lambda: paper.predict_on_batch(row), rounds=200
+        ),
         "serving_model / predict_on_batch, one row": alternate(
             lambda: served.predict_on_batch(row), lambda: model.predict_on_batch(row), rounds=200
         ),

@@ -11,8 +11,9 @@ TARGETS = {
     "training step, CNN / Dense head": ("<=", 1.05),
     "the same with ConditionalEntropy": ("<=", 1.08),
     "training step, BiLSTM / Dense head": ("<=", 1.02),
-    "explain / predict, 2,048 rows": ("<=", 1.15),
-    "explain / predict_on_batch, one row": ("<=", 2),
+    "explain / predict, 2,048 rows": ("<=", 1.1),
+    "explain / predict_on_batch, one row": ("<=", 1.5),
+    "the same in the paper's form, with 64 atoms": ("<=", 1.5),
     "serving_model / predict_on_batch, one row": None,
     "LIME / explain, for each row": (">=", 5000),
     "LIME / explain, one row alone": None,
@@ -42,7 +43,7 @@ def main():
     results, found = common.Results(__name__), {}
     for backend in common.options.parts or ("tensorflow", "jax", "torch"):
         found[backend] = {}
-        for name in ("cnn", "bilstm", "heads", "imports"):
+        for name in ("cnn", "explaining", "bilstm", "heads", "imports"):
             found[backend] |= results.get(f"{backend}-{name}", measure, backend, name)
     common.print_table(
         ["measure", *found],

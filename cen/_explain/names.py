@@ -8,7 +8,7 @@ import numpy as np
 
 from cen import _backend, _checks
 from cen._explain import batches
-from cen._explain.readout import Readout, find_layers
+from cen._explain.readout import Readout
 from cen._types import Array
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
@@ -58,7 +58,7 @@ def _vectorisers(readout: Readout, inputs: Any) -> Iterator[tuple[Any, int]]:
     """Each TextVectorization, with the position of each input of strings."""
     for position, array in enumerate(keras.tree.flatten(inputs)):
         if array is not None and array.dtype.kind in "OUS":
-            for layer in find_layers(readout.model, keras.layers.TextVectorization):
+            for layer in readout.layers(keras.layers.TextVectorization):
                 yield layer, position
 
 

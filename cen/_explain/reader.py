@@ -9,15 +9,16 @@ import numpy as np
 
 from cen import _backend, _checks, _memory, _progress
 from cen._explain import batches, names, scaling
-from cen._explain.readout import Readout, Selection, find_layers
+from cen._explain.readout import Readout, Selection
 from cen._types import Array, LayerChoice, Tensor
 from cen.explanations._labels import Labels
 from cen.explanations._linear_parts import LinearParts
-from cen.inputs._texts import as_strings
+from cen.inputs._texts import Texts, as_strings
 from cen.layers._base import snapshot
 from cen.layers._forward import Forward
 
 _EXTRAS = ("finite", "context", "output", "targets", "strings")
+_UNTRACED_USES = 2
 
 
 def explanation_fields(forward: Forward, outputs: list[Tensor]) -> dict[str, Tensor]:
@@ -35,15 +36,14 @@ class Reader:
         select: Selection = explanation_fields,
         is_for_one_call: bool = False,
     ) -> None:
-        self.readout = Readout(model, layer, select)
+        self.readout = Readout.kept(model, layer, select)
         self._attribute_names, self._output_names = given_names
-        # Without a trace, a recurrent layer's steps run in Python, and half precision rounds
-        # otherwise than in `predict`.
-        is_half = any("16" in str(one.compute_dtype) for one in find_layers(model, keras.Layer))
-        self._may_skip_trace = is_for_one_call and not (
-            is_half or find_layers(model, keras.layers.RNN)
+        # One batch is not worth a trace, until the same pass is asked for again and again.
+        self._may_skip_trace = (
+            is_for_one_call and self.readout.uses <= _UNTRACED_USES and not self.readout.needs_trace
         )
-        self._last: LinearParts | None = None
+        self._is_named = False
+        self._texts: tuple[int, Texts] | None = None
 
     def read(
         self, inputs: Any, verbose: bool, batch_size: int = 256
@@ -74,11 +74,13 @@ class Reader:
         fields = None
         for batch in _progress.track(source, count, "Explaining", "batch", verbose, count is None):
             fields = self._read_batch(batch)
-            if self._last is None:  # so that a slip in the names does not cost a long run
+            if not self._is_named:  # so that a slip in the names does not cost a long run
                 if self._attribute_names is None:
                     self._attribute_names = names.find(self.readout, inputs, batch.inputs)
-                self._texts = names.find_texts(self.readout, batch.inputs, self._parts(fields))
+                if count != 1 or self.readout.layers(keras.layers.TextVectorization):
+                    self._texts = names.find_texts(self.readout, batch.inputs, self._parts(fields))
                 self._scaling = scaling.find(self.readout, batch.inputs, fields["attributes"])
+                self._is_named = True
             if self._texts is not None:
                 strings = keras.tree.flatten(batch.inputs)[self._texts[0]]
                 fields["strings"] = as_strings(strings[: batch.rows])
@@ -106,8 +108,9 @@ class Reader:
 
     def _parts(self, fields: dict[str, Array]) -> LinearParts:
         own = {name: value for name, value in fields.items() if name not in _EXTRAS}
-        self._last = snapshot(self.readout.layer, own, self._last)
-        return self._last.named(self._attribute_names, self._output_names)
+        copies = self.readout.weights(own)
+        parts = snapshot(self.readout.layer, own | copies)
+        return parts.named(self._attribute_names, self._output_names)
 
     def _labelled(self, fields: dict[str, Array], start: int) -> LinearParts:
         rows = start + np.arange(len(fields["finite"]))
@@ -119,17 +122,8 @@ class Reader:
             parts = parts.replace(
                 texts=dataclasses.replace(self._texts[1], strings=fields["strings"])
             )
-        check_weights(*map(_backend.view, self.readout.layer.weights))
         _warn_if_not_finite(parts, fields["finite"], start)
         return parts
-
-
-def check_weights(*arrays: Array) -> None:
-    if not np.isfinite([[one.min(initial=0), one.max(initial=0)] for one in arrays]).all():
-        raise ValueError(
-            "The layer's weights hold NaN or infinity, so training went wrong. Check the training "
-            "data for missing values, or lower the learning rate, and train a new model."
-        )
 
 
 def _warn_if_not_finite(parts: LinearParts, finite: Array, start: int) -> None:

@@ -6,14 +6,14 @@ import keras
 import numpy as np
 
 from cen import _backend
-from cen._explain.readout import Readout, find_layers
+from cen._explain.readout import Readout
 from cen._types import Array
 from cen.explanations._linear_parts import LinearParts, Scaling
 
 
 def find(readout: Readout, inputs: Any, attributes: Array) -> Scaling | None:
     """The scaling of a Normalization layer whose output is the attributes of this batch."""
-    for layer in find_layers(readout.model, keras.layers.Normalization):
+    for layer in readout.layers(keras.layers.Normalization):
         if layer.invert or not _is_by_column(layer, attributes.shape[-1]):
             continue
         scaling = _of_normalization(layer, attributes.shape[-1])

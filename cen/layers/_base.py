@@ -340,11 +340,9 @@ def _aligned(context: Tensor, attributes: Tensor, mask: Tensor) -> tuple[Tensor,
     return context, mask
 
 
-def snapshot(
-    layer: ContextualLayer, fields: dict[str, Any], earlier: LinearParts | None
-) -> LinearParts:
-    """Joins the fields that have rows with copies of the weights, or with `earlier`'s if equal."""
-    count, table = layer.encoder._num_codes, None
+def copy_weights(layer: ContextualLayer, fields: dict[str, Any]) -> dict[str, Any]:
+    """What an explanation holds for all rows. Of a table of words, only the fields' own."""
+    count, found = layer.encoder._num_codes, dict[str, Any](table=None)
     if (split := layer._split_in_use()) is None:
         kernel = layer._kernel_for(fields)
         bias = np.zeros_like(kernel[0]).ravel() if layer.bias is None else _backend.copy(layer.bias)
@@ -352,18 +350,16 @@ def snapshot(
         with _backend.full_precision():
             shared = split.shared(layer.kernel, layer.bias, split.read())
         kernel, bias = _backend.to_host(shared.atoms), _backend.to_host(shared.atom_bias)
-        table = None if shared.table is None else _backend.to_host(shared.table)
-        fields = fields | {"mean_codes": _backend.copy(split.running["mean_codes"])}
+        found["table"] = None if shared.table is None else _backend.to_host(shared.table)
+        found["mean_codes"] = _backend.copy(split.running["mean_codes"])
     atoms = kernel.reshape(len(kernel), count, bias.size // count).swapaxes(0, 1)
-    return layer._parts(
-        table=table,
-        family=layer._family,
-        traits=layer.encoder._traits,
-        atoms=earlier.atoms if earlier and np.array_equal(earlier.atoms, atoms) else atoms.copy(),
-        atom_bias=bias.reshape(count, -1),
-        sources=layer.encoder._sources(),
-        **fields,
-    )
+    return found | {"atoms": atoms.copy(), "atom_bias": bias.reshape(count, -1)}
+
+
+def snapshot(layer: ContextualLayer, fields: dict[str, Any]) -> LinearParts:
+    """Joins the fields that have rows, and those of `copy_weights`, with the layer's settings."""
+    traits, sources = layer.encoder._traits, layer.encoder._sources()
+    return layer._parts(family=layer._family, traits=traits, sources=sources, **fields)
 
 
 def _entropy_regularizers(value: object) -> tuple[Any, ...]:

@@ -10,8 +10,7 @@ import numpy as np
 from cen import _progress
 from cen._explain import names
 from cen._explain.keras_subject import KerasSubject
-from cen._explain.reader import check_weights
-from cen._explain.readout import Readout
+from cen._explain.readout import Readout, check_weights
 from cen._explain.subject import Subject
 from cen._types import Array, ArrayLike
 from cen.explanations._evidence_parts import EvidenceParts

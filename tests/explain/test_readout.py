@@ -25,7 +25,8 @@ def after(first):
 
 def assert_follows(model, change):
     before = cen.explain(model, ROWS).scores
-    cen.explain(model, ROWS, batch_size=4)
+    for batch_size in (4, 4, 8):  # a pass is now kept
+        cen.explain(model, ROWS, batch_size=batch_size)
     change()
     expected = numpy(model(keras.ops.convert_to_tensor(ROWS)))
     assert np.abs(expected - before).max() > 0.01
@@ -104,6 +105,34 @@ def test_many_batches_are_traced_once():
     calls.clear()
     assert len(cen.explain(model, ROWS, batch_size=2)) == len(ROWS)
     assert len(calls) == 1
+
+
+class Subclassed(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.head, self.factor = cen.layers.ContextualDense(1), 2.0
+
+    def call(self, x):
+        return self.head(keras.ops.tanh(x) * self.factor)
+
+
+@pytest.mark.skipif(BACKEND == "torch", reason="PyTorch traces nothing")
+@pytest.mark.parametrize("is_subclassed", [False, True])
+def test_a_kept_pass_follows_the_weights_without_a_new_trace(is_subclassed, monkeypatch):
+    model = Subclassed() if is_subclassed else normalised(ROWS)[0]
+    model.compile("sgd", "mse")
+    model.predict_on_batch(ROWS)
+    for _ in range(4):
+        cen.explain(model, ROWS)
+    monkeypatch.setattr("cen._explain.readout.recording", None)
+    for seed in (1, 2):
+        expected = scramble(model, seed=seed).predict_on_batch(ROWS)
+        assert_allclose(cen.explain(model, ROWS).scores, expected, atol=1e-5)
+
+
+def test_training():
+    model = after(keras.layers.Identity())
+    assert_follows(model, lambda: model.fit(ROWS, 9 + ROWS[:, 0], epochs=3, verbose=0))
 
 
 def test_batches_share_one_copy_of_the_atoms_until_the_model_is_trained():
