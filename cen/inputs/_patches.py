@@ -1,8 +1,10 @@
 """Calls image backbones of different makers in one way, with the pixels that each expects."""
 
+import contextlib
+import contextvars
 import inspect
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from cen.inputs import _presets
 from cen.inputs._partitions import patch_grid
 
 SIDE, TILES = 224, 2  # by default, a photo's pixels and tiles a side
+_KNOWN: contextvars.ContextVar[Tensor] = contextvars.ContextVar("features", default=None)
 _KEEP_PIXELS = ("Input", "Resizing", "CenterCrop", "Random")
 # A map that is linear, plus a shift, is fixed by what it does to the first four.
 _COLOURS = np.array([[255, 0, 0], [0, 255, 0], [0, 0, 255], [0, 0, 0], [40, 90, 200]], "float32")
@@ -83,6 +86,17 @@ def fixed_side(backbone: keras.Layer) -> int | None:
     return shape[1]
 
 
+def trained_side(backbone: keras.Layer) -> int | None:
+    """The side of a module's table of positions, if it takes other sizes only when asked to."""
+    module = getattr(backbone, "module", None)
+    if (
+        module is None
+        or "interpolate_pos_encoding" not in inspect.signature(module.forward).parameters
+    ):
+        return None
+    return int(np.max(getattr(module.config, "image_size", SIDE)))
+
+
 def patch_size(backbone: keras.Layer) -> int:
     """The side of a vision transformer's patches, or else 1."""
     config = getattr(getattr(backbone, "module", None), "config", backbone)
@@ -103,7 +117,22 @@ class PatchFeatures(keras.layers.Layer):
     def build(self, shape: Shape) -> None:
         """The first call builds the backbone."""
 
+    @contextlib.contextmanager
+    def knowing(self, features: Tensor) -> Iterator[None]:
+        """A scope in which the first rows have these features, and only the others are read."""
+        token = _KNOWN.set(features)
+        try:
+            yield
+        finally:
+            _KNOWN.reset(token)
+
     def call(self, photos: Tensor) -> Tensor:
+        if (known := _KNOWN.get()) is None:
+            return self._read(photos)
+        rest = self._read(photos[ops.shape(known)[0] :])
+        return ops.concatenate([ops.cast(known, rest.dtype), rest])
+
+    def _read(self, photos: Tensor) -> Tensor:
         scaling, tiles = ops.convert_to_tensor(self.scaling, self.compute_dtype), self.tiles
         side = photos.shape[1] // tiles
         pixels = _swapped(ops.matmul(photos, scaling[:3]) + scaling[3], (tiles, side, tiles, side))
@@ -118,8 +147,7 @@ class PatchFeatures(keras.layers.Layer):
             given = dict.fromkeys(wanted, pixels) if isinstance(wanted, dict) else pixels
             return self.backbone(given, training=False)
         module = self.backbone.module.eval()  # its wrapper would pass on tensors alone
-        accepted = inspect.signature(module.forward).parameters
-        options = {key: True for key in ("interpolate_pos_encoding",) if key in accepted}
+        options = {"interpolate_pos_encoding": True} if trained_side(self.backbone) else {}
         found = module(ops.transpose(pixels, (0, 3, 1, 2)), **options)["last_hidden_state"]
         return ops.transpose(found, (0, 2, 3, 1)) if len(found.shape) == 4 else found
 

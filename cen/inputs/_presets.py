@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from cen import _backend, _checks
+from cen import _checks
 from cen._types import Array
 
 Scaling = Callable[[Array], Array]
@@ -99,24 +98,7 @@ def scaling(preset: str | Path) -> Scaling | None:
 
 def image_backbone(preset: str | Path, side: int) -> Any:
     """A backbone for tiles of this side, or else of its own size if it cannot take another."""
-    kind, shape = keras_hub().models.Backbone, (side, side, 3)
+    kind = keras_hub().models.Backbone
     with contextlib.suppress(OSError, AttributeError, AssertionError):
-        return load(kind, preset, image_shape=shape)
-    whole = load(kind, preset)
-    config = whole.get_config()
-    if "image_shape" not in config or "window_size" in config:
-        return whole
-    small = whole.from_config(config | {"image_shape": shape})
-    small.set_weights(list(map(_resized, whole.get_weights(), small.get_weights())))
-    return small
-
-
-def _resized(old: Array, like: Array) -> Array:
-    """A table of positions for another grid of patches. The leading tokens' rows stay."""
-    if old.shape == like.shape:
-        return old
-    table = old.reshape(-1, old.shape[-1])
-    before, after = (math.isqrt(one.size // one.shape[-1]) for one in (old, like))
-    grid = table[-(before**2) :].reshape(before, before, -1)
-    grid = _backend.to_host(keras.ops.image.resize(grid, (after, after), "bicubic"))
-    return np.vstack([table[: -(before**2)], grid.reshape(after**2, -1)]).reshape(like.shape)
+        return load(kind, preset, image_shape=(side, side, 3))
+    return load(kind, preset)

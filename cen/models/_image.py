@@ -5,15 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
+import psutil
 from keras import ops
 
 from cen import _checks
 from cen._types import Array, Tensor
-from cen.inputs import _patches, _photos, _presets
+from cen.inputs import _frozen, _patches, _photos, _presets
 from cen.models._classifier import Classifier
 from cen.models._existing import loading
 from cen.models._existing.model import ExistingClassifier
 from cen.models._image_input import ImageInput, checked_side
+from cen.models._input import Batches
 
 
 @keras.saving.register_keras_serializable(package="cen")
@@ -33,8 +36,8 @@ class ImageClassifier(Classifier):
             without its top, any Keras model or layer of images, or on the PyTorch back end a
             Hugging Face module.
         num_classes: Two or more.
-        image_size: Photos are resized to a square of this side. By default 224, or what a backbone
-            with a fixed input size needs.
+        image_size: Photos are resized to a square of this side. By default 224. If the backbone
+            was made for one size, as a ViT is, each tile has that size.
         tiles: The square is cut into this many tiles a side, which the backbone reads apart. More
             give truer evidence, and at some point more errors.
         train_backbone: Whether the backbone is fine-tuned.
@@ -117,7 +120,29 @@ class ImageClassifier(Classifier):
         """The (rows, side, side, 3) pixels that the backbone's tiles are cut from."""
         return super().encode(photos)
 
-    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+    def _cut(self, rows: Array, size: int, epochs: int) -> Batches:
+        """A frozen backbone reads each whole photo once, if its features fit in memory."""
+        cut = super()._cut(rows, size, epochs)
+        if epochs < 2 or self.backbone.trainable_weights:
+            return cut
+        read, features = _frozen.Frozen(self.network.model.features).run, None
+        for group in cut.groups(np.arange(len(rows))):
+            found = read(cut.inputs(group))
+            if (
+                features is None
+                and 2 * len(rows) * found[0].size < psutil.virtual_memory().available / 4
+            ):
+                features = np.empty((len(rows), *found.shape[1:]), "float16")
+            if features is None or np.abs(found).max() > np.finfo("float16").max:
+                return cut
+            features[group] = found
+        assert features is not None
+        return cut._replace(inputs=lambda group: (cut.inputs(group), features[group]))
+
+    def call(self, inputs: Any, training: bool = False) -> Tensor:
+        if isinstance(inputs, tuple | list) and len(inputs) == 2:
+            with self.network.model.features.knowing(inputs[1]):
+                return self.call(inputs[0], training)
         photos = _photos.resize(ops.cast(inputs, self.compute_dtype), self._input.side)
         return self.network(photos, training=training)
 

@@ -60,6 +60,8 @@ class ImageInput(PixelInput):
 
     def __init__(self, backbone: Any, side: Any, tiles: int, preprocess: Any) -> None:
         self.backbone, self.tiles = _backbones.as_layer(backbone), _checks.integer("tiles", tiles)
+        if side is None and (own := _patches.trained_side(self.backbone)):
+            side = own * self.tiles
         self.side = checked_side(side, self.tiles, _patches.fixed_side(self.backbone))
         self.scaling = _patches.scaling(self.backbone, preprocess)
 

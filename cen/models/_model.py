@@ -13,7 +13,7 @@ from cen._explain import batches
 from cen._explain.subject import Subject
 from cen._types import Array, ArrayLike, Tensor
 from cen.models import _data, _schedule
-from cen.models._input import Input
+from cen.models._input import Batches, Input
 from cen.models._subject import ModelSubject
 from cen.models._task import Task
 
@@ -153,13 +153,17 @@ class EvidenceModel(keras.Model):
         _data.refuse_beside_dataset(y=y, sample_weight=weights)
         return (self._whole if self._input.is_small else self._streamed)(x, True, class_weight)
 
-    def _batched(self, data: Any, batch_size: int | None, shuffle: bool) -> Any:
+    def _cut(self, rows: Array, size: int, epochs: int) -> Batches:
+        """The batches of rows that are trained on for so many epochs, or else evaluated."""
+        return self._input.batches(rows, size)
+
+    def _batched(self, data: Any, batch_size: int | None, shuffle: bool, epochs: int = 1) -> Any:
         if not isinstance(data, list):
             return data
         rows, *rest = data
         size = _checks.integer("batch_size", batch_size or self._input.batch_size)
         # Seeded from Python's generator, so that `keras.utils.set_random_seed` fixes the order.
-        cut, rng = self._input.batches(rows, size), np.random.default_rng(random.getrandbits(32))
+        cut, rng = self._cut(rows, size, epochs), np.random.default_rng(random.getrandbits(32))
 
         def epoch() -> Iterator[tuple[Any, ...]]:
             groups = cut.groups(rng.permutation(len(rows)) if shuffle else np.arange(len(rows)))
@@ -185,7 +189,7 @@ class EvidenceModel(keras.Model):
             data, held = _data.split(data, share)
         if held is not None:
             kwargs["validation_data"] = self._batched(held, batch_size, shuffle=False)
-        x = self._batched(data, batch_size, kwargs.pop("shuffle", True))
+        x = self._batched(data, batch_size, kwargs.pop("shuffle", True), epochs)
         steps = kwargs.get("steps_per_epoch") or len(x)
         if kwargs.get("steps_per_epoch"):
             x = _backend.repeated(x, steps * epochs)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 import cen
-from cen.inputs import _photos
+from cen.inputs import _patches, _photos
 from cen.models import ImageClassifier
 
 
@@ -305,3 +305,26 @@ def test_a_counterfactual_removes_the_regions_that_decide(model):
     found = cen.analysis.counterfactuals(model, photo, target=(0.8, 1), output="blue", count=1)
     assert len(found)
     assert set(found["part"]) <= {"region (0, 0)", "region (2, 1)"}
+
+
+def test_a_frozen_backbone_reads_each_whole_photo_once(monkeypatch):
+    photos = np.random.default_rng(0).integers(256, size=(12, 16, 16, 3), dtype="uint8")
+    read, counts = _patches.PatchFeatures._read, []
+
+    def fit():
+        keras.utils.set_random_seed(0)
+        layers = [keras.layers.Rescaling(1 / 255), keras.layers.Conv2D(4, 4, 4)]
+        model = ImageClassifier(keras.Sequential([keras.Input((8, 8, 3)), *layers]), 2)
+        model.compile(keras.optimizers.SGD(0.1), run_eagerly=BACKEND != "tensorflow")
+        counts.clear()
+        model.fit(photos, np.arange(12) % 2, batch_size=4, epochs=3, verbose=0)
+        return max(one or 0 for one in counts), model.predict(photos, verbose=0)
+
+    monkeypatch.setattr(
+        _patches.PatchFeatures, "_read", lambda own, x: counts.append(x.shape[0]) or read(own, x)
+    )
+    most, found = fit()
+    monkeypatch.setattr(ImageClassifier, "_cut", lambda own, *a: own._input.batches(*a[:2]))
+    uncached, expected = fit()
+    assert_allclose(found, expected, atol=2e-3)
+    assert BACKEND == "tensorflow" or (most, uncached) == (4, 6)
