@@ -102,6 +102,7 @@ def main():
     )
     common.print_target("at least 0.17 below the GLM's", found["ours"] <= found["glm"] - 0.17)
     common.print_target("within 0.1 of boosting's", found["ours"] <= found["boosting"] + 0.1)
+    common.print_target("at most 23.85", found["ours"] <= 23.85)
     ratio = own["seconds"] / peer["seconds"]
-    common.print_target(f"{own['seconds']:.0f} s is {ratio:.1f} times LightGBM's time", ratio <= 5)
-    common.print_target(f"the whole process takes {own['GB']:.2f} GB", own["GB"] < 2)
+    common.print_target(f"{own['seconds']:.0f} s is {ratio:.1f} times LightGBM's time", ratio <= 3)
+    common.print_target(f"the whole process takes {own['GB']:.2f} GB", own["GB"] <= 1.78)

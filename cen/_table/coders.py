@@ -254,7 +254,7 @@ class Categorical:
 
     def attributes(self, values: Array) -> Array:
         table = np.vstack([np.eye(len(self.shares)) - self.shares, np.zeros_like(self.shares)])
-        return table[self.slots_of(values)]
+        return table.take(self.slots_of(values), axis=0)
 
     context, pieces, season_of, is_date = attributes, 0, None, False
 

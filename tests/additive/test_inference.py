@@ -44,8 +44,7 @@ def test_summed_rows_equal_the_rows_that_they_sum():
         assert np.abs(both.predict(summed) / each.predict(summed) - 1).mean() < 0.03
         own, other = (one.summary(reference={"site": "a"})["std_error"] for one in (both, each))
         ratios.append((own / other).dropna())
-    # The 27 sums measure their own noise, to about 16% in each table.
-    assert_allclose(np.mean(ratios, axis=0), 1, atol=0.2)
+    assert_allclose(np.median(ratios, axis=0), 1, atol=0.05)
 
 
 def test_a_counts_score_is_against_a_null_model_with_the_exposure():

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 
 from cen._additive.bases import Basis, Column
@@ -166,7 +167,8 @@ class LevelAxis:
 
     def nearest(self, values: Array) -> Array:
         places = {level: place for place, level in enumerate(self.coder.slots)}
-        return np.array([places.get(value, len(places)) for value in values])
+        own, levels = pd.factorize(values)
+        return np.array([places.get(level, len(places)) for level in (*levels, None)])[own]
 
 
 Axis = NumberAxis | LevelAxis

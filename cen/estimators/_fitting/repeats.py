@@ -9,7 +9,7 @@ from cen._types import Array
 from cen.estimators._selection.likelihood import Sample
 
 _MIN_ROWS, _MIN_GROUPS, _QUERIES, _MAX_COLUMNS, _NEIGHBOURS = 60, 8, 400, 50, 50
-_NEARER, _SHARE = 0.25, 0.2
+_NEARER, _SHARE, _SLAB = 0.25, 0.2, 50_000
 
 
 def find(encoded: Encoded, sample: Sample, scores: Array, is_flexible: bool) -> Array | None:
@@ -18,8 +18,7 @@ def find(encoded: Encoded, sample: Sample, scores: Array, is_flexible: bool) -> 
         return None
     values = encoded.matrix
     if values.shape[1] > _MAX_COLUMNS:  # numbers tell rows apart better than levels and flags do
-        kinds = [len(np.unique(one)) for one in values[:200].T]
-        values = values[:, np.argsort(np.negative(kinds), kind="stable")[:_MAX_COLUMNS]]
+        values = values[:, np.argsort(np.negative(_kinds(values)), kind="stable")[:_MAX_COLUMNS]]
     errors = sample.family.gradient(scores, sample.targets)
     plain = sample.family.gradient(0 * scores + scores.mean(axis=0), sample.targets)
     # One linear model that makes no error has invented nothing. Curves may have learnt the copies.
@@ -34,6 +33,11 @@ def find(encoded: Encoded, sample: Sample, scores: Array, is_flexible: bool) -> 
     return None
 
 
+def _kinds(values: Array) -> list[int]:
+    """How many values each column has, in a few rows from all over the table."""
+    return [len(np.unique(one)) for one in values[:: 1 + len(values) // 200].T]
+
+
 def _agree(own: Array, other: Array) -> bool:
     """Whether twins' errors, or else their outcomes, differ by far less than those errors' size.
 
@@ -46,6 +50,11 @@ def _agree(own: Array, other: Array) -> bool:
 def _near_copies(values: Array, errors: Array) -> Array | None:
     """Groups twins: rows far nearer than their next neighbours, or any in shuffled columns."""
     rows, rng = len(values), np.random.default_rng(0)
+    if rows > 2 * _SLAB:  # twins stay together in a slab, where it is far quicker to find none
+        order = np.argsort(values[:, np.argmax(_kinds(values))], kind="stable")
+        slab = order[(rows - _SLAB) // 2 :][:_SLAB]
+        if _near_copies(values[slab], errors[slab]) is None:
+            return None
     values = (values / np.maximum(values.std(axis=0), 1e-300)).astype("float32")
     asked = rng.choice(rows, min(rows, _QUERIES), replace=False)
     by_chance = _nearest(rng.permuted(values, axis=0), asked, 1)[0]
@@ -68,10 +77,10 @@ def _near_copies(values: Array, errors: Array) -> Array | None:
 
 def _joined_copies(values: Array, errors: Array) -> Array | None:
     """Groups twins that share several many-valued columns, as after a join, and no more."""
-    ordered = np.sort(values, axis=0)
-    counts = 1 + np.count_nonzero(np.diff(ordered, axis=0), axis=0)
     by_chance = (values == np.roll(values, len(values) // 2, axis=0)).mean(axis=0)
-    repeating = np.flatnonzero((counts <= (1 - _SHARE / 2) * len(values)) & (by_chance < 0.05))
+    ordered = np.sort(values := values[:, by_chance < 0.05], axis=0)
+    counts = 1 + np.count_nonzero(np.diff(ordered, axis=0), axis=0)
+    repeating = np.flatnonzero(counts <= (1 - _SHARE / 2) * len(values))
     for column in repeating[np.argsort(-counts[repeating])][:3]:
         order = np.argsort(values[:, column], kind="stable")
         ties = np.flatnonzero(np.diff(ordered[:, column]) == 0)

@@ -13,7 +13,9 @@ from cen._additive.bases import Basis, Column
 from cen._additive.terms import Lookup, Term
 from cen._families import Family
 from cen._types import Array
+from cen.estimators._selection.cells import Cells, Tabulator
 from cen.estimators._selection.marginals import Marginal
+from cen.estimators._selection.tuning import TUNING
 
 _CACHE_BYTES, _MAX_CHUNK = 2**28, 2048
 
@@ -89,6 +91,15 @@ class Likelihood:
         self._tables: dict[Basis, Array] = {}
         self._room = _CACHE_BYTES
 
+    @functools.cached_property
+    def _tabulator(self) -> Tabulator:
+        return Tabulator(self.marginals, self.rows)
+
+    def cells(self, terms: Sequence[Term]) -> Cells | None:
+        """The terms' design on distinct values, if that is quicker than passes over the rows."""
+        is_long = self.width == 1 and self.rows >= TUNING.long_table and self.marginals
+        return self._tabulator.cells(terms) if is_long else None
+
     def chunks(self, whole_groups: bool = False) -> Iterator[tuple[slice, Lookup]]:
         """The bases' values are stored for later passes, while there is room."""
         starts, keeps = np.arange(0, self.rows, self._step), True
@@ -111,6 +122,8 @@ class Likelihood:
         return found
 
     def scores(self, terms: Sequence[Term], coefficients: Array) -> Array:
+        if cells := self.cells(terms):
+            return cells.scores(coefficients)[None]
         result, pieces = np.zeros((self.width, self.rows)), algebra.split(terms, coefficients)
         for rows, at in self.chunks():
             algebra.add_up(terms, pieces, at, result[:, rows])
@@ -122,9 +135,14 @@ class Likelihood:
         outputs += self.sample.offset[rows]
         return outputs, self._targets[rows]
 
-    def loss(self, scores: Array) -> float:
+    def losses(self, scores: Array) -> Array:
+        """One person's loss in each row, without weights."""
         with np.errstate(over="ignore", invalid="ignore"):  # a rash step is then refused
-            return float(self.sample.row_weights @ self.family.loss(*self._outputs(scores)))
+            return self.family.loss(*self._outputs(scores))
+
+    def loss(self, scores: Array) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return float(self.sample.row_weights @ self.losses(scores))
 
     def slopes(self, scores: Array) -> Array:
         """The slopes of one person's loss, without weights."""
@@ -137,11 +155,14 @@ class Likelihood:
 
     def curvatures(self, scores: Array) -> Array:
         """The information's diagonal."""
-        pieces = (np.diagonal(self.information(scores, rows)).T for rows, _ in self.chunks())
+        chunks = [slice(None)] if self.width == 1 else [rows for rows, _ in self.chunks()]
+        pieces = (np.diagonal(self.information(scores, rows)).T for rows in chunks)
         return np.maximum(np.hstack(list(pieces)), 1e-300)
 
     def gradient(self, terms: Sequence[Term], slopes: Array) -> Array:
         slopes = slopes * self.sample.row_weights
+        if cells := self.cells(terms):
+            return cells.sums(slopes[0])
         return np.asarray(
             sum(algebra.pull_back(terms, slopes[:, r], at) for r, at in self.chunks())
         )
@@ -150,8 +171,33 @@ class Likelihood:
         """(coefficients, rows): the design matrix of these terms."""
         return algebra.features(terms, at, np.ones((1, self.values[:, rows].shape[1])))
 
+    def sums(self, terms: Sequence[Term], weights: Array, powers: Sequence[int]) -> Array:
+        """(n, coefficients): sums of the features' powers, with (n, directions, rows) weights."""
+        if cells := self.cells(terms):
+            return np.array([*map(cells.sums, weights[:, 0], powers)])
+        direction, result = algebra.directions_of(terms), 0 * np.array(powers, float)[:, None]
+        for rows, at in self.chunks():
+            features = self.features(terms, rows, at)
+            result = result + [
+                np.einsum("pn" + ",pn" * power + "->p", own[direction, rows], *[features] * power)
+                for own, power in zip(weights, powers, strict=True)
+            ]
+        return result
+
+    def moved(self, terms: Sequence[Term], steps: Array) -> Iterator[tuple[slice, Array]]:
+        """Some rows, and what (coefficients, n) steps do to their scores: (directions, rows, n)."""
+        if cells := self.cells(terms):
+            yield from ((rows, found[None]) for rows, found in cells.moved(steps))
+            return
+        owned = algebra.directions_of(terms) == np.arange(self.width)[:, None]
+        for rows, at in self.chunks():
+            features = self.features(terms, rows, at)
+            yield rows, np.array([features[own].T @ steps[own] for own in owned])
+
     def gram(self, terms: Sequence[Term], scores: Array, known: Array | None = None) -> Array:
         """The information about the coefficients. `known` is its upper left corner."""
+        if cells := self.cells(terms):
+            return cells.gram(self.curvatures(scores)[0] * self.sample.row_weights)
         direction = algebra.directions_of(terms)
         size, old = len(direction), 0 if known is None else len(known)
         result = np.zeros((size, size))

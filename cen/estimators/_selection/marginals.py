@@ -4,6 +4,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from cen import _rounding
 from cen._additive.bases import Basis, Column, ramps
@@ -24,6 +25,7 @@ LINE, CURVE, COARSE = Shape(0), Shape(20), Shape(20, functions=7)
 RANK = Shape(20, functions=1)  # it rises steadily with the number's rank
 BOUNDED = Shape(2)  # a line that is flat beyond the training range
 ROUGH, MEDIUM, FINE = Shape(32, False), Shape(32, False, 13), Shape(128, False)
+SLOW = Shape(32, False, 5)
 _MAX_POINTS = 20_000
 
 
@@ -39,7 +41,9 @@ class Marginal:
         if is_numeric:  # flagged rows come last
             top = np.abs(values[0]).max() or 1
             keys = np.where(keys > 0, top * (1 + keys), values[0])
-        distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        inverse, distinct = pd.factorize(keys, sort=True)
+        first = np.empty(len(distinct), int)
+        first[inverse] = np.arange(len(keys))
         self._sizes, self._mean = np.bincount(inverse, counts), mean
         self.points, self.shares = values[:, first], self._sizes / self._sizes.sum()
         self.places = inverse.astype("int32")  # of the rows, among the points

@@ -57,7 +57,7 @@ def _skewed(search: Search, contrasts: Array) -> list[int]:
     steps /= np.sqrt(np.sum(steps * contrasts, axis=0))
     # With no row's score moving far, the loss is nearly quadratic.
     reach = np.zeros(steps.shape[1])
-    for _, moved in robust.moved_scores(search.likelihood, search.model, steps):
+    for _, moved in search.likelihood.moved(search.model.terms, steps):
         reach = np.maximum(reach, np.abs(moved).max(axis=(0, 1)))
     skews = {}
     for i in np.argsort(-reach)[: TUNING.weak_contrasts]:

@@ -9,6 +9,7 @@ from scipy import linalg
 from cen._additive.bases import Column
 from cen._additive.terms import Lookup, Term
 from cen._types import Array
+from cen.estimators._selection.cells import Cells
 from cen.estimators._selection.evidence import Quadratic
 from cen.estimators._selection.likelihood import Likelihood
 from cen.estimators._selection.tuning import TUNING
@@ -35,9 +36,13 @@ def design_effect(likelihood: Likelihood, model: Quadratic, scores: Array) -> Ar
     each, along = np.zeros(len(noise)), np.zeros(len(starts))
     is_small = len(noise) <= TUNING.leveraged_coefficients and likelihood.sample.groups is None
     arguments = likelihood, model, scores
-    for one in _adjusted(*arguments, 1.0) if is_small else _inflated(*arguments):
-        each += np.einsum("ij,ij->i", one, one)
-        along += [np.square(model.mean[own] @ one[own]).sum() for own in model.places.values()]
+    if cells := _cells(likelihood, model):
+        squares = _squared_slopes(*arguments, cells, 1.0 if is_small else None)
+        each, along = cells.sums(squares, 2), cells.squares(squares, model.mean)
+    else:
+        for one in _adjusted(*arguments, 1.0) if is_small else _inflated(*arguments):
+            each += np.einsum("ij,ij->i", one, one)
+            along += [np.square(model.mean[own] @ one[own]).sum() for own in model.places.values()]
     each /= np.maximum(np.diag(model.gram), 1e-300) * noise
     means = np.add.reduceat(model.edf * each, starts) / np.add.reduceat(model.edf, starts)
     expected = [
@@ -48,7 +53,25 @@ def design_effect(likelihood: Likelihood, model: Quadratic, scores: Array) -> Ar
 
 def meat(likelihood: Likelihood, model: Quadratic, scores: Array) -> Array:
     """The covariance of the loss's gradient: HC2, or with groups CR2."""
+    if cells := _cells(likelihood, model):
+        return cells.gram(_squared_slopes(likelihood, model, scores, cells, 0.5))
     return np.asarray(sum(one @ one.T for one in _adjusted(likelihood, model, scores, 0.5)))
+
+
+def _cells(likelihood: Likelihood, model: Quadratic) -> Cells | None:
+    return likelihood.cells(model.terms) if likelihood.sample.groups is None else None
+
+
+def _squared_slopes(
+    likelihood: Likelihood, model: Quadratic, scores: Array, cells: Cells, power: float | None
+) -> Array:
+    """(rows,): what `_adjusted` multiplies the features by, squared; or else `_inflated`."""
+    weights = likelihood.sample.person_weights
+    squares = likelihood.sample.counts * (likelihood.slopes(scores)[0] * weights) ** 2
+    if power is None:
+        return squares / (1 - _mean_leverage(likelihood, model))
+    leverage = cells.leverages(model.covariance, likelihood.curvatures(scores)[0] * weights)
+    return squares / (1 - leverage.clip(0, _MAX_LEVERAGE)) ** (2 * power)
 
 
 def floored(middle: Array, model: Quadratic) -> Array:
@@ -118,20 +141,14 @@ def _adjusted(
 
 def _inflated(likelihood: Likelihood, model: Quadratic, scores: Array) -> Iterator[Array]:
     """The gradients, inflated by the mean leverage: much as with a power of 1, at less cost."""
-    effect = np.average(model.scales / model.dispersion[model.direction], weights=model.edf)
-    leverage = model.edf.sum() * effect / likelihood.size / len(likelihood.directions.main)
-    slopes = likelihood.slopes(scores) / (1 - min(leverage, 0.75)) ** 0.5
+    slopes = likelihood.slopes(scores) / (1 - _mean_leverage(likelihood, model)) ** 0.5
     return (one.counted(one.gradients(slopes[:, one.rows])) for one in _units(likelihood, model))
 
 
-def moved_scores(
-    likelihood: Likelihood, model: Quadratic, steps: Array
-) -> Iterator[tuple[slice, Array]]:
-    """Some rows, and what (coefficients, n) steps do to their scores: (directions, rows, n)."""
-    owned = [model.direction == direction for direction in range(likelihood.width)]
-    for rows, at in likelihood.chunks():
-        features = likelihood.features(model.terms, rows, at)
-        yield rows, np.array([features[own].T @ steps[own] for own in owned])
+def _mean_leverage(likelihood: Likelihood, model: Quadratic) -> float:
+    effect = np.average(model.scales / model.dispersion[model.direction], weights=model.edf)
+    leverage = model.edf.sum() * effect / likelihood.size / len(likelihood.directions.main)
+    return min(float(leverage), 0.75)
 
 
 def dof(likelihood: Likelihood, model: Quadratic, scores: Array, contrasts: Array) -> Array:
@@ -142,7 +159,7 @@ def dof(likelihood: Likelihood, model: Quadratic, scores: Array, contrasts: Arra
     sample, steps = likelihood.sample, model.covariance @ contrasts
     total, squares = (1 / model.variances) @ steps**2, np.zeros(steps.shape[1])
     by_group = np.zeros((0 if sample.groups is None else sample.groups[-1] + 1, len(total)))
-    for rows, moved in moved_scores(likelihood, model, steps):
+    for rows, moved in likelihood.moved(model.terms, steps):
         weighted = np.einsum("abn,bnm->anm", likelihood.information(scores, rows), moved)
         shares = np.sum(weighted * moved, axis=0) * sample.person_weights[rows, None] ** 2
         shares /= sample.precision[rows, None]
@@ -163,23 +180,16 @@ def is_noise_uneven(likelihood: Likelihood, model: Quadratic, scores: Array) -> 
     counts, curvatures = likelihood.sample.counts, likelihood.curvatures(scores)
     surplus = likelihood.slopes(scores) ** 2 / curvatures / model.dispersion[:, None]
     surplus *= likelihood.sample.precision
+    mean = np.average(surplus, 1, counts)
+    surplus -= mean[:, None]
+    spread = np.average(surplus**2, 1, counts)
     # Estimated noise fits the mean by construction. A count's is fixed, and may be too low.
-    surplus -= (surplus @ counts / counts.sum())[:, None] if likelihood.family.has_dispersion else 1
-    spread = np.square(surplus) @ counts / counts.sum()
-    total, variance = np.zeros((2, 2, len(model.mean)))
-    for rows, at in likelihood.chunks():
-        features = likelihood.features(model.terms, rows, at)
-        features *= np.sqrt(curvatures[:, rows] * likelihood.sample.precision[rows])[
-            model.direction
-        ]
-        for power, values in enumerate((features, np.square(features))):
-            total[power] += (values * surplus[model.direction, rows]) @ counts[rows]
-            variance[power] += np.square(values) @ counts[rows]
-    if (
-        not likelihood.family.has_dispersion
-        and (surplus @ counts > TUNING.overdispersion * np.sqrt(spread * counts.sum())).any()
-    ):
+    error = np.sqrt((spread + (mean - 1) ** 2) / counts.sum())
+    if not likelihood.family.has_dispersion and (mean - 1 > TUNING.overdispersion * error).any():
         return True
+    scale = curvatures * likelihood.sample.precision
+    weights = counts * np.array([np.sqrt(scale) * surplus, scale * surplus, scale, scale**2])
+    total, variance = np.split(likelihood.sums(model.terms, weights, (1, 2, 2, 4)), 2)
     errors = np.sqrt(variance * spread[model.direction])
     return bool((np.abs(total) > TUNING.uneven_noise * errors).any())
 

@@ -16,6 +16,11 @@ class Tuning:
     step_rows: int = 20  # the fewest on each side of a step
     step_test: float = 7.35  # χ² below the best, where a step may as well lie: a 95% region
     rank_correlation: float = 0.9  # of a column with its ranks, below which it counts as skewed
+    first_variance: float = 10.0  # of the weak curves, over the noise of one weight
+    laplace: float = 0.1  # degrees of freedom over information, from which classes' priors are
+    widening: float = 2.5  # tried so many times as wide,
+    widenings: int = 5
+    clear_gain: float = 0.02  # and kept if the left-out loss falls by this share
     confounding: float = 10.0  # times its variance in the model of a treatment, at the least
     arm_variance: float = 0.1  # the least, for the curves of a confounder that is a modifier too
 
@@ -38,6 +43,7 @@ class Tuning:
     curve_coefficients: int = 100  # beyond so many, a weight's curves get a coarse basis
     coefficients: int = 2400
     fewest_coefficients: int = 600
+    long_table: int = 20_000  # rows, from which sums may go by cells of distinct values
     work: float = 1e12  # rows times squared coefficients
     leveraged_coefficients: int = 400  # beyond, or with groups, the search takes the mean leverage
 
