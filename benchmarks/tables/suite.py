@@ -3,7 +3,8 @@
     python -m benchmarks tables.suite [peers] [ours] [monotone] [--tune]
 
 It needs `pip install lightgbm interpret-core`. Set OMP_NUM_THREADS=1: times are processor seconds
-on one core. `--tune` scores on held-out training rows.
+on one core. `--tune` scores on held-out training rows. `ours` alone leaves out EBM, which takes
+hours.
 """
 
 import time
@@ -63,18 +64,21 @@ def peers():
 
 def ours():
     results("additive", "default")
-    found = results(*METHODS)
-    ratios = found["loss"].div(found["loss", "LightGBM"], axis=0)[list(METHODS)[:-1]]
+    methods = [m for m in METHODS if m != "EBM" or peers in common.chosen([peers, ours, monotone])]
+    found = results(*methods)
+    ratios = found["loss"].div(found["loss", "LightGBM"], axis=0)[methods[:-1]]
     means, seconds = ratios.apply(stats.gmean), found["seconds"].sum()
     lines = [[name, *line] for name, line in ratios.round(2).iterrows()]
     lines += [["geometric mean", *means.round(3)], ["worst", *ratios.max().round(2)]]
+    lines += [["median", *ratios.median().round(2)]]
     common.print_table(["table", *ratios], [*lines, ["seconds", *seconds[ratios.columns].round()]])
     print(f"LightGBM takes {seconds['LightGBM']:.0f} s. The default keeps a network on", end=" ")
     print(", ".join(np.array(NAMES)[found["has network", "default"] > 0]))
     common.print_target("the default's geometric mean is at most 1", means["default"] <= 1)
     common.print_target("no table is above 1.25", ratios["default"].max() <= 1.25)
-    common.print_target("the glass box is ahead of EBM", means["additive"] < means["EBM"])
-    common.print_target("in a third of its time", 3 * seconds["additive"] <= seconds["EBM"])
+    if "EBM" in methods:
+        common.print_target("the glass box is ahead of EBM", means["additive"] < means["EBM"])
+        common.print_target("in a third of its time", 3 * seconds["additive"] <= seconds["EBM"])
     score = found.loc["bike", ("score", "default")]
     common.print_target(f"R² on bike sharing is at least 0.955: {score:.4f}", score >= 0.955)
 

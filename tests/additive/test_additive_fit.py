@@ -406,7 +406,7 @@ def test_a_global_models_intervals_cover_at_their_level(design):
 
 def test_a_rows_intervals_are_cautious_and_modifiers_are_not_invented():
     """They allow for terms that were nearly kept. No such term is real here, so intervals at a
-    level of 0.7 cover about 0.85 of the time."""
+    level of 0.7 cover about 0.77 of the time."""
     invented = []
     for design in DESIGNS:
         covered = []
@@ -415,7 +415,7 @@ def test_a_rows_intervals_are_cautious_and_modifiers_are_not_invented():
             lower, upper = (end[0, :, 0] for end in model.explain(x[:1]).weights_interval(0.7))
             covered.append((lower < WEIGHTS) & (upper > WEIGHTS))
             invented.append((model.summary()["varies_with"] != "").any())
-        assert_rate(covered, 0.85)
+        assert_rate(covered, 0.77)
     assert_at_most(invented, 0.05)
 
 

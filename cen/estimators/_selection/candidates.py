@@ -111,6 +111,15 @@ class Candidates:
             [*lines, *self._own_curves(COARSE)], timed
         )
 
+    def weak_curves(self, strongest: Sequence[Column]) -> list[Term]:
+        """A slow curve for each column of the context, the strongest first."""
+        ranks = {column: rank for rank, column in enumerate(strongest)}
+        columns = (c for c in self.context if self.marginals[c].is_continuous or not c.priority)
+        found = self._terms(
+            ((self.basis(c, marginals.SLOW),) for c in columns), self.directions.main
+        )
+        return sorted(found, key=lambda term: ranks.get(term.bases[0].column, len(ranks)))
+
     def steps(self, derivatives: Array, dispersion: Array) -> list[Term]:
         """Each number's jump with the best score test. `derivatives` are as for `screen`.
 

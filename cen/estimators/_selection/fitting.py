@@ -13,7 +13,7 @@ from cen._additive.model import Additive
 from cen._additive.terms import Term
 from cen._families import resolve
 from cen._types import Array
-from cen.estimators._selection import monotone, profiles, robust
+from cen.estimators._selection import cells, monotone, profiles, robust, weak
 from cen.estimators._selection.candidates import Candidates, Role
 from cen.estimators._selection.evidence import Quadratic
 from cen.estimators._selection.likelihood import Likelihood, Sample
@@ -23,6 +23,7 @@ from cen.estimators._selection.tuning import TUNING
 
 MAX_SHARED = 4000  # encoded attributes times outputs
 TIME = "time"
+WEAK = "weak curves of all columns"
 UNSEARCHED = "not searched: interactions of the weakest"
 
 
@@ -71,11 +72,18 @@ def fit(
     candidates = Candidates(
         roles, likelihood.values, likelihood.sample.counts, likelihood.directions
     )
-    search = Search(likelihood, candidates)
+    with cells.own_threads(candidates.marginals, likelihood.rows):
+        return _fit(Search(likelihood, candidates), verbose)
+
+
+def _fit(search: Search, verbose: bool) -> tuple[Additive, Findings, list[str]]:
+    likelihood, sample = search.likelihood, search.likelihood.sample
     search.run(verbose)
     if confounders := _confounders(search):
         search.adjust_for(confounders)
+    search, evidence, needed = weak.with_weak_curves(search)
     search.finish()
+    search = weak.relaxed(search)
     wider = search.with_terms(_borderline_terms(search))
     coefficients = wider.centre
     is_robust = robust.is_certain(likelihood) or (
@@ -101,7 +109,10 @@ def fit(
         partners=_partners(likelihood, wider.terms),
     )
     optimism = float(search.model.edf @ search.model.scales / likelihood.size)
-    findings = Findings(_describe(search), _test_modifiers(search, dof), optimism)
+    lines = _describe(search)
+    if evidence > needed:
+        lines.insert(sum(line.is_kept for line in lines), TermTest(WEAK, evidence, needed, True))
+    findings = Findings(lines, _test_modifiers(search, dof), optimism)
     return model, findings, monotone.contradicted(wider, search.candidates, covariance)
 
 
@@ -145,10 +156,7 @@ def _borderline_terms(search: Search) -> dict[Term, float]:
     chosen, places, room = {}, set(), min(TUNING.doubtful_coefficients, search.size)
     for term in ranked:
         if term.size <= room and (term.columns, term.directions) not in places:
-            chosen[term], room = (
-                max(score_tests[term].variance, score_tests[term].unit),
-                room - term.size,
-            )
+            chosen[term], room = score_tests[term].variance, room - term.size
             places.add((term.columns, term.directions))
     return chosen
 

@@ -21,7 +21,6 @@ _BATCH = 100_000  # features
 class ScoreTest(NamedTuple):
     evidence: float  # a log Bayes factor
     variance: float  # the prior variance that gives it
-    unit: float  # the prior variance that equals the noise of the best-known feature
 
 
 def screen(
@@ -84,5 +83,5 @@ def _score_tests(
         growth = 1 + strength * units * information
         evidence.append(np.sum(squares * strength * units / growth - np.log(growth), axis=1) / 2)
     best = _STRENGTHS[np.argmax(evidence, axis=0)] * units[:, 0]
-    found = np.c_[np.max(evidence, axis=0), best, units]
+    found = np.c_[np.max(evidence, axis=0), best]
     return dict(zip(terms, map(ScoreTest._make, found.tolist()), strict=True))

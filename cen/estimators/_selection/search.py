@@ -1,6 +1,7 @@
 """Fits the shared weights, then adds terms in rounds for as long as the evidence supports them."""
 
 import collections
+import copy
 import dataclasses
 
 import numpy as np
@@ -47,7 +48,19 @@ class Search:
         priors = self._shared_priors()
         self.coefficients = np.zeros(sum(term.size for term in priors))
         self._expand(priors, likelihood.gram(list(priors), self.scores), self._total)
-        self._settle()
+        self.settle()
+        limit = min(TUNING.coefficients, (TUNING.work / likelihood.size) ** 0.5)
+        limit = min(max(limit, TUNING.fewest_coefficients), 30 + 1.5 * self.size)
+        self._limit, self.negligible = limit + len(self.coefficients), 0.0
+
+    @property
+    def room(self) -> float:
+        """How many more coefficients the time allows, and the rows."""
+        return self._limit - len(self.coefficients)
+
+    def unit(self, term: Term) -> float:
+        """The noise of a standardised column's weight, in a term's direction."""
+        return 1 / max(self._information[term.directions[0]], 1e-6)
 
     def _shared_priors(self) -> dict[Term, Prior]:
         likelihood, directions = self.likelihood, self.likelihood.directions
@@ -87,15 +100,12 @@ class Search:
         return priors
 
     def run(self, verbose: bool = False) -> None:
-        limit = min(TUNING.coefficients, (TUNING.work / self.likelihood.size) ** 0.5)
-        limit = min(max(limit, TUNING.fewest_coefficients), 30 + 1.5 * self.size)
-        limit += len(self.coefficients)
         curves, pairs = self.candidates.curves(), []
         for number in _progress.track(range(TUNING.rounds), None, "Searching", "round", verbose):
             if number == 1:
-                pairs = self.candidates.pairs(self._strongest())
+                pairs = self.candidates.pairs(self.strongest())
             self._screen([*curves, *pairs, *self.candidates.refinements(self.model.terms)])
-            chosen = self._choose(limit - len(self.coefficients))
+            chosen = self._choose(self.room)
             before = self._gain()
             if chosen:
                 self._try(chosen)
@@ -112,14 +122,11 @@ class Search:
             for bases, floor in confounders.items()
             for group in self.likelihood.directions.main
         }
-        self.model = self.with_terms(
-            {t: v for t, v in floors.items() if t not in self.model.priors}
-        )
+        self.add({t: v for t, v in floors.items() if t not in self.model.priors})
         for term, floor in floors.items():
             prior = self.model.priors[term]
             prior.floor = min(floor, prior.ceiling)
             prior.variance = max(prior.variance, prior.floor)
-        self.coefficients = self.model.centre
         self.model.solve()
         self.evidence |= {term: self.model.evidence([term]) for term in floors}
         self.thresholds |= dict.fromkeys(floors, -np.inf)
@@ -134,7 +141,10 @@ class Search:
 
     def finish(self) -> None:
         self._grouping.measure(self.scores)
-        self._settle()
+        self.settle()
+        self._converge()
+
+    def _converge(self) -> None:
         self._descend(1e-6, is_final=True)
         self._expand_here(1e-12)  # a rare level adds nothing to the drift, and has an error too
 
@@ -144,9 +154,9 @@ class Search:
         tested = max(self._tested[tier] / (1 + self._found[tier]), 1)
         needed = TUNING.single_threshold if term.size == 1 else TUNING.threshold
         needed += TUNING.multiplicity * np.log(tested * self.candidates.count_positions(term))
-        return float(max(needed, self._negligible * term.size * (not tier.has_treatment)))
+        return float(max(needed, self.negligible * term.size * (not tier.has_treatment)))
 
-    def _strongest(self) -> list[Column]:
+    def strongest(self) -> list[Column]:
         model = self.model
         signal = model.mean**2 * np.diag(model.gram) / model.scales
         sizes: collections.Counter[Column] = collections.Counter()
@@ -161,7 +171,7 @@ class Search:
         terms = terms + self.candidates.steps(derivatives, self.model.dispersion)
         self._grouping.measure(self.scores)
         self._tested = collections.Counter(one[0] for one in {(tier(t), _place(t)) for t in terms})
-        self._negligible = TUNING.negligible * self._gain()
+        self.negligible = TUNING.negligible * self._gain()
         used = {(tier(t), _place(t)) for t, prior in self.model.priors.items() if prior.is_optional}
         self._found = collections.Counter(one[0] for one in used)
         largest = 5 + self.size / 3
@@ -213,7 +223,7 @@ class Search:
         priors = {term: dataclasses.replace(prior) for term, prior in self.model.priors.items()}
         for term, variance in variances.items():
             design_effect = self._expected_design_effect(term)
-            ceiling = 1e9 / max(self._information[term.directions[0]], 1e-6)
+            ceiling = 1e9 * self.unit(term)
             if not self.likelihood.family.has_dispersion:
                 ceiling = min(ceiling, TUNING.term_variance)
             variance = min(variance, ceiling)
@@ -224,10 +234,23 @@ class Search:
         centre = np.pad(self.coefficients, (0, len(gram) - len(self.coefficients)))
         return self._quadratic(priors, gram, centre, self.model.dispersion)
 
-    def _try(self, terms: list[Term]) -> None:
-        self.model = self.with_terms({term: self.score_tests[term].variance for term in terms})
+    def add(self, variances: dict[Term, float]) -> None:
+        self.model = self.with_terms(variances)
         self.coefficients = self.model.centre
-        self._settle()
+
+    def widened(self, factor: float) -> "Search":
+        """A copy that is fitted with larger prior variances."""
+        result = copy.copy(self)
+        result.add({})
+        for prior in result.model.priors.values():
+            prior.variance = min(factor * prior.variance, prior.ceiling)
+        result.model.solve()
+        result._converge()
+        return result
+
+    def _try(self, terms: list[Term]) -> None:
+        self.add({term: self.score_tests[term].variance for term in terms})
+        self.settle()
         self.evidence |= (found := self.model.prune(self.threshold))
         self.thresholds |= {term: self.threshold(term) for term in found}
         if len(self.model.mean) < len(self.coefficients):
@@ -269,7 +292,7 @@ class Search:
         if not likelihood.family.is_identity:  # whose loss is quadratic everywhere
             self._expand(self.model.priors, gram, self.model.dispersion)
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Sets the coefficients and the priors in turns, until neither moves the other much."""
         is_quadratic = self.likelihood.family.is_identity
         for number in range(8):
