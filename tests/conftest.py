@@ -13,6 +13,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 import keras
 import matplotlib.pyplot as plt
 import pytest
+from browser import chromium, show  # noqa: F401
 from databases import postgres, run  # noqa: F401
 from matplotlib import get_cachedir
 

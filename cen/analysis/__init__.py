@@ -4,6 +4,7 @@ from cen.analysis._confirm.api import confirm_weights
 from cen.analysis._counterfactuals.api import counterfactuals
 from cen.analysis._diagnosis import Diagnosis
 from cen.analysis._diagnosis.api import diagnose
+from cen.analysis._explorer.report import write_report
 from cen.analysis._faithfulness import Faithfulness
 from cen.analysis._lime_comparison import LimeComparison
 from cen.analysis._plots.chain import plot_tags
@@ -29,7 +30,6 @@ from cen.analysis._plots.text import highlight, plot_neighbourhoods
 from cen.analysis._posthoc.consistency import consistency
 from cen.analysis._posthoc.faithfulness import faithfulness
 from cen.analysis._posthoc.lime_api import compare_with_lime
-from cen.analysis._report.page import write_report
 from cen.analysis._stability import Stability, stability
 
 __all__ = [

@@ -372,6 +372,10 @@ class CENEstimator(BaseEstimator):
         """
         return term_table.terms(self._glass_box(), _checks.level(level))
 
+    def _terms_to_draw(self, level: float = 0.95) -> pd.DataFrame:
+        """`terms()`, with points between the two ends of a straight line."""
+        return term_table.terms(self._glass_box(), _checks.level(level), to_draw=True)
+
     def with_terms(self, table: pd.DataFrame) -> Self:
         """Returns a new estimator, from a copy of `terms()` with other weights or fewer terms.
 

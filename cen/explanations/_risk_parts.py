@@ -75,8 +75,13 @@ def _share_out(
         context = (start - reference.bias())[:, None]
         moves = np.concatenate([moves - reference.contributions(), context], axis=1)
         start = 0 * start + reference.contributions().sum(axis=1, dtype=float) + reference.bias()
-    way, steps = moves.sum(axis=1), _STEP * np.eye(start.shape[1])
-    slopes: Any = 0.0  # (rows, outputs, risks)
+    return moves @ mean_slopes(risk, start, moves.sum(axis=1)), risk(start)
+
+
+def mean_slopes(risk: Callable[[Array], Array], start: Array, way: Array) -> Array:
+    """(rows, outputs, risks): the risk's mean slopes, as the scores go from `start` this far."""
+    steps = _STEP * np.eye(start.shape[1])
+    slopes: Any = 0.0
     for node, weight in zip(*np.polynomial.legendre.leggauss(_NODES), strict=True):
         scores = start + (node + 1) / 2 * way
         changes = np.stack([risk(scores + step) - risk(scores - step) for step in steps], axis=1)
@@ -84,4 +89,4 @@ def _share_out(
     # The least change of the slopes that makes up for the quadrature's error.
     missing = risk(start + way) - risk(start) - (way[:, None] @ slopes)[:, 0]
     length = np.square(way).sum(axis=1, keepdims=True) + 1e-12
-    return moves @ (slopes + (way / length)[..., None] * missing[:, None]), risk(start)
+    return np.asarray(slopes + (way / length)[..., None] * missing[:, None])

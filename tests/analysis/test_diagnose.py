@@ -1,9 +1,8 @@
-import html.parser
+from unittest import mock
 
 import keras
 import numpy as np
 import pytest
-from forms import FORMS
 from helpers import fixed_dense, normal, wrap
 from scipy import special
 
@@ -156,52 +155,6 @@ def test_stability_equals_a_direct_computation():
         stability([fits[0][:10], fits[1][10:20]])
 
 
-class Page(html.parser.HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.sources, self.text = set(), [], ""
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.sources += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-
-@pytest.mark.parametrize(
-    ("name", "encoder"),
-    [
-        ("multiclass", "mixture"),
-        ("regression", "deterministic"),
-        ("survival_each", "dictionary"),
-        ("chain", "variational"),
-    ],
-)
-def test_the_report_is_self_contained_and_names_stay_text(name, encoder, tmp_path):
-    form, names = FORMS[name], ["<script>x</script>", "$a$ & $\\b", "c", "d", "e"]
-    inputs = [np.concatenate([one] * 6) for one in form.inputs]
-    path = cen.analysis.write_report(
-        form.model(encoder),
-        inputs,
-        np.concatenate([form.targets] * 6),
-        tmp_path / "report.html",
-        rows=1,
-        title=" ".join(names[:2]),
-        attribute_names=names,
-        verbose=False,
-    )
-    page = Page(path.read_text())
-    assert "script" not in page.tags
-    assert len(page.sources) >= 3
-    assert all(source.startswith("data:image/png") for source in page.sources)
-    assert all(
-        text in page.text for text in [*names[:2], "Does the model predict", "LIME, matched"]
-    )
-    assert list(tmp_path.iterdir()) == [path]
-
-
 def test_population_plots_draw_the_explanations_numbers():
     inputs = [normal(90, 2), normal(90, 3)]
     model = two_atoms(normal(2, 3, 1), [0, 1])
@@ -297,8 +250,11 @@ def test_a_report_keeps_its_mode_and_a_failed_write_leaves_nothing(tmp_path):
         model = fixed_dense([[1], [2]], [0])
         cen.analysis.write_report(model, x, x @ [1, 2], path, title=title, rows=1, with_lime=False)
 
-    with pytest.raises(UnicodeEncodeError):
-        write("\ud800")
+    with (
+        mock.patch("shutil.copymode", side_effect=OSError("full")),
+        pytest.raises(OSError, match="full"),
+    ):
+        write("Lost")
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
     write("New title")
     assert "New title" in path.read_text()

@@ -109,7 +109,7 @@ def test_lime_the_diagnosis_and_the_report_take_a_pooled_model(kind, tmp_path):
     assert diagnosis.to_frame().loc["removal correlation", "value"] > 0.85
     assert not diagnosis.is_spurious
     page = cen.analysis.write_report(model, x, y, tmp_path / "r.html", rows=1).read_text()
-    assert ("The strongest colour" in page) == (kind == "words")
+    assert ('"kind":"text"' in page) == (kind == "words")
     assert "There is no comparison" not in page
 
 

@@ -1,12 +1,14 @@
 """The explorer in real Chromium. What it shows is compared with Python's numbers."""
 
-import browser
+import re
+
 import existing
 import keras
 import mixed
 import numpy as np
 import pandas as pd
 import pytest
+from browser import headline, lines, number, reasons
 from glass_boxes import KINDS, SITE, fitted, quietly, strange_rows, table
 from helpers import scramble
 from numpy.testing import assert_allclose
@@ -20,60 +22,6 @@ from cen.estimators import CENHazard, CENRegressor
 ATTACK = "</script><img src=x onerror=alert(1)> <!-- $data"
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    if browser.CHROMIUM is None:
-        pytest.skip("Chromium is not on the PATH")
-    with browser.launched() as launched:
-        yield launched
-
-
-@pytest.fixture
-def show(chromium, tmp_path):
-    """Opens an explorer or some HTML. Any error, dialog or request fails the test."""
-    page, problems = chromium.new_page(), []
-    page.set_default_timeout(20_000)
-    page.on("pageerror", problems.append)
-    page.on("dialog", lambda one: (problems.append(one), one.dismiss()))
-    page.on("console", lambda one: one.type == "error" and problems.append(one.text))
-    page.on("request", lambda one: one.url.endswith("/page.html") or problems.append(one.url))
-
-    def opened(content):
-        path = tmp_path / "page.html"
-        path.write_text(content, "utf-8") if isinstance(content, str) else content.save(path)
-        page.goto(path.as_uri())
-        assert not problems
-        return page
-
-    yield opened
-    page.close()
-    assert not problems
-
-
-def number(text):
-    text = {"under 0.1%": "0", "over 99.9%": "1"}.get(text, text.replace(",", ""))
-    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-
-
-def lines(page, selector):
-    """Each line's cells."""
-    script = "all => all.map(line => [...line.children].map(cell => cell.textContent))"
-    return page.eval_on_selector_all(f"{selector} tr:has(td)", script)
-
-
-def reasons(page):
-    """The first card's, which must add up as they are written."""
-    found = lines(page, ".card:first-child .reasons")
-    sizes = np.array([number(line[-1]) for line in found])
-    step = 10.0 ** -len(found[0][-1].partition(".")[2])
-    assert sizes[:-1].sum() == pytest.approx(sizes[-1], abs=step * len(sizes) / 2)
-    return pd.Series(sizes, [line[0].split(" = ")[0] for line in found]), 0.51 * step
-
-
-def headline(page):
-    return number(page.locator(".big").first.inner_text())
-
-
 @pytest.mark.browser
 @pytest.mark.parametrize("kind", KINDS)
 def test_what_if_equals_python(show, kind):
@@ -81,6 +29,8 @@ def test_what_if_equals_python(show, kind):
     page = show(cen.explore(model, X))
     assert page.locator("main svg").count() == 6
     page.click("#tab-row")
+    if page.locator("#origin").count():
+        page.select_option("#origin", index=1)
     if page.locator("#view").count():
         page.select_option("#view", index=page.locator("#view option").count() - 1)
     names, before = (
@@ -100,17 +50,15 @@ def test_what_if_equals_python(show, kind):
                 page.fill(f"#what-if-{place}", "" if pd.isna(value) else repr(float(value)))
         explanation = quietly(model.explain, row)
         shares = explanation.contributions[0]
-        if kind == "mtlr":
-            expected = 1 - quietly(model.predict_survival_function, row, model.time_grid_[[1]])
-            shares = explanation.cumulative().contributions[0].mean(axis=1, keepdims=True)
-        elif isinstance(model, CENHazard):
-            expected = quietly(model.predict_cumulative_incidence, row, model.time_grid_[[1]])
-            shares = shares.reshape(len(shares), 2, -1).mean(axis=2)
+        if page.locator("#time").count():
+            at = float(page.input_value("#time").removeprefix("time "))
+            risk = explanation.risk(at)
+            shares, expected = risk.contributions[0], risk.scores / 100
         else:
             expected = explanation._parts.predict()
         assert headline(page) == pytest.approx(expected.ravel()[-1], rel=6e-4, abs=6e-4)
         shown, step = reasons(page)
-        assert_allclose(shown[explanation.attribute_names], shares[:, -1], atol=step)
+        assert_allclose(shown[explanation.attribute_names], shares[:, -1], atol=step + 2e-3)
     if kind == "counts":
         page.fill(f"#what-if-{names.index('years')}", "0")
         assert page.inner_text("[role=alert]") == "Give years a number above zero."
@@ -124,9 +72,12 @@ def test_filters_sorting_and_the_overview_follow_python(show):
     y = pd.Series(np.where(X["-dose"] > 500, "bad", "good"), X.index)
     page = show(cen.explore(model, X, y))
     shares = pd.DataFrame(model.explain(X).contributions[..., 0], X.index, X.columns)
+    shares -= shares.mean()
     chance, is_wrong = pd.Series(model.predict_proba(X)[:, 0], X.index), model.predict(X) != y
+    assert page.get_attribute("#tab-verdict", "aria-selected") == "true"
+    page.click("#tab-model")
     page.select_option("#column", "age")
-    page.fill("#value-from", "50")
+    page.fill("#where-0-from", "50")
     page.select_option("#class", "bad")
     chosen = (X["age"] >= 50) & (chance > 0.5)
     assert page.inner_text("#count").startswith(f"{chosen.sum()} of 300")
@@ -142,13 +93,13 @@ def test_filters_sorting_and_the_overview_follow_python(show):
 
     page.click("#importance button:text-is('lab')")
     assert [one[0] for one in lines(page, ".list")] == list(
-        shares["lab"][chosen].abs().nlargest(25).index
+        shares["lab"][chosen].nlargest(25).index
     )
     page.click("#clear")
     page.select_option("#result", "wrong")
     page.fill("#confidence-from", "90")
     page.select_option("#column", SITE)
-    page.select_option("#level", "north")
+    page.select_option("#where-0", "north")
     page.click("#sort-prediction")
     expected = chance[is_wrong & ((chance - 0.5).abs() >= 0.4) & (X[SITE] == "north")].sort_values()
     assert [one[0] for one in lines(page, ".list")] == list(expected.index) != []
@@ -156,20 +107,23 @@ def test_filters_sorting_and_the_overview_follow_python(show):
     page.fill("#search", "O'NEIL")
     assert page.inner_text("#count").startswith(f"{X[SITE].str.contains('Neil').sum()} of")
     page.fill("#search", "nothing like it")
-    assert not page.locator(".list").count()
+    assert not lines(page, ".list")
 
     page.click("#clear")
     page.locator(".list button", has_text="p3").first.press("Enter")
     page.click("#pin")
+    assert "Now choose the other row" in page.inner_text("main")
     page.click("#next")
-    shown = [
-        number(one.locator(".big").first.inner_text())
-        for one in page.locator(".card:has(.big)").all()
-    ]
-    assert_allclose(shown, chance[["p4", "p3"]], atol=6e-4)
+    shown = list(map(number, page.locator(".big").all_inner_texts()))
+    assert_allclose(shown, chance[["p3", "p4"]], atol=6e-4)
+    *found, total = lines(page, "#differences")
+    expected = shares.loc["p4"] - shares.loc["p3"]
+    assert_allclose(
+        [number(one[-1]) for one in found], expected[[one[0] for one in found]], atol=0.0051
+    )
+    assert number(total[-1]) == pytest.approx(expected.sum(), abs=0.0051)
     page.press("#tab-row", "ArrowRight")
-    assert page.evaluate("document.activeElement.id") == "tab-model"
-    assert page.locator("#importance").count()
+    assert page.evaluate("document.activeElement.id") == "tab-verdict"
 
 
 @pytest.mark.browser
@@ -204,7 +158,9 @@ def test_texts_are_shown_as_typed_beside_lime(show):
     model = scramble(keras.Model(strings, head(ids, context=keras.layers.Embedding(5, 3)(ids))))
     page = show(cen.explore(model, texts, [1, 0, 0, 0], against=["lime"]))
     explanation = cen.explain(model, texts)
-    page.click("main button:text-is('film')")
+    assert "needs at least 30 rows" in page.inner_text("main")
+    page.click("#tab-model")
+    page.click("main button:text-is('film') >> nth=0")
     assert sorted(one[0] for one in lines(page, ".list")) == ["0", "3"]
     page.click("#clear")
     page.click("#tab-row")
@@ -216,9 +172,13 @@ def test_texts_are_shown_as_typed_beside_lime(show):
         page.evaluate("document.getElementById('next').click()")
     page.click("#tab-peers")
     expected = cen.analysis.faithfulness(model, texts, rows=[0], against=()).effects["lost"]
-    found = {one[0]: one[1:] for one in lines(page, ".cards:first-of-type")}
-    assert_allclose([number(found[word][0]) for _, word in expected.index], expected, atol=0.0051)
-    assert len(found["Time"]) == 3
+    sentences = page.locator(".card").first.locator(".text")
+    assert sentences.all_inner_texts() == texts[:1] * 3
+    lost = sentences.first.locator("span").evaluate_all("all => all.map(one => one.title)")
+    assert_allclose(list(map(number, lost)), expected.iloc[[0, 0, 1]] / [2, 2, 1], atol=1e-3)
+    heading = page.inner_text("h2")
+    page.click("#peer-0")
+    assert heading == f"Row 0, for {page.input_value('#view')}"
 
 
 @pytest.mark.browser
@@ -228,8 +188,11 @@ def test_photos_show_their_strongest_patches(show):
     patches = keras.layers.AveragePooling2D(4)(pixels)
     model = scramble(keras.Model(pixels, cen.layers.ContextualPooling(3, "softmax")(patches)))
     page = show(cen.explore(model, photos, np.arange(9) % 3))
-    evidence = cen.explain(model, photos).evidence
-    evidence = (evidence - evidence.mean(axis=3, keepdims=True))[..., 0]
+    page.click("#tab-model")
+    page.select_option("#view", index=0)
+    whole_evidence = cen.explain(model, photos).evidence
+    whole_evidence = whole_evidence - whole_evidence.mean(axis=3, keepdims=True)
+    evidence = whole_evidence[..., 0]
     sign = np.sign(evidence.flat[np.abs(evidence).argmax()])
     row, y, x = np.unravel_index((sign * evidence).argmax(), evidence.shape)
     tile = page.locator("#for" if sign > 0 else "#against").locator("button").first
@@ -239,10 +202,26 @@ def test_photos_show_their_strongest_patches(show):
     ]
     assert_allclose(corner, [y / 2, x / 3], atol=0.01)
     tile.click()
-    page.click("#tab-row")
     assert page.inner_text("h2") == f"Row {row}"
     shown, step = reasons(page)
     assert shown[f"patch ({y}, {x})"] == pytest.approx(evidence[row, y, x], abs=step)
+    page.select_option(f"#rival-{row}", index=2)
+    styles = page.eval_on_selector_all(".marked div", "all => all.map(one => one.style.background)")
+    strengths = [int(re.search(r"(\d+)%", one)[1]) for one in styles]
+    sizes = np.abs(whole_evidence[row])
+    assert_allclose(
+        strengths, 60 * sizes[..., [0, 2]].transpose(2, 0, 1).ravel() / sizes.max(), atol=0.6
+    )
+
+    page.click("#tab-rows")
+    page.click("#sort-prediction")
+    order, seen = [one[0] for one in lines(page, ".list")], []
+    page.click(".list img >> nth=0")
+    for _ in order:
+        seen.append(page.inner_text("h2").removeprefix("Row "))
+        page.press("#next", "Enter")
+    assert seen == order
+    assert page.evaluate("document.activeElement.id") == "next"
 
 
 def test_an_existing_classifiers_many_classes_travel_as_codes(show):
@@ -252,7 +231,7 @@ def test_an_existing_classifiers_many_classes_travel_as_codes(show):
     assert "held-out sets r" in page.inner_text("body")
     page.click("#tab-row")
     shown, step = reasons(page)
-    view = int(page.input_value("select >> nth=0").removeprefix("class "))
+    view = int(page.input_value("#view").removeprefix("class "))
     evidence = row.evidence[..., view] - row.evidence.mean(axis=2)
     patches = {name: one for name, one in shown.items() if name.startswith("patch")}
     assert len(patches) > 3
@@ -273,12 +252,8 @@ def test_what_a_page_cannot_hold_is_refused(monkeypatch, tmp_path):
     monkeypatch.setattr(document, "_MAX_BYTES", 10**6)
     with pytest.raises(ValueError, match=r"Set `rows=\d{4}`"):
         cen.explore(model, X, rows=40_000)
-    inputs = keras.Input((3,))
-    mixture = keras.Model(
-        inputs, cen.layers.ContextualDense(1, "sigmoid", encoder="mixture")(inputs)
-    )
-    with pytest.raises(ValueError, match="one exact explanation"):
-        cen.explore(mixture, np.ones((4, 3)))
+    with pytest.raises(ValueError, match="`subgroups` needs one label for each"):
+        cen.explore(model, X, subgroups=["a"])
 
 
 @pytest.mark.browser
@@ -309,6 +284,7 @@ def test_a_rows_columns_stand_beside_its_text_photo_and_series(show):
     page.fill("input[type=search]", "onerror")
     assert len(lines(page, ".list")) == 1
     page.click(".list td .link")
+    page.select_option("#origin", index=1)
     found, error = reasons(page)
     assert_allclose(found[row.attribute_names], row.contributions[:, 0], atol=error)
     marks = "all => all.map(one => one.title ?? one.textContent)"

@@ -147,25 +147,6 @@ def test_a_pooled_output_takes_one_label_a_row(activates_last):
     assert figures["accuracy"] == pytest.approx(np.mean((chance > 0.5) == y))
 
 
-def test_the_report_opens_with_the_fields_own_scores(tmp_path):
-    from sklearn import metrics
-
-    x, model = (
-        normal(400, 3),
-        scramble(wrap(cen.layers.ContextualDense(1, "sigmoid"), (3,)), scale=1),
-    )
-    chance = model.predict_on_batch([x, x])[:, 0]
-    y, sex = np.random.default_rng(0).random(400) < chance, np.where(x[:, 2] > 0, "<f>", "m")
-    path = cen.analysis.write_report(model, [x, x], y, tmp_path / "r.html", rows=1, subgroups=sex)
-    opening, closing = path.read_text().split("<h2>Technical details")
-    line = opening[opening.index("&lt;f&gt;") :].split("</tr>")[0]
-    for score in (metrics.roc_auc_score, metrics.brier_score_loss):
-        assert f"{score(y[sex != 'm'], chance[sex != 'm']):.3f}" in line
-    assert opening.index("Verdict") < opening.index("AUC") < opening.index("<th>lime</th>")
-    assert "Eq. 7" in closing
-    assert "Eq. 7" not in opening
-
-
 def test_groups_cannot_be_matched_to_a_dataset(tmp_path):
     import tensorflow as tf
 

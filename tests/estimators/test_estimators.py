@@ -343,7 +343,7 @@ def test_the_analyses_take_an_estimator(regressor, tmp_path):
     ax = cen.analysis.plot_contributions(regressor.explain(table)[0])
     assert f"site = {table['site'].iloc[0]}" in [text.get_text() for text in ax.get_yticklabels()]
     page = cen.analysis.write_report(regressor, table, score, tmp_path / "report.html", rows=1)
-    assert "Row p0" in page.read_text()
+    assert '"labels":["p0"]' in page.read_text()
 
 
 @pytest.mark.table

@@ -254,7 +254,7 @@ def test_every_analysis_takes_it(proportional, late, tmp_path):
     result = cen.analysis.faithfulness(model, table, rows=5, against=["gradient"], output="a")
     assert result.summary().loc["cen", "correlation"] > 0.5
     page = cen.analysis.write_report(model, table, y, tmp_path / "r.html", rows=1).read_text()
-    assert "[problem]" not in page
+    assert '"status":"problem"' not in page
     assert ("expected events, b" if late else "integrated Brier score, b") in page
     shuffled = y.sample(frac=1, random_state=0).to_numpy()
     assert "no skill" in cen.analysis.diagnose(model, table, shuffled).verdict

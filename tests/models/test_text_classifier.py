@@ -167,7 +167,7 @@ def test_the_analyses_need_no_further_arguments(model, tmp_path):
     assert result.to_frame()["cosine"].min() > 0.97
     assert "whole model" in result.setting
     path = cen.analysis.write_report(model, texts, labels, tmp_path / "r.html", with_lime=False)
-    assert "for good" in path.read_text() or "for bad" in path.read_text()
+    assert '"views":["bad","good"]' in path.read_text()
 
 
 def test_diagnose_names_a_word_that_interacts():

@@ -14,12 +14,11 @@ from cen._explain import batches
 from cen._explain.names import row_labels
 from cen._explain.opening import is_plain_keras, read
 from cen._table import reading
-from cen._types import Array, LayerChoice
+from cen._types import Array, ArrayLike, LayerChoice
 from cen.analysis import _files
 from cen.analysis._diagnosis import alignment
-from cen.analysis._explorer import cells, document, evidence, judging, outcome
+from cen.analysis._explorer import content, document, evidence, verdict
 from cen.analysis._posthoc.faithfulness import PEERS, draw_rows
-from cen.explanations._labels import Labels
 
 _MAX_ROWS = 50_000
 
@@ -63,6 +62,8 @@ def explore(
     attribute_names: Sequence[Any] | None = None,
     output_names: Sequence[Any] | None = None,
     attributes_from: Callable[[Any], Any] | None = None,
+    subgroups: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     verbose: bool = True,
 ) -> Explorer:
     """Returns a page in which to browse a model, its rows and their explanations.
@@ -71,16 +72,18 @@ def explore(
     page contains its rows' values, texts or photos, so treat it as you treat the data.
 
     Args:
-        model: A fitted estimator, or a Keras model with one prediction a row.
+        model: A fitted estimator, or a Keras model with any contextual layer.
         inputs: The estimator's table, or the model's arrays, texts or photos.
-        y: The targets, to show how well the model does and where it errs.
+        y: The targets, for the verdict of `diagnose`, the scores and the mistakes.
         rows: How many rows to draw at random, or a list of positions. At most 50,000, and at
-            most 60 MB of data.
+            most 60 MB of data. Of sequences, enough are drawn for about so many steps.
         against: Which of `"lime"`, `"shap"`, `"gradient"` and `"random"` to set beside the
             explanations of three rows.
         title: The page's heading.
         layer: As in `cen.explain`, like `attribute_names` and `output_names`.
-        attributes_from: As in `faithfulness`, for `against`.
+        attributes_from: As in `faithfulness`, for the verdict and for `against`.
+        subgroups: A label for each row, such as its sex or site. Each gets its own scores.
+        groups: As in `diagnose`.
         verbose: Whether a long run shows progress.
     """
     against = [_checks.choice("against", one, PEERS) for one in np.atleast_1d(against).tolist()]
@@ -88,48 +91,49 @@ def explore(
     positions = draw_rows(rows, total, 0)
     if len(positions) > _MAX_ROWS:
         raise ValueError(f"A page holds at most {_MAX_ROWS:,} rows. Set `rows` lower.")
-    if y is not None and len(y) != total:
-        raise ValueError(
-            f"`y` needs one target for each of the {total:,} rows. Received {len(y):,}"
-        )
-    _checks.same_rows(inputs=(given := row_labels(inputs)) and given.as_index(), y=y)
-    inputs, y = reading.to_pandas(inputs), reading.to_pandas(y)
+    given = {"y": y, "subgroups": subgroups, "groups": groups}
+    for name, values in given.items():
+        if values is not None and len(values) != total:
+            raise ValueError(
+                f"`{name}` needs one {'target' if values is y else 'label'} for each of the "
+                f"{total:,} rows. Received {len(values):,}"
+            )
+    _checks.same_rows(inputs=(index := row_labels(inputs)) and index.as_index(), **given)
+    inputs = reading.to_pandas(inputs)
 
     def open_rows(chosen: Array) -> Any:
         names = attribute_names, output_names
         return read(model, _take_inputs(model, inputs, chosen), layer, names, verbose)
 
-    if len(positions) > document.SAMPLE:
+    asked = len(positions)
+    if asked > document.SAMPLE:
         sample = open_rows(positions[:: len(positions) // document.SAMPLE])
-        views = outcome.views(sample.parts)
-        document.require_room(
-            evidence.gather(sample, sample.parts, views) | cells.gather(sample.parts, views),
-            len(positions) / len(sample.parts),
-            len(positions),
-        )
-    subject = open_rows(positions)
+        count = len(sample.parts)
+        if sample.parts.has_steps and not np.ndim(rows):
+            steps = max(sample.parts.observed.sum() / count, 1)
+            positions = draw_rows(max(1, int(np.divide(rows, steps))), total, 0)
+            asked = int(len(positions) * steps)
+        found = content.of_rows(sample, sample.parts, np.arange(count), range(count))[1]
+        document.require_room(found, len(positions) / count, asked)
+    subject, own = open_rows(positions), np.arange(len(positions))
     subject.input.index = None  # the labels were compared on all rows
-    data = None if y is None else alignment.observe(subject, _take(y, positions), None)
-    try:
-        parts = alignment.match(subject, subject.parts)[0]
-    except ValueError:
-        parts = subject.parts.replace(note="The model goes on to change the scores shown here")
-    views, labels = outcome.views(parts), parts.labels
-    if np.array_equal(labels.levels[0], range(len(parts))) and not hasattr(inputs, "iloc"):
-        labels = Labels((positions,))
-    content = {
-        "title": "Model explorer" if title is None else str(title),
-        "total": total,
-        "labels": list(map(str, labels.as_index())),
-        "outcome": outcome.describe(parts, views),
-        **evidence.gather(subject, parts, views),
-        **cells.gather(parts, views),
-        **evidence.of_glass_box(subject, views),
-        "truth": None if data is None else judging.truth(data, views),
-        "peers": judging.peers(subject, against, attributes_from, verbose) if against else None,
-    }
-    document.require_room(content, 1, len(positions))
-    return Explorer(document.build(content))
+    y, subgroups, groups = (
+        None if one is None else _take(reading.to_pandas(one), positions) for one in given.values()
+    )
+    data = None if y is None else alignment.observe(subject, y, groups)
+    parts = content.matched(subject, data)
+    is_numbered = np.array_equal(parts.labels.levels[0], own) and not hasattr(inputs, "iloc")
+    labels = positions if is_numbered else parts.labels.as_index()
+    outcome, found = content.of_rows(subject, parts, own, labels)
+    document.require_room(found, 1, asked)
+    found |= content.of_model(subject, outcome, data, own, against, attributes_from, verbose)
+    found |= {"title": "Model explorer" if title is None else str(title), "total": total}
+    if subgroups is not None:
+        names = np.array(list(map(str, subgroups)), object)
+        found["subgroups"] = evidence.column("Subgroup", names[parts.owners])
+    if data is not None:
+        found["verdict"] = verdict.gather(subject, data, subgroups, attributes_from, 0, verbose)
+    return Explorer(document.build(found))
 
 
 def _is_several(model: object, inputs: Any) -> bool:

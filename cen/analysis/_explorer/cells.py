@@ -4,42 +4,36 @@ from typing import Any
 
 import numpy as np
 
-from cen._families.base import Views
 from cen._types import Array
 from cen.analysis._explorer.evidence import thumbnail
+from cen.analysis._explorer.outcome import Outcome
 from cen.explanations._input_evidence import InputEvidence
-from cen.explanations._parts import Parts
 from cen.inputs import _image_reader
 
 _CHANNELS, _POINTS = 6, 100
 
 
-def gather(parts: Parts, views: Views) -> dict[str, Any]:
-    """Each row's `evidence` is (places, 1 + changed, views). A missing cell is None."""
-    inputs = [
-        {
-            "name": name,
-            "noun": one.noun,
-            "changed": one.changed,
-            "scale": _usual_strongest(one, views),
-            "rows": [
-                None if cell is None else _row(one, row, views)
-                for row, cell in enumerate(one.cells)
-            ],
-        }
-        for name, one in parts.inputs.items()
-    ]
-    return {"inputs": inputs}
+def gather(outcome: Outcome) -> dict[str, Any]:
+    """Each row's `evidence` is (places, 1 + changed, slots). A missing cell is None."""
+    return {"inputs": [_input(name, one, outcome) for name, one in outcome.parts.inputs.items()]}
 
 
-def _usual_strongest(one: InputEvidence, views: Views) -> float:
-    """The evidence that gets full colour, unless a row has more. Weak rows then stay pale."""
-    sizes = [np.abs(own @ one.matrix @ views.matrix).max(initial=0) for own in one.places]
-    return float(np.quantile(sizes, 0.75))
+def _input(name: str, one: InputEvidence, outcome: Outcome) -> dict[str, Any]:
+    each = [outcome.shares(own @ one.matrix, row) for row, own in enumerate(one.places)]
+    return {
+        "name": name,
+        "noun": one.noun,
+        "changed": one.changed,
+        # What gets full colour, unless a row has more. Weak rows then stay pale.
+        "scale": float(np.quantile([np.abs(own).max(initial=0) for own in each], 0.75)),
+        "rows": [
+            None if one.cells[row] is None else _row(one, row, own) for row, own in enumerate(each)
+        ],
+    }
 
 
-def _row(one: InputEvidence, row: int, views: Views) -> dict[str, Any]:
-    evidence, cell = (one.places[row] @ one.matrix @ views.matrix).astype("float32"), one.cells[row]
+def _row(one: InputEvidence, row: int, evidence: Array) -> dict[str, Any]:
+    cell = one.cells[row]
     if one.texts is not None:
         cuts = [0, *(end for word in one.texts.words[row] for end in word[1:]), len(cell)]
         runs = list(map(cell.__getitem__, map(slice, cuts, cuts[1:])))

@@ -14,18 +14,9 @@ from cen._types import Array
 
 SAMPLE = 100  # rows, from which a page's size is foreseen
 _MAX_BYTES = 60 * 10**6
-_SCRIPTS = (
-    "data",
-    "dates",
-    "model",
-    "dom",
-    "charts",
-    "inputs",
-    "overview",
-    "rows",
-    "row",
-    "peers",
-    "main",
+_SCRIPTS = (  # each may use, as it loads, only those before it
+    *("data", "dates", "model", "state", "dom", "charts", "marks", "inputs", "fields", "filters"),
+    *("rows", "reasons", "whatif", "row", "overview", "terms", "verdict", "peers", "main"),
 )
 
 
@@ -59,6 +50,7 @@ def build(content: dict[str, Any]) -> str:
     script = re.sub(r"^import [^;]*;$|^export ", "", script, flags=re.MULTILINE)
     return Template(source("page.html")).substitute(
         title=escape(content["title"].encode(errors="replace").decode()),
+        verdict=escape(content.get("verdict", {}).get("text", "")),
         style=source("page.css"),
         data=_as_json(content).replace("<", "\\u003c"),
         script=script,

@@ -1,6 +1,7 @@
 """The rows as a page holds them: their values, words or pixels, and what each part adds."""
 
 import base64
+import contextlib
 import io
 import string
 from typing import Any
@@ -12,44 +13,50 @@ from PIL import Image
 from cen._explain.subject import Subject
 from cen._families.base import Views
 from cen._types import Array
+from cen.analysis._explorer.outcome import Outcome
 from cen.analysis._plots import panels, text
 from cen.explanations._evidence_parts import FactoredParts
 from cen.explanations._linear_parts import LinearParts
-from cen.explanations._parts import INTERCEPT, OWN
 from cen.inputs._partitions import patch_grid
 
 _MAX_COLUMNS, _MAX_PANELS, _THUMBNAIL = 300, 60, 160
 
 
-def gather(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]:
-    """The rows' evidence, in parts.
+def gather(subject: Subject, outcome: Outcome, rows: Array, whole: LinearParts) -> dict[str, Any]:
+    """The evidence of some of the rows that `whole` explains, in parts.
 
-    Row i's parts are those from `starts[i]` on. Each has a name among the `sources`.
-    Without `which`, every row has all sources, in order.
+    Line i's parts are those from `starts[i]` on. Each has a name among the `sources`.
+    Without `which`, every line has all sources, in order.
     """
-    photos = subject.input.photos()
+    parts: Any = outcome.parts
+    photos = None if parts.has_steps else _photos(subject, rows)
     grid = None if photos is None else patch_grid(parts.place_shape, *photos.shape[1:3])
+    if grid is None and len(parts.place_shape) == 2:
+        photos, grid = np.zeros((len(rows), *parts.place_shape, 1)), parts.place_shape
     if grid is not None:
-        found = _of_patches(parts, views, grid)
-    elif parts.texts is not None or len(parts.place_shape) == 1:
-        found = _of_words(parts, views)
-    elif parts.place_shape:
-        raise ValueError("The explorer shows a grid of places over a photo, and no input is one.")
+        found = _of_patches(parts, outcome, grid)
+    elif parts.place_shape or (parts.texts is not None and not parts.has_steps):
+        found = _of_words(parts, outcome)
     else:
-        found = _of_columns(subject, parts, views)
-    keys = {"offset": "offset", OWN: "own"}
-    for name, line in parts.bias_lines().items():
-        if name in keys or name in (
-            parts.bias_name,
-            INTERCEPT,
-        ):  # the page finds any other as the rest
-            found[keys.get(name, "bias")] = (line @ views.matrix).astype("float32")
-    found["evidence"] = found["evidence"].astype("float32")
+        found = _of_columns(subject, outcome, rows, whole)
     return found | {"photos": None if photos is None else _thumbnails(photos)}
 
 
-def _of_columns(subject: Subject, parts: LinearParts, views: Views) -> dict[str, Any]:
+def _photos(subject: Subject, rows: Array) -> Array | None:
+    """The rows' photos, if they give their explanations: a stream may come in another order."""
+    with contextlib.suppress(ValueError):
+        if (photos := subject.input.photos()) is not None:
+            again = subject.explain(subject.input.take(rows[:3])).scores()
+            expected = subject.parts.take(rows[:3]).scores()
+            return photos[rows] if np.allclose(again, expected, 0.05, 0.05) else None
+    return None
+
+
+def _of_columns(
+    subject: Subject, outcome: Outcome, rows: Array, whole: LinearParts
+) -> dict[str, Any]:
     """The columns' evidence; of a very wide table, the largest. The page shows the others' sum."""
+    parts = outcome.parts
     names, sizes = parts.importance()
     kept = np.sort(np.argsort(-sizes.sum(axis=1), kind="stable")[:_MAX_COLUMNS])
     left_out = set(names) - {names[i] for i in kept} if not subject.input.coders else ()
@@ -57,32 +64,45 @@ def _of_columns(subject: Subject, parts: LinearParts, views: Views) -> dict[str,
         one.name: {"isDate": one.is_date, "season": one.season_of and one.season_of[1]}
         for one in subject.input.coders
     }
-    if (columns := subject.input.columns()) is None:
-        columns = dict(zip(parts.names.attributes, parts.shown_values().T, strict=True))
+    columns = {name: one[rows] for name, one in (subject.input.columns() or {}).items()}
+    columns = columns or dict(zip(names, parts.flat(parts.shown_values()).T, strict=True))
+    pieces, start = [], 0
+    for summands in (one.summands()[:, kept] for one in parts.chunks()):
+        pieces.append(outcome.shares(summands, slice(start, start := start + len(summands))))
     return {
         "kind": "table",
         "sources": [names[i] for i in kept],
-        "evidence": np.concatenate(
-            [one.summands()[:, kept] @ views.matrix for one in parts.chunks()]
-        ),
+        "evidence": np.concatenate(pieces),
+        "origin": parts.describe_origin(),
+        "means": None if outcome.times else _means(whole.unconstrained(), kept, outcome.views),
         "columns": [
-            _column(name, values) | calendar.get(name, {})
+            column(name, values) | calendar.get(name, {})
             for name, values in columns.items()
             if name not in left_out
         ],
     }
 
 
-def _column(name: str, values: Array) -> dict[str, Any]:
+def _means(parts: LinearParts, kept: Array, views: Views) -> dict[str, Array]:
+    """Over all rows: what each source adds, the bias without any offset, and their total."""
+    count, offset = parts.observed.sum(), parts.full_offset
+    each = sum(one.summands().sum(axis=0, dtype=float) for one in parts.chunks()) / count
+    bias = parts.flat(parts.bias() - (0 if offset is None else offset)).mean(axis=0, dtype=float)
+    found = {"evidence": each[kept], "bias": bias, "total": bias + each.sum(axis=0)}
+    return {name: one @ views.matrix for name, one in found.items()}
+
+
+def column(name: str, values: Array) -> dict[str, Any]:
     if values.dtype.kind != "O":
         return {"name": name, "values": values}
     codes, levels = pd.factorize(values, sort=True)
     return {"name": name, "values": codes, "levels": list(levels)}
 
 
-def _of_words(parts: LinearParts, views: Views) -> dict[str, Any]:
+def _of_words(parts: LinearParts, outcome: Outcome) -> dict[str, Any]:
     words, gaps, values = [], [], []
-    for row in (parts.take(slice(i, i + 1)) for i in range(len(parts))):
+    for line in range(len(parts)):
+        row = parts.take(slice(line, line + 1))
         if row.texts is not None:
             own, between, sizes = text.as_typed(row, row.texts)
         else:
@@ -90,7 +110,7 @@ def _of_words(parts: LinearParts, views: Views) -> dict[str, Any]:
             between = ["", *[" "] * len(own)]
         words.append(list(map(str, own)))
         gaps.append(between)
-        values.append(sizes @ views.matrix)
+        values.append(outcome.shares(sizes, line))
     plain = [one.lower().strip(string.punctuation) or one for own in words for one in own]
     which, sources = pd.factorize(np.array(plain, object))
     return {
@@ -105,13 +125,14 @@ def _of_words(parts: LinearParts, views: Views) -> dict[str, Any]:
     }
 
 
-def _of_patches(parts: LinearParts, views: Views, grid: tuple[int, ...]) -> dict[str, Any]:
+def _of_patches(parts: LinearParts, outcome: Outcome, grid: tuple[int, ...]) -> dict[str, Any]:
+    views = outcome.views
     if isinstance(parts, FactoredParts) and len(parts.basis) < parts.num_outputs:
         codes = parts.place_evidence.reshape(len(parts), grid[0] * grid[1], -1)
         factors = {"basis": parts.basis @ views.matrix, "rowGaps": parts.gap @ views.matrix}
-        found = {"evidence": codes} | {k: one.astype("float32") for k, one in factors.items()}
+        found = {k: one.astype("float32") for k, one in (factors | {"evidence": codes}).items()}
     else:
-        found = {"evidence": parts.summands()[:, -grid[0] * grid[1] :] @ views.matrix}
+        found = {"evidence": outcome.shares(parts.summands()[:, -grid[0] * grid[1] :])}
     return found | {
         "kind": "photo",
         "sources": [f"patch ({y}, {x})" for y, x in np.ndindex(grid)],

@@ -2,69 +2,64 @@
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from cen import _progress
 from cen._explain.subject import Subject
-from cen._families.base import Views
+from cen._types import Array
 from cen.analysis._diagnosis.observations import Observations
 from cen.analysis._posthoc.faithfulness import available
 from cen.analysis._posthoc.removal import Removal, RowRemoval, correlation
-from cen.analysis._report import performance
-from cen.explanations._view import RowView, show_value
+from cen.explanations._view import RowView
 
-_ROWS, _SAMPLES, _WORST = 3, 1000, 0.2
+_ROWS, _SAMPLES = 3, 1000
 
 
-def truth(data: Observations, views: Views) -> dict[str, Any]:
-    """The rows' true labels, their mistakes and the model's scores.
-
-    `push` is (rows, views): the way in which a mistaken row's scores went wrong, else zero.
-    Without classes, the mistakes are the fifth of the rows with the largest residuals.
-    """
-    family, predicted = data.family, data.predict(data.parts)
-    if family.has_classes and (family.is_relative or predicted.shape[1] == 1):
-        chosen, true = (
-            family.as_table(one)[:, 0].argmax(axis=1) for one in (predicted, data.targets)
-        )
-        push = np.eye(len(views.names))[chosen] - np.eye(len(views.names))[true]
-        push, labels = push if family.is_relative else push / 2, [views.names[i] for i in true]
-        order = true
-    else:
-        residuals = family.gradient(data.parts.scores().astype(float), data.targets) @ views.matrix
-        ranks = np.abs(residuals).sum(axis=1).argsort(kind="stable").argsort()
-        push = np.sign(residuals) * (ranks >= (1 - _WORST) * len(ranks))[:, None]
-        labels = [", ".join(map(show_value, one)) for one in data.targets]
-        order = data.y.reshape(len(data), -1)[:, 0]
+def truth(data: Observations, rows: Array) -> dict[str, Array]:
+    """What came true of each line: a class; a time, a cause and an entry; or numbers."""
+    family, parts = data.family, data.parts.take(rows)
     if family.time_grid is not None:
-        endings = ["no event by", *(f"{name} at" for name in views.names)]
-        labels = [f"{endings[int(code)]} {show_value(when)}" for when, code in data.y[:, :2]]
-    scores = performance.table(data, None).iloc[0].drop("rows").dropna()
-    return {
-        "labels": labels,
-        "order": order.astype(float),
-        "push": push.astype("float32"),
-        "scores": list(scores.items()),
-    }
+        time, code, *entry = data.y[rows].astype(float).T
+        return {"times": time, "codes": code, "entries": entry[0] if entry else 0 * time}
+    lines = (
+        np.concatenate([np.flatnonzero(data.parts.owners == row) for row in rows])
+        if parts.has_steps
+        else rows
+    )
+    targets = data.targets[lines].astype(float)
+    if family.has_classes and (family.is_relative or parts.num_outputs == 1):
+        return {"classes": family.as_table(targets)[:, 0].argmax(axis=1)}
+    return {"values": targets}
 
 
 def peers(
-    subject: Subject, against: list[str], attributes_from: Callable | None, verbose: bool
+    subject: Subject,
+    rows: Array,
+    against: Sequence[str],
+    attributes_from: Callable | None,
+    verbose: bool,
 ) -> dict[str, Any]:
-    """Each method's view of the first few rows, beside what removing each part does."""
-    removal, found = Removal(subject, attributes_from, None), []
+    """Each method's view of the first few of these rows, beside what removing each part does."""
+    try:
+        return _compared(Removal(subject, attributes_from, None), rows, against, verbose)
+    except ValueError as error:
+        return {"rows": [], "notes": [f"There is no comparison. {error}"]}
+
+
+def _compared(
+    removal: Removal, rows: Array, against: Sequence[str], verbose: bool
+) -> dict[str, Any]:
+    subject, found = removal.subject, []
     methods, notes = available(removal, against)
     family = subject.parts.family
     output = None if family.has_classes or family.time_grid is not None else 0
-    sizes = (
-        len(removal.partition.names(removal.input.take([i]))) for i in range(removal.input.count)
-    )
+    sizes = (len(removal.partition.names(removal.input.take([i]))) for i in rows)
     positions = list(itertools.islice((i for i, size in enumerate(sizes) if size > 1), _ROWS))
     for position in _progress.track(positions, None, "Comparing", "row", verbose):
-        row = RowRemoval(removal, position, output)
+        row = RowRemoval(removal, int(rows[position]), output)
         losses, results = row.losses(), []
         for name, method in methods.items():
             if name not in ("lime", "shap"):

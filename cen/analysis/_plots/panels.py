@@ -8,7 +8,7 @@ import pandas as pd
 from cen._table import dates
 from cen._types import Array
 
-MAX_LEVELS, _MAX_CURVES = 16, 4
+MAX_LEVELS, _MAX_CURVES, _TAIL = 16, 4, 0.02
 
 
 class Side(NamedTuple):
@@ -88,7 +88,24 @@ def _panel(title: str, lines: pd.DataFrame) -> Panel:
         last = (len(third.numbers) or len(third.levels)) - 1
         title += f"\n{third.name}: {third.labels[last]} against {third.labels[0]}"
         grid = np.array([*grid[:3, last] - grid[:3, 0], grid[3].sum(axis=0)])
-    return Panel(title, columns, sides, grid.reshape(4, -1, grid.shape[-1]), is_map)
+    grid = grid.reshape(4, -1, grid.shape[-1])
+    if not is_map:
+        sides[-1], grid = _bulk(sides[-1], grid)
+    return Panel(title, columns, sides, grid, is_map)
+
+
+def _bulk(side: Side, grid: Array) -> tuple[Side, Array]:
+    """Leaves out far ends with few rows, which would squeeze all others into a corner."""
+    rows = grid[3].sum(axis=0)[: len(side.numbers)]
+    if len(rows) < 3 or not rows.any():
+        return side, grid
+    low, high = side.numbers[np.searchsorted(rows.cumsum() / rows.sum(), [_TAIL, 1 - _TAIL])]
+    if not 0 < 2 * (high - low) < np.ptp(side.numbers):
+        return side, grid
+    is_kept = np.abs(side.numbers - (low + high) / 2) <= 0.7 * (high - low)
+    name = f"{side.name} (without the farthest {rows[~is_kept].sum() / rows.sum():.1%})"
+    shown = grid[..., np.append(is_kept, np.ones(len(side.levels), bool))]
+    return side._replace(name=name, numbers=side.numbers[is_kept]), shown
 
 
 def _as_grid(lines: pd.DataFrame, names: dict[str, str]) -> tuple[list[Side], Array]:

@@ -22,7 +22,8 @@ def plot_terms(
     """Draws every term of a glass box, largest first, with intervals and where the rows lie.
 
     Grey bars show the training rows. A term of two columns with many values each is a map, whose
-    dots show the rows. Of three, the map shows what the third does from one end to the other.
+    dots show the rows, and whose cells without any are grey. Of three, the map shows what the
+    third does from one end to the other. An axis leaves out far ends that hold under 2% of rows.
 
     Args:
         estimator: A fitted one from `cen.estimators`, without a network.
@@ -35,7 +36,7 @@ def plot_terms(
             "`plot_terms` takes a fitted estimator from `cen.estimators`. For a Pipeline, pass "
             f"`pipeline[-1]`. Received a {type(estimator).__name__}"
         )
-    table = estimator.terms(level)
+    table = estimator._terms_to_draw(level)
     outputs = panels.outputs(table)
     output = outputs[0] if len(outputs) == 1 and output is None else output
     if output not in outputs:
@@ -61,8 +62,9 @@ def plot_terms(
 
 def _map(ax: Axes, panel: panels.Panel) -> None:
     weights, rows = panel.grid[[0, 3]]
-    usual = np.abs(weights[rows > 0]).max(initial=0)  # empty corners must not set the colours
-    drawing.heat_map(ax, weights, "weight", limit=usual, origin="lower", aspect="auto")
+    ax.set_facecolor("0.88")
+    shown = np.where(rows > 0, weights, np.nan) if rows.any() else weights
+    drawing.heat_map(ax, shown, "weight", origin="lower", aspect="auto")
     down, across = np.nonzero(rows)
     sizes = 1 + 12 * rows[down, across] / rows.max(initial=1)
     ax.scatter(across, down, sizes, "black", linewidths=0, alpha=0.5)

@@ -41,7 +41,7 @@ def with_terms(fitted: Fitted, table: pd.DataFrame) -> Fitted:
             _refuse_partial_flattening(*edits[number], untouched)
             fitted = _with_room(fitted, *edits[number])
         if number not in owners or edits.get(number, [grid])[0].shape != grid.shape:
-            rows.pop(grid.name, None)
+            rows = {k: v for k, v in rows.items() if grid.name not in (k, k.rpartition("\n")[0])}
     for number, grid in enumerate(grids(fitted)):
         if number not in owners:
             changes[grid] = None

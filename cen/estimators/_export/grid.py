@@ -174,13 +174,13 @@ class LevelAxis:
 Axis = NumberAxis | LevelAxis
 
 
-def axis_of(fitted: Fitted, column: Column, terms: Iterable[Term], is_alone: bool = False) -> Axis:
-    """A column's axis. A number alone in a term of few knots gets more, to show where rows lie."""
+def axis_of(fitted: Fitted, column: Column, terms: Iterable[Term], is_fine: bool = False) -> Axis:
+    """A column's axis. A fine one has more numbers than its few knots, to show where rows lie."""
     coder = fitted.columns.coders[fitted.columns.label_of(column.name)]
     if isinstance(coder, Categorical):
         return LevelAxis(column, coder)
     knots = np.concatenate([b.knots for t in terms for b in t.bases if b.column is column])
-    more = coder.knots if is_alone and len(knots) < _FEW_KNOTS else knots[:0]
+    more = coder.knots if is_fine and len(knots) < _FEW_KNOTS else knots[:0]
     return NumberAxis.of(column, coder, np.append(knots + coder.mean, more))
 
 
@@ -207,6 +207,11 @@ class Grid:
     axes: list[Axis]
     tie: Array  # (its own outputs, the model's), of ones and zeros
     outputs: Sequence[str]
+
+    @property
+    def key(self) -> str:
+        """What its counts of rows are stored under, if it is finer than in `terms()`."""
+        return f"{self.name}\n{self.shape[1:]}"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -247,8 +252,8 @@ def output_names(fitted: Fitted) -> tuple[str, ...]:
     return fitted.outcome.family.wording.name_outputs(fitted.outputs, fitted.outcome.names)[0]
 
 
-def grids(fitted: Fitted) -> list[Grid]:
-    """The intercept's comes first."""
+def grids(fitted: Fitted, to_draw: bool = False) -> list[Grid]:
+    """The intercept's comes first. A lone column's axis is fine, and to draw, every axis is."""
     model, family, names = fitted.additive, fitted.outcome.family, output_names(fitted)
     assert model is not None
     groups: dict[tuple[frozenset[Column], bool], list[int]] = {}
@@ -263,7 +268,7 @@ def grids(fitted: Fitted) -> list[Grid]:
         if not terms:
             continue
         ordered, is_alone = sorted(columns, key=lambda c: c.start), len(columns) + has_time == 1
-        axes = [axis_of(fitted, column, terms, is_alone) for column in ordered]
+        axes = [axis_of(fitted, column, terms, is_alone or to_draw) for column in ordered]
         name = " and ".join([axis.column.name for axis in axes] + ["time"] * has_time)
         name = name or "intercept"
         while name in result:  # a column may be called "a and b"
@@ -279,10 +284,12 @@ def count_rows(fitted: Fitted, columns: dict[Any, Array], counts: Array) -> dict
     """Counts the people nearest to each point of each grid. A count under five becomes 0 or 5."""
     values = {coder.name: columns[label] for label, coder in fitted.columns.coders.items()}
     result = {}
-    for grid in grids(fitted):
+    listed = {grid.key: grid.name for grid in grids(fitted)}
+    for grid in {grid.key: grid for grid in (*grids(fitted), *grids(fitted, True))}.values():
         cells = np.zeros(len(counts), int)
         for axis in grid.axes:
             cells = cells * len(axis.nodes) + axis.nearest(values[axis.column.name])
         sizes = np.bincount(cells, counts, math.prod(grid.shape[1:]))
-        result[grid.name] = np.where(sizes < MIN_ROWS, MIN_ROWS * (sizes > MIN_ROWS / 2), sizes)
+        sizes = np.where(sizes < MIN_ROWS, MIN_ROWS * (sizes > MIN_ROWS / 2), sizes)
+        result[listed.get(grid.key, grid.key)] = sizes
     return result

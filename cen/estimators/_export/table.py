@@ -32,8 +32,8 @@ def level_of(node: Node) -> str | None:
     return node.mark if node.level is None else as_text(node.level)
 
 
-def terms(fitted: Fitted, level: float) -> pd.DataFrame:
-    intercept, *others = grids(fitted)
+def terms(fitted: Fitted, level: float, to_draw: bool = False) -> pd.DataFrame:
+    intercept, *others = grids(fitted, to_draw)
     others.sort(key=lambda grid: -_size(grid, _rows(fitted, grid)))
     # The intercept comes last, so that a file that was cut short is noticed.
     table = pd.concat(
@@ -53,9 +53,10 @@ def terms(fitted: Fitted, level: float) -> pd.DataFrame:
 
 
 def _rows(fitted: Fitted, grid: Grid) -> Array:
-    """The grid's counts of rows, or NaN: pickles of formats up to 3 hold no counts."""
-    unknown = np.full(grid.shape[1:], np.nan)
-    return np.reshape(fitted.rows.get(grid.name, unknown), grid.shape[1:])
+    """The grid's counts of rows, or NaN: older pickles lack some or all of them."""
+    found = fitted.rows.get(grid.key, fitted.rows.get(grid.name, ()))
+    is_known = np.size(found) == np.prod(grid.shape[1:])
+    return np.reshape(found, grid.shape[1:]) if is_known else np.full(grid.shape[1:], np.nan)
 
 
 def _size(grid: Grid, rows: Array) -> float:

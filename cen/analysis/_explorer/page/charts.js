@@ -1,10 +1,10 @@
-// Curves, maps and photos.
+// Curves and maps.
 
-import { data, largest, range } from "./data.js";
+import { largest, range } from "./data.js";
 import { dayOf } from "./dates.js";
 import { html, shown, svg, tint } from "./dom.js";
 
-const COLOURS = ["var(--down)", "var(--up)", "#009e73", "#cc79a7"];
+const COLOURS = ["var(--down)", "var(--up)", "#009e73", "#cc79a7", "#8a7b00", "var(--faint)"];
 const [LEFT, RIGHT, TOP, BOTTOM] = [52, 310, 8, 140];
 const short = (text) => (text.length > 15 ? `${text.slice(0, 14)}…` : text);
 
@@ -26,7 +26,7 @@ function roundTicks([low, high], label = shown) {
 const ticksOf = ({ isDate }, ends) => roundTicks(ends, isDate ? dayOf : shown);
 
 // `marks` gets the two scales. Ticks are [position, label].
-function chart({ xs, ys, xTicks, yTicks, xName, yName, left = LEFT }, marks) {
+function chart({ xs, ys, xTicks, yTicks, xName, yName, left = LEFT, hasRules = true }, marks) {
   const x = (v) => left + 8 + ((v - xs[0]) / (xs[1] - xs[0])) * (RIGHT - left - 16);
   const y = (v) =>
     BOTTOM - ((Math.max(ys[0], Math.min(ys[1], v)) - ys[0]) / (ys[1] - ys[0])) * (BOTTOM - TOP);
@@ -38,11 +38,12 @@ function chart({ xs, ys, xTicks, yTicks, xName, yName, left = LEFT }, marks) {
   });
   const down = yTicks.map(([at, text]) => [
     svg("text", { x: left - 3, y: y(at) + 3, "text-anchor": "end" }, short(text)),
-    svg("path", {
-      d: `M${left} ${y(at)}H${RIGHT}`,
-      stroke: "var(--rule)",
-      "stroke-width": at ? 0.5 : 1.5,
-    }),
+    hasRules &&
+      svg("path", {
+        d: `M${left} ${y(at)}H${RIGHT}`,
+        stroke: "var(--rule)",
+        "stroke-width": at ? 0.5 : 1.5,
+      }),
   ]);
   return svg(
     "svg",
@@ -64,7 +65,10 @@ const key = (names) =>
   html(
     "div",
     {},
-    names.map((name, i) => [html("span", { style: `color:${COLOURS[i]}` }, " ● "), name]),
+    names.map((name, i) => [
+      html("span", { style: `color:${COLOURS[i % COLOURS.length]}` }, " ● "),
+      name,
+    ]),
   );
 
 export function termChart(panel, sign) {
@@ -136,14 +140,15 @@ function termMap({ sides, rows }, weight) {
       .filter(([i]) => i >= joined + 1 || i % Math.ceil(joined / 5 || 1) === 0),
   );
   const [down, across] = sides.map((side) => side.labels.length);
-  const size =
-    largest(weight.map((one, i) => (rows[i] ? Math.abs(one) : 0))) || largest(weight.map(Math.abs));
+  const isKnown = rows.some((one) => one > 0);
+  const size = largest(weight.map((one, i) => (rows[i] || !isKnown ? Math.abs(one) : 0)));
   const frame = {
     xs: [0, across],
     ys: [0, down],
     xName: sides[1].name,
     yName: sides[0].name,
     left: 96,
+    hasRules: false,
   };
   const middle = (ticks) => ticks.map(([i, text]) => [i + 0.5, text]);
   const drawn = chart({ ...frame, xTicks: middle(xTicks), yTicks: middle(yTicks) }, (x, y) =>
@@ -154,20 +159,38 @@ function termMap({ sides, rows }, weight) {
         y: y(top),
         width: x(1) - x(0),
         height: y(0) - y(1),
-        fill: tint(one / size, 100),
+        fill: isKnown && !rows[i] ? "none" : tint(one / size, 100),
+        stroke: isKnown && rows[i] > 0 && "var(--rule)",
+        "stroke-width": 0.4,
         "shape-rendering": "crispEdges",
       });
     }),
   );
   return [
     drawn,
-    html("div", { class: "faint" }, `Orange adds and blue takes away, up to ${shown(size)}.`),
+    html(
+      "div",
+      { class: "faint" },
+      `Orange adds and blue takes away, up to ${shown(size)}.`,
+      isKnown && " A gap has next to no rows.",
+    ),
   ];
 }
 
-// `points` are [value, contribution]. A level's value is its position.
-export function scatter(column, points) {
-  const { levels, name } = column;
+// The points without far ends that would squeeze all others into a corner.
+function bulkOf(points) {
+  const sorted = points.map(([value]) => value).sort((a, b) => a - b);
+  const [low, high] = [0.02, 0.98].map((share) => sorted[Math.floor(share * sorted.length)]);
+  if (!(low < high && 2 * (high - low) < sorted.at(-1) - sorted[0])) return points;
+  return points.filter(([value]) => Math.abs(value - (low + high) / 2) <= 0.7 * (high - low));
+}
+
+// `all` are [value, contribution] points. A level's value is its position.
+export function scatter(column, all) {
+  const { levels } = column;
+  const points = levels ? all : bulkOf(all);
+  const far = all.length - points.length;
+  const name = far ? `${column.name} (without the farthest ${far})` : column.name;
   const xs = levels ? [-0.5, levels.length - 0.5] : span(points.map(([value]) => value));
   const ys = span(points.map(([, size]) => size));
   const xTicks = levels
@@ -185,41 +208,20 @@ export function scatter(column, points) {
   });
 }
 
-// `curves` maps a name to [time, chance] points.
-export function survivalChart(curves, xName) {
-  const xs = [0, Object.values(curves)[0].at(-1)[0]];
+// `curves` are [name, [time, chance] points]. A rule marks the time `at`.
+export function survivalChart(curves, xName, at) {
+  const xs = [0, curves[0][1].at(-1)[0]];
   const yTicks = roundTicks([0, 1], (one) => `${Math.round(100 * one)}%`);
-  const drawn = chart(
-    { xs, ys: [0, 1], xTicks: roundTicks(xs), yTicks, xName, yName: "chance" },
-    (x, y) =>
-      Object.values(curves).map((points, i) =>
-        svg("path", {
-          d: path(points.map(([t, p]) => [x(t), y(p)])),
-          stroke: COLOURS[i],
-          fill: "none",
-          "stroke-width": 2,
-        }),
-      ),
-  );
-  return [drawn, key(Object.keys(curves))];
+  const frame = { xs, ys: [0, 1], xTicks: roundTicks(xs), yTicks, xName, yName: "chance" };
+  const drawn = chart(frame, (x, y) => [
+    svg("path", { class: "horizon", d: `M${x(at)} ${TOP}V${BOTTOM}` }),
+    curves.map(([, points], i) =>
+      svg("path", {
+        class: "curve",
+        d: path(points.map(([t, p]) => [x(t), y(p)])),
+        stroke: COLOURS[i % COLOURS.length],
+      }),
+    ),
+  ]);
+  return [drawn, key(curves.map(([name]) => name))];
 }
-
-// A box over one of a photo's patches.
-export function patch(place, more = {}) {
-  const [down, across] = data.patches;
-  const [top, bottom, left, right] = data.frame.map((one) => 100 * one);
-  const [height, width] = [(bottom - top) / down, (right - left) / across];
-  const corner = `top:${top + height * Math.floor(place / across)}%;left:${left + width * (place % across)}%`;
-  return html("div", {
-    ...more,
-    style: `${corner};width:${width}%;height:${height}%;${more.style ?? ""}`,
-  });
-}
-
-export const photo = (row, boxes = []) =>
-  html(
-    "div",
-    { class: boxes.length > 1 ? "photo marked" : "photo" },
-    html("img", { src: data.photos[row], alt: `Row ${data.labels[row]}` }),
-    boxes,
-  );

@@ -1,4 +1,4 @@
-// The page's data, and what the reader has chosen.
+// The page's data.
 
 const KINDS = { "<f4": Float32Array, "<f8": Float64Array, "<i4": Int32Array };
 
@@ -14,24 +14,15 @@ export const data = JSON.parse(document.getElementById("data").textContent, unpa
 export const { outcome, truth, sources } = data;
 export const columns = data.columns ?? [];
 export const columnNamed = new Map(columns.map((one) => [one.name, one]));
+export const listedColumns = data.subgroups ? [data.subgroups, ...columns] : columns;
 export const views = outcome.views.length;
+export const slots = views * (outcome.times?.length ?? 1); // each view, at each time
 export const range = (count) => Array.from({ length: count }, (_, i) => i);
 export const sum = (values) => values.reduce((a, b) => a + b, 0);
 export const largest = (values) => values.reduce((a, b) => (b > a ? b : a), -Infinity);
 export const everyone = range(data.labels.length);
 
-export const state = {
-  tab: "model",
-  view: outcome.hasClasses && views === 2 ? 1 : 0,
-  time: outcome.grid?.[Math.floor((outcome.grid.length - 1) / 2)],
-  chosen: everyone, // the rows that pass the filters
-  source: null, // the attribute or word whose rows are listed
-  sort: { key: "row", sign: 1 },
-  page: 0,
-  row: 0,
-  pinned: null,
-  panels: 6,
-};
+export const mean = (values) => sum(values) / values.length;
 
 // Calls `visit(source, entry)` for each of a row's parts.
 export function eachPart(row, visit) {
@@ -43,14 +34,14 @@ export function eachPart(row, visit) {
 }
 
 // With many classes, a patch has a few codes: of a shared basis, and last of its row's own gap.
-export function evidence(entry, view = state.view) {
-  if (!data.basis) return data.evidence[entry * views + view];
+export function storedEvidence(entry, slot) {
+  if (!data.basis) return data.evidence[entry * slots + slot];
   const rank = data.basis.length / views;
   const start = entry * (rank + 1);
   let total =
-    data.evidence[start + rank] * data.rowGaps[Math.floor(entry / sources.length) * views + view];
+    data.evidence[start + rank] * data.rowGaps[Math.floor(entry / sources.length) * views + slot];
   for (let code = 0; code < rank; code++) {
-    total += data.evidence[start + code] * data.basis[code * views + view];
+    total += data.evidence[start + code] * data.basis[code * views + slot];
   }
   return total;
 }
@@ -62,12 +53,11 @@ export function cell(column, row) {
   return Number.isNaN(value) ? null : value;
 }
 
-export function scoresOf(row) {
+export function scoresOf(row, all = outcome.scores) {
   const width = outcome.matrix.length;
-  return Array.from(outcome.scores.subarray(row * width, (row + 1) * width));
+  return Array.from(all.subarray(row * width, (row + 1) * width));
 }
 
-export const textOf = (row) =>
-  data.gaps[row].map((gap, i) => gap + (data.words[row][i] ?? "")).join("");
-export const pushOf = (row) => truth.push.subarray(row * views, (row + 1) * views);
-export const isWrong = (row) => pushOf(row).some((one) => one !== 0);
+export const joinedText = ({ words, gaps }) =>
+  gaps.map((gap, i) => gap + (words[i] ?? "")).join("");
+export const wordsIn = (row) => ({ words: data.words[row], gaps: data.gaps[row] });

@@ -1,15 +1,16 @@
 // Elements and numbers. Text only ever enters the page as a text node.
 
-import { outcome, state } from "./data.js";
+import { outcome } from "./data.js";
 import { isoOf } from "./dates.js";
-import { classOf, isChance } from "./model.js";
+import { isChance } from "./model.js";
+import { horizon, state } from "./state.js";
 
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value !== false && value != null) element.setAttribute(name, value);
   }
-  element.append(...children.flat(3).filter((one) => one || one === 0));
+  element.append(...children.flat(Infinity).filter((one) => one || one === 0));
   return element;
 }
 
@@ -18,26 +19,31 @@ export const html = (tag, attributes = {}, ...children) =>
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-// Changes the state, and draws the page again. The element with the id `focus` gets the focus.
-export function update(changes, focus) {
-  Object.assign(state, changes);
-  document.dispatchEvent(new CustomEvent("redraw", { detail: focus }));
-}
-
-// Of many classes, the row's own is explained first, unless two rows are being compared.
-export function openRow(row, focus) {
-  const follows = outcome.hasClasses && outcome.views.length > 2 && state.pinned === null;
-  update({ tab: "row", row, view: follows ? classOf(row) : state.view }, focus);
-}
-
 export const button = (text, onclick, more = {}) =>
   html("button", { type: "button", onclick, ...more }, text);
+// Unlike a disabled button, it keeps the keyboard's focus.
+export const stepper = (text, id, onclick) =>
+  button(text, onclick || (() => {}), { id, "aria-disabled": !onclick && "true" });
 export const linked = (text, onclick, more = {}) =>
   button(text, onclick, { class: "link", ...more });
 export const faint = (...text) => html("p", { class: "faint" }, text);
 export const field = (name, control) => html("label", {}, name, control);
 export const card = (title, ...body) =>
   html("section", { class: "card" }, html("h2", {}, title), body);
+export const controls = (...each) => html("div", { class: "controls" }, each);
+export const line = (name, ...cells) => html("tr", {}, html("th", {}, name), cells);
+export const number = (text, more = "") => html("td", { class: `number ${more}` }, text);
+export const headings = (names) =>
+  html(
+    "thead",
+    {},
+    html(
+      "tr",
+      {},
+      names.map((text, i) => html("th", { class: i > 0 && "number" }, text)),
+    ),
+  );
+export const scrolling = (table) => html("div", { class: "scroll" }, table);
 export const cards = (...each) => html("div", { class: "cards" }, each);
 export const figure = (name, value) =>
   html("div", {}, html("div", { class: "faint" }, name), html("div", { class: "big" }, value));
@@ -82,17 +88,24 @@ export const colour = (value) => (value > 0 ? "var(--up)" : "var(--down)");
 export const tint = (share, most = 60) =>
   `color-mix(in srgb, ${colour(share)} ${Math.round(most * Math.min(1, Math.abs(share) || 0))}%, transparent)`;
 
-export const viewName = () => outcome.views[state.view];
-export const inUnits = () => (outcome.units ? `, in ${outcome.units}` : "");
+export const viewName = (view = state.view) => outcome.views[view];
+export const inUnits = (units = outcome.units) => (units ? `, in ${units}` : "");
 export const timeName = (time) =>
   outcome.timeUnit ? `${shown(time)} ${outcome.timeUnit}` : `time ${shown(time)}`;
 
-export function predictionName() {
-  if (outcome.grid) return `Risk of ${viewName()} by ${timeName(state.time)}`;
-  if (isChance) return `Probability of ${viewName()}`;
-  if (outcome.family === "other") return `Score of ${viewName()}`;
-  return viewName() === "prediction" ? "Prediction" : `Predicted ${viewName()}`;
+export function predictionName(view = state.view) {
+  const name = viewName(view);
+  if (outcome.times) return `Risk of ${name} by ${timeName(horizon())}`;
+  if (isChance) return `Probability of ${name}`;
+  if (outcome.family === "other") return `Score of ${name}`;
+  return name === "prediction" ? "Prediction" : `Predicted ${name}`;
 }
+
+// What a row's reasons add up to.
+export const explained = (view = state.view) =>
+  outcome.times
+    ? `the risk of ${viewName(view)} by ${timeName(horizon())}`
+    : `the score of ${viewName(view)}`;
 
 // A table's cell with a bar between two shares of its width.
 export function bar(from, to, background, ...more) {

@@ -1,28 +1,14 @@
 // A row's texts, photos and series, with the evidence of their parts.
 
-import { data, largest, range, state, sum, views } from "./data.js";
-import { card, faint, html, shown, signed, svg, tint } from "./dom.js";
+import { data, joinedText, largest, range, slots, sum } from "./data.js";
+import { card, faint, html, shown, signed, svg } from "./dom.js";
+import { markedPhoto, markedText, marksOf } from "./marks.js";
+import { slotOf } from "./state.js";
 
 export const inputs = data.inputs ?? [];
+export const wording = (input, row) => (input.rows[row]?.words ? joinedText(input.rows[row]) : "");
 
-export function wording(input, row) {
-  const own = input.rows[row];
-  return own?.words ? own.gaps.map((gap, i) => gap + (own.words[i] ?? "")).join("") : "";
-}
-
-function wordsOf({ words, gaps }, marks) {
-  const pieces = words.map((word, i) => [gaps[i], html("span", marks[i], word)]);
-  return html("p", { class: "text", dir: "auto" }, pieces, gaps.at(-1));
-}
-
-function patchesOf({ photo, patches: [down, across] }, marks) {
-  const cells = marks.map(({ title, style }, place) => {
-    const [top, left] = [Math.floor(place / across) / down, (place % across) / across];
-    const box = `top:${100 * top}%;left:${100 * left}%;height:${100 / down}%;width:${100 / across}%`;
-    return html("div", { title, style: `${style};${box}` });
-  });
-  return html("div", { class: "photo marked" }, html("img", { src: photo, alt: "" }), cells);
-}
+const patchesOf = ({ photo, patches }, marks) => markedPhoto(photo, marks, patches, [0, 1, 0, 1]);
 
 function bandsOf({ bands, windows }, marks, sizes, write) {
   const lines = bands.map(({ name, times, values }, band) => {
@@ -56,34 +42,31 @@ function bandsOf({ bands, windows }, marks, sizes, write) {
 }
 
 // The own part, and each change of a weight, all on one scale of colour.
-function panelsOf({ changed, scale }, own) {
+function panelsOf({ changed, scale }, own, view) {
   const terms = changed.length + 1;
   const each = range(terms).map((term) =>
-    range(own.evidence.length / terms / views).map(
-      (place) => own.evidence[(place * terms + term) * views + state.view],
+    range(own.evidence.length / terms / slots).map(
+      (place) => own.evidence[(place * terms + term) * slots + slotOf(view)],
     ),
   );
   const size = largest([scale, ...each.flat().map(Math.abs)]);
   const write = signed(size);
-  const draw = own.words ? wordsOf : own.photo ? patchesOf : bandsOf;
+  const draw = own.words ? markedText : own.photo ? patchesOf : bandsOf;
   return each.map((sizes, term) => {
-    const marks = sizes.map((one) => ({
-      title: shown(one),
-      style: `background:${tint(one / size)}`,
-    }));
+    const marks = marksOf(sizes, size);
     const what = term ? `What it changes in the line of ${changed[term - 1]}` : "What it adds";
     return [faint(`${what}: ${write(sum(sizes))}`), draw(own, marks, sizes, write)];
   });
 }
 
-export const inputCards = (row) =>
+export const inputCards = (row, view) =>
   inputs.map((input) =>
     card(
       `${input.name}, in row ${data.labels[row]}`,
       html(
         "div",
         { class: "input" },
-        input.rows[row] ? panelsOf(input, input.rows[row]) : faint("Missing."),
+        input.rows[row] ? panelsOf(input, input.rows[row], view) : faint("Missing."),
       ),
     ),
   );

@@ -1,44 +1,118 @@
-// The frame around the tabs.
+// The frame around the tabs, and the page on paper.
 
-import { data, everyone, outcome, state, views } from "./data.js";
-import { button, faint, field, html, select, shown, timeName, update } from "./dom.js";
-import { modelTab } from "./overview.js";
+import { data, everyone, outcome, views } from "./data.js";
+import { button, cards, controls, faint, field, html, select, shown, timeName } from "./dom.js";
+import { chosenRows, filterBar, isFiltered } from "./filters.js";
+import { inputCards } from "./inputs.js";
+import { lookedUp, overview } from "./overview.js";
 import { peersTab } from "./peers.js";
-import { rowTab } from "./row.js";
-import { filterBar, rowsTab } from "./rows.js";
+import { reasonsCard, rowTab, shownRow } from "./row.js";
+import { rowsTab } from "./rows.js";
+import { hasManyClasses, readAddress, state, update, viewOf } from "./state.js";
+import { terms } from "./terms.js";
+import { verdictTab } from "./verdict.js";
 
+const modelTab = () => chosenRows().length > 0 && [overview(), terms()];
 const TABS = [
+  data.verdict && ["verdict", "The verdict", verdictTab],
   ["model", "The model", modelTab],
   ["rows", "The rows", rowsTab],
   ["row", "One row", rowTab],
   data.peers && ["peers", "Against other methods", peersTab],
 ].filter(Boolean);
+const MOST_PRINTED = 30;
 
-const tabButtons = TABS.map(([tab, name], place) => {
+function tabButton([tab, name], place) {
   const onkeydown = ({ key }) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
     const [next] = TABS.at((place + step) % TABS.length);
-    if (step) update({ tab: next }, `tab-${next}`);
+    if (step) update({ tab: next }, { focus: `tab-${next}` });
   };
-  return button(name, () => update({ tab }), { id: `tab-${tab}`, role: "tab", onkeydown });
-});
-const filters = html("div", {}, filterBar());
-const count = html("p", { id: "count", class: "faint", "aria-live": "polite" });
-const content = html("main", { role: "tabpanel" });
+  const isOpen = tab === state.tab;
+  const more = { role: "tab", "aria-selected": String(isOpen), tabindex: isOpen ? 0 : -1 };
+  return button(name, () => update({ tab }), { id: `tab-${tab}`, onkeydown, ...more });
+}
 
-function redraw(focus = document.activeElement.id) {
-  const place = TABS.findIndex(([tab]) => tab === state.tab);
-  for (const [i, one] of tabButtons.entries()) {
-    one.setAttribute("aria-selected", i === place);
-    one.tabIndex = i === place ? 0 : -1;
+function choices() {
+  const row = hasManyClasses && state.tab === "row" ? shownRow() : undefined;
+  const [key, view] = row === undefined ? ["view", state.view] : ["rowView", viewOf(row)];
+  const origins = ["the mean score", `${data.origin}, as in Python`];
+  return controls(
+    views > 1 &&
+      field(
+        "Explain",
+        select("view", outcome.views, (i) => update({ [key]: i }), view),
+      ),
+    outcome.times &&
+      field(
+        "Risk by",
+        select("time", outcome.times.map(timeName), (time) => update({ time }), state.time),
+      ),
+    data.means &&
+      field(
+        "Measure from",
+        select("origin", origins, (i) => update({ isCentred: !i }), Number(!state.isCentred)),
+      ),
+  );
+}
+
+const [heading, filters, paper] = [html("div"), html("div"), html("div", { id: "paper" })];
+const count = html("p", { id: "count", class: "faint", "aria-live": "polite" });
+const content = html("main", { id: "content", role: "tabpanel", tabindex: -1 });
+const countText = () =>
+  `${shown(chosenRows().length)} of ${shown(everyone.length)} rows pass the filters.`;
+
+function redraw({ focus, isTyping } = {}) {
+  const active = document.activeElement;
+  const scrolled = content.querySelector(".scroll")?.scrollLeft ?? 0;
+  heading.replaceChildren(
+    choices(),
+    html("div", { class: "tabs", role: "tablist" }, TABS.map(tabButton)),
+  );
+  if (!isTyping) filters.replaceChildren(filterBar());
+  count.textContent = isFiltered() ? countText() : "";
+  content.replaceChildren(
+    html("div", {}, lookedUp(), TABS.find(([tab]) => tab === state.tab)[2]()),
+  );
+  content.querySelector(".scroll")?.scrollTo(scrolled, 0);
+  if (focus || !active.isConnected) {
+    (document.getElementById(focus ?? active.id) ?? content).focus({ preventScroll: true });
   }
-  if (views > 1) document.getElementById("view").selectedIndex = state.view;
-  const chosen = state.chosen.length;
-  filters.hidden = place > 1;
-  count.hidden = filters.hidden || chosen === everyone.length;
-  count.textContent = `${shown(chosen)} of ${shown(everyone.length)} rows pass the filters.`;
-  content.replaceChildren(html("div", {}, (chosen > 0 || filters.hidden) && TABS[place][2]()));
-  if (focus) document.getElementById(focus)?.focus({ preventScroll: true });
+}
+
+function followAddress() {
+  try {
+    readAddress();
+    redraw();
+  } catch {
+    // The address is of another page that once had this name.
+    readAddress("");
+    redraw();
+  }
+}
+
+// A report prints all its rows, and an explorer the one that is open.
+function fillPaper() {
+  const rows = data.overall
+    ? everyone.slice(0, MOST_PRINTED)
+    : [shownRow()].filter((one) => one !== undefined);
+  const each = rows.map((row) =>
+    cards(reasonsCard(row, viewOf(row)), inputCards(row, viewOf(row))),
+  );
+  const left =
+    data.overall &&
+    everyone.length > rows.length &&
+    faint(`Only the first ${MOST_PRINTED} rows are printed.`);
+  const all = [
+    data.verdict && verdictTab(),
+    isFiltered() && faint(countText()),
+    modelTab(),
+    each,
+    left,
+    data.peers && peersTab(),
+  ];
+  paper.replaceChildren(html("div", {}, all));
+  for (const one of paper.querySelectorAll("details")) one.open = true;
 }
 
 function switchTheme() {
@@ -47,8 +121,6 @@ function switchTheme() {
   dataset.theme = (dataset.theme ?? system) === "dark" ? "light" : "dark";
 }
 
-const { grid } = outcome;
-const held = `${shown(everyone.length)} of ${shown(data.total)} rows`;
 document.body.append(
   html(
     "header",
@@ -57,32 +129,17 @@ document.body.append(
     button("Light or dark", switchTheme, { id: "theme" }),
   ),
   faint(
-    `This page holds ${held}. It contains those rows' data, so share it only as you would share them.` +
-      (outcome.note ? ` ${outcome.note}.` : ""),
+    `This page holds ${shown(data.held)} of ${shown(data.total)} rows`,
+    data.owners ? ", and lists each of their steps as a row. " : ". ",
+    "It contains those rows' data, so share it only as you would share them.",
+    outcome.note && ` ${outcome.note}.`,
+    !data.verdict && " Nothing has checked these explanations: pass the targets for a verdict.",
   ),
-  html(
-    "div",
-    { class: "controls" },
-    views > 1 &&
-      field(
-        "Explain",
-        select("view", outcome.views, (view) => update({ view }), state.view),
-      ),
-    grid &&
-      field(
-        "Risk by",
-        select(
-          "time",
-          grid.map(timeName),
-          (i) => update({ time: grid[i] }),
-          grid.indexOf(state.time),
-        ),
-      ),
-  ),
-  html("div", { class: "tabs", role: "tablist" }, tabButtons),
-  filters,
-  count,
-  content,
+  html("div", { id: "screen" }, heading, filters, count, content),
+  paper,
 );
-document.addEventListener("redraw", ({ detail }) => redraw(detail ?? undefined));
-redraw();
+document.addEventListener("redraw", ({ detail }) => redraw(detail));
+addEventListener("popstate", followAddress);
+addEventListener("beforeprint", fillPaper);
+addEventListener("afterprint", () => paper.replaceChildren());
+followAddress();

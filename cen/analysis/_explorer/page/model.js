@@ -1,6 +1,6 @@
 // From scores to predictions, and for a glass box from values to scores.
 
-import { data, everyone, largest, outcome, range, scoresOf, sources, state, sum } from "./data.js";
+import { data, everyone, largest, outcome, range, scoresOf, sources, sum } from "./data.js";
 
 export const inView = (scores, view) => sum(scores.map((one, i) => one * outcome.matrix[i][view]));
 
@@ -42,7 +42,6 @@ const means = (scores) => scores.map(Math.exp);
 const LINKS = {
   sigmoid: sigmoids,
   softmax,
-  log_softmax: softmax,
   poisson: means,
   gamma: means,
   tweedie: means,
@@ -54,21 +53,21 @@ export const isChance = outcome.family in LINKS && link !== means;
 export const isScore = !(outcome.family in LINKS);
 
 // A probability, a risk or a mean for each view.
-export const predict = (scores, time = state.time) => link(scores, time);
+export const predict = link;
 
 const predictions = new Map();
-export function predicted(row) {
-  if (!predictions.has(state.time)) {
+export function predictedAt(row, time) {
+  if (!predictions.has(time)) {
     predictions.set(
-      state.time,
-      everyone.map((one) => predict(scoresOf(one))),
+      time,
+      everyone.map((one) => predict(scoresOf(one), time)),
     );
   }
-  return predictions.get(state.time)[row];
+  return predictions.get(time)[row];
 }
 
-export const confidence = (row) => largest(predicted(row));
-export const classOf = (row) => predicted(row).indexOf(confidence(row));
+export const confidence = (row) => largest(predictedAt(row));
+export const classOf = (row) => predictedAt(row).indexOf(confidence(row));
 
 // The nodes of an axis that count for a value, as [node, share].
 function shares({ numbers, levels, codes }, value) {
@@ -88,11 +87,12 @@ function shares({ numbers, levels, codes }, value) {
   return isStraight ? between : [...between, [numbers.length, value - inside]];
 }
 
-// Runs the glass box on a Map from columns to values. Contributions are for the chosen view.
+// Runs the glass box on a Map from columns to values. `moves` has each source's part of the scores.
 export function run(values) {
   const { components, exposure } = data.model;
-  const scores = outcome.matrix.map(() => (exposure === null ? 0 : Math.log(values.get(exposure))));
-  const owned = new Map();
+  const offset = exposure === null ? 0 : Math.log(values.get(exposure));
+  const scores = outcome.matrix.map(() => offset);
+  const moves = sources.map(() => scores.map(() => 0));
   for (const { axes, owners, values: grid } of components) {
     let points = [[0, 1]];
     for (const axis of axes) {
@@ -104,12 +104,30 @@ export function run(values) {
     const adds = scores.map((_, i) =>
       sum(points.map(([at, share]) => share * grid[i * stride + at])),
     );
-    for (const i of adds.keys()) scores[i] += adds[i];
-    for (const name of owners) {
-      owned.set(name, (owned.get(name) ?? 0) + inView(adds, state.view) / owners.length);
+    const owning = owners.map((name) => moves[sources.indexOf(name)]).filter(Boolean);
+    for (const i of adds.keys()) {
+      scores[i] += adds[i];
+      for (const own of owning) own[i] += adds[i] / owners.length;
     }
   }
-  const offset = exposure === null ? undefined : Math.log(values.get(exposure));
-  const bias = inView(scores, state.view) - sum([...owned.values()]) - (offset ?? 0);
-  return { scores, bias, offset, contributions: sources.map((name) => owned.get(name) ?? 0) };
+  const start = scores.map((one, i) => one - sum(moves.map((own) => own[i])));
+  return { scores, start, moves, offset: exposure === null ? undefined : offset };
+}
+
+// Each move times the mean slope of `figure` on the way from `start`, as in `Explanation.risk`.
+export function shareOut(figure, start, moves) {
+  const [nodes, step] = [64, 1e-5];
+  const way = start.map((_, i) => sum(moves.map((own) => own[i])));
+  const along = (share, move, size) =>
+    figure(start.map((one, i) => one + share * way[i] + size * move[i]));
+  const found = moves.map((move) => {
+    const slopes = range(nodes).map((i) => {
+      const share = (i + 0.5) / nodes;
+      return (along(share, move, step) - along(share, move, -step)) / (2 * step);
+    });
+    return sum(slopes) / nodes;
+  });
+  const missing = along(1, way, 0) - figure(start) - sum(found);
+  const onWay = (move) => sum(move.map((one, i) => one * way[i]));
+  return found.map((one, i) => one + (missing * onWay(moves[i])) / (onWay(way) + 1e-12));
 }

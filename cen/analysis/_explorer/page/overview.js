@@ -1,102 +1,76 @@
 // The model: what matters to the chosen rows, beside all rows.
 
-import { patch, photo, scatter, termChart } from "./charts.js";
-import {
-  cell,
-  columnNamed,
-  data,
-  eachPart,
-  everyone,
-  evidence,
-  isWrong,
-  largest,
-  outcome,
-  range,
-  sources,
-  state,
-  sum,
-  truth,
-  views,
-} from "./data.js";
+import { data, eachPart, everyone, largest, mean, outcome, range, sources, truth } from "./data.js";
 import {
   bar,
-  button,
   card,
   cards,
   colour,
+  explained,
   faint,
   figure,
+  headings,
   html,
   inUnits,
+  line,
   linked,
+  number,
   percent,
   predictionName,
   shown,
   shownPrediction,
   signed,
-  update,
   viewName,
 } from "./dom.js";
-import { predicted } from "./model.js";
+import { errorOf, isWrong } from "./fields.js";
+import { chosenRows, folded, isFiltered } from "./filters.js";
+import { markedPhoto } from "./marks.js";
+import { classOf } from "./model.js";
+import { listSource } from "./rows.js";
+import { evidence, openRow, predicted, state } from "./state.js";
 
 const TOP_COUNT = 12;
-const isFiltered = () => state.chosen.length < everyone.length;
-const mean = (rows, value) => sum(rows.map(value)) / rows.length;
-const listRows = (source, more = {}) =>
-  update({ tab: "rows", source, sort: { key: "source", sign: -1 }, page: 0, ...more }, "tab-rows");
+const UNSEEN = 4; // a word is ranked as if it also occurred so often with no evidence
 
-// For each source, the mean of `size(entry, row)`. A rare word's is pulled toward zero.
-function meansOf(rows, size) {
-  const totals = new Float64Array(sources.length);
-  const counts = new Float64Array(sources.length).fill(data.kind === "text" ? 4 : 0);
+// For each source: how often it occurs, the mean of `size(entry, row)`, and what ranks it.
+export function meansOf(rows, size) {
+  const [totals, counts] = [0, 0].map(() => new Float64Array(sources.length));
   for (const row of rows) {
     eachPart(row, (source, entry) => {
       totals[source] += size(entry, row);
       counts[source]++;
     });
   }
-  return totals.map((one, i) => one / counts[i]);
+  const ranks = totals.map((one, i) => one / (counts[i] + UNSEEN));
+  const order = range(sources.length)
+    .filter((i) => ranks[i] > 0)
+    .sort((a, b) => ranks[b] - ranks[a]);
+  return { counts, order, means: totals.map((one, i) => one / counts[i]) };
 }
 
-const ranked = (sizes) =>
-  range(sizes.length)
-    .filter((i) => sizes[i] > 0)
-    .sort((a, b) => sizes[b] - sizes[a]);
-
-function ranking(id, rows, all, size, paint) {
+// `open` gets the source that the reader chooses. The figures are the means times `sign`.
+function ranking(id, { rows, all, size, paint, open, sign }) {
   if (data.kind === "photo") return gallery(id, rows, size);
-  const own = meansOf(rows, size);
-  const others = isFiltered() && meansOf(all, size);
-  const top = ranked(own).slice(0, TOP_COUNT);
-  const width = largest(top.flatMap((i) => [own[i], others ? others[i] : 0]));
-  const write = (value) => signed(width)(value).replace("+", "");
+  const { counts, order, means } = meansOf(rows, size);
+  const others = isFiltered() && meansOf(all, size).means;
+  const top = order.slice(0, TOP_COUNT);
+  const width = largest(top.flatMap((i) => [means[i], others ? others[i] : 0]));
+  const write = (value) =>
+    sign ? signed(width)(sign * value) : signed(width)(value).replace("+", "");
+  const everyones = (i) =>
+    html("div", { class: "everyone", style: `width:${Math.max(0, (100 * others[i]) / width)}%` });
   const lines = top.map((i) =>
-    html(
-      "tr",
-      {},
-      html(
-        "th",
-        {},
-        linked(sources[i], () => listRows(i)),
-      ),
-      bar(
-        0,
-        own[i] / width,
-        paint,
-        others &&
-          html("div", {
-            class: "everyone",
-            style: `width:${Math.max(0, (100 * others[i]) / width)}%`,
-          }),
-      ),
-      html("td", { class: "number" }, write(own[i])),
-      others && html("td", { class: "number faint" }, write(others[i])),
+    line(
+      linked(sources[i], () => open(i), { id: `${id}-${i}` }),
+      bar(0, means[i] / width, paint, others && everyones(i)),
+      number(write(means[i])),
+      others && number(write(others[i]), "faint"),
+      data.words && number(shown(counts[i]), "faint"),
     ),
   );
-  const headers = ["", "", "chosen", "all"].map((text) => html("th", { class: "number" }, text));
-  return top.length
-    ? html("table", { id }, others && html("thead", {}, html("tr", {}, headers)), lines)
-    : faint("Nothing.");
+  const names = ["", "", others ? "chosen" : "mean", others && "all", data.words && "times"];
+  const header = (others || data.words) && headings(names.filter((one) => typeof one === "string"));
+  return top.length ? html("table", { id }, header, lines) : faint("Nothing.");
 }
 
 // The photos with the strongest patches, each with that patch lit.
@@ -112,121 +86,128 @@ function gallery(id, rows, size) {
     .filter((one) => one.size > 0)
     .sort((a, b) => b.size - a.size)
     .slice(0, TOP_COUNT);
-  const tiles = top.map(({ row, place }) =>
-    linked(photo(row, [patch(place, { class: "spot" })]), () => listRows("strongest", { row })),
-  );
+  const tiles = top.map(({ row, place }) => {
+    const marks = sources.map((_, i) => i === place && { class: "spot" });
+    const open = () => openRow(row, id === "mistakes" ? classOf(row) : state.view);
+    return linked(markedPhoto(data.photos[row], marks), open, {
+      id: `${id}-${row}`,
+      "aria-label": `Row ${data.labels[row]}`,
+    });
+  });
   return html("div", { id, class: "gallery" }, tiles);
 }
 
+// The searched word's mean evidence, if the texts have that word.
+export function lookedUp() {
+  const source = data.words ? sources.findIndex((one) => folded(one) === folded(state.search)) : -1;
+  if (source < 0 || !state.search.trim()) return null;
+  const { counts, means } = meansOf(chosenRows(), (entry) => evidence(entry));
+  if (!counts[source]) return null;
+  const [size, times] = [signed(Math.abs(means[source]))(means[source]), shown(counts[source])];
+  return html(
+    "p",
+    { id: "word" },
+    `“${sources[source]}” adds ${size} to ${explained()} on average. Times that it occurs: ${times}. `,
+    linked("List what it adds", () => listSource(source, means[source] > 0 ? -1 : 1), {
+      id: "list-word",
+    }),
+  );
+}
+
 function performance() {
-  const both = (name, write, value) =>
-    figure(name, [
-      write(mean(state.chosen, value)),
-      isFiltered() && html("small", { class: "faint" }, ` all: ${write(mean(everyone, value))}`),
-    ]);
-  const rate = outcome.hasClasses
-    ? ["Right", (row) => 1 - isWrong(row)]
-    : ["Among the largest errors", isWrong];
+  const both = (name, write, value) => {
+    const of = (rows) => rows.map(value).filter((one) => one !== null);
+    return (
+      of(chosenRows()).length > 0 &&
+      figure(name, [
+        write(mean(of(chosenRows()))),
+        isFiltered() && html("small", { class: "faint" }, ` all: ${write(mean(of(everyone)))}`),
+      ])
+    );
+  };
   return card(
     isFiltered() ? "The chosen rows" : "All rows",
     html(
       "div",
       { class: "figures", id: "figures" },
       both(`${predictionName()}, on average`, shownPrediction, (row) => predicted(row)[state.view]),
-      truth && (outcome.hasClasses || isFiltered()) && both(rate[0], percent, rate[1]),
+      truth?.classes && both("Right", percent, (row) => 1 - isWrong(row)),
+      truth && !truth.classes && isFiltered() && both("Among the largest errors", percent, isWrong),
     ),
-    truth &&
-      faint(
-        `Over all rows on this page: ${truth.scores.map(([name, value]) => `${name} ${shown(value)}`).join("; ")}.`,
-      ),
   );
 }
 
 function importance() {
-  const list = (id, size, paint) => ranking(id, state.chosen, everyone, size, paint);
+  const rows = { rows: chosenRows(), all: everyone };
   if (data.kind === "table") {
-    const hint = `How far each moves the score of ${viewName()} in a typical row, up or down${inUnits()}. Choose one to list its rows.`;
+    const size = (entry) => Math.abs(evidence(entry));
     return card(
       "What matters most",
-      faint(hint),
-      list("importance", (entry) => Math.abs(evidence(entry)), "var(--mark)"),
+      faint(
+        `How far each moves ${explained()} in a typical row, up or down${inUnits()}. Choose one to list its rows.`,
+      ),
+      ranking("importance", {
+        ...rows,
+        size,
+        paint: "var(--mark)",
+        open: (i) => listSource(i, -1),
+      }),
     );
   }
-  const hint =
-    data.kind === "text"
-      ? `What a ${data.noun} adds where it occurs${inUnits()}. A rare one counts for less. Choose one to list its rows.`
-      : "The strongest patches, one from each photo.";
+  const hint = data.words
+    ? `What a ${data.noun} adds where it occurs${inUnits()}. A rare one stands lower in the list. Search for any other.`
+    : "The strongest patches, one from each photo.";
   return [
     ["for", 1],
     ["against", -1],
-  ].map(([word, sign]) =>
-    card(
+  ].map(([word, sign]) => {
+    const [size, open] = [(entry) => sign * evidence(entry), (i) => listSource(i, -sign)];
+    return card(
       `Evidence ${word} ${viewName()}`,
       faint(hint),
-      list(word, (entry) => sign * evidence(entry), colour(sign)),
-    ),
-  );
+      ranking(word, { ...rows, size, paint: colour(sign), open, sign }),
+    );
+  });
 }
 
 function mistakes() {
-  const wrong = state.chosen.filter(isWrong);
-  const size = (entry, row) => {
-    if (!outcome.hasClasses) return evidence(entry) * truth.push[row * views + state.view];
-    let total = 0;
-    for (let view = 0; view < views; view++) {
-      const push = truth.push[row * views + view];
-      if (push) total += evidence(entry, view) * push;
-    }
-    return total;
-  };
-  const hint = outcome.hasClasses
-    ? `In the ${shown(wrong.length)} rows that it gets wrong, the mean push toward its answer and away from the true one.`
-    : `In the ${shown(wrong.length)} rows that are among the worst fifth, the mean push on ${viewName()} in the direction of its error.`;
+  const rows = chosenRows().filter(isWrong);
+  const size = truth.classes
+    ? (entry, row) =>
+        (evidence(entry, classOf(row)) - evidence(entry, truth.classes[row])) /
+        (outcome.matrix.length > 1 ? 1 : 2)
+    : (entry, row) => evidence(entry) * Math.sign(errorOf(row));
+  const hint = truth.classes
+    ? `In the ${shown(rows.length)} rows that it gets wrong, the mean push toward its answer and away from the true one.`
+    : `In the ${shown(rows.length)} rows that are among the worst fifth, the mean push on ${explained()} in the direction of its error.`;
+  const open = (i) => listSource(i, -1, { isWrong: true });
   return card(
     "What pushes its mistakes",
-    faint(wrong.length ? hint : "None of these rows is a mistake."),
-    wrong.length > 0 && ranking("mistakes", wrong, everyone.filter(isWrong), size, "var(--up)"),
+    faint(
+      rows.length ? hint : "None of these rows is a mistake.",
+      truth.times && " Rows whose follow-up does not reach that time are left out.",
+    ),
+    rows.length > 0 &&
+      ranking("mistakes", { rows, all: everyone.filter(isWrong), size, paint: "var(--up)", open }),
   );
 }
 
-function terms() {
-  const isOpposite = outcome.matrix.length === 1 && state.view < views - 1;
-  const panels = data.panels[isOpposite ? 1 : state.view];
-  const sample = state.chosen.filter((_, i) => i % Math.ceil(state.chosen.length / 600) === 0);
-  const sizes = meansOf(state.chosen, (entry) => Math.abs(evidence(entry)));
-  const items = panels ?? ranked(sizes).filter((i) => columnNamed.has(sources[i]));
-  if (!items.length) return null;
-  const drawn = items.slice(0, state.panels).map((item) => {
-    const source = panels ? sources.findIndex((name) => item.columns.includes(name)) : item;
-    const title = panels ? item.title : sources[item];
-    const heading = source < 0 ? title : linked(title, () => listRows(source));
-    if (panels) return html("div", {}, heading, termChart(item, isOpposite ? -1 : 1));
-    const column = columnNamed.get(title);
-    const rows = sample.filter((row) => cell(column, row) !== null);
-    return html(
-      "div",
-      {},
-      heading,
-      scatter(
-        column,
-        rows.map((row) => [column.values[row], evidence(row * sources.length + item)]),
-      ),
-    );
-  });
-  const hint = panels
-    ? "The score is the sum of such terms. Bands are 95% intervals, and grey bars show the training rows. Filters do not change them. A term is measured from its own mean, and a row's reasons from the average row, so their figures differ."
-    : "Each dot is one of the chosen rows. Dots above one value differ where other columns change its effect.";
+// For a report, whose few rows would say little.
+function overall({ names, sizes, of }) {
+  const write = (value) => signed(sizes[0])(value).replace("+", "");
+  const lines = names.map((name, i) =>
+    line(name, bar(0, sizes[i] / sizes[0], "var(--mark)"), number(write(sizes[i]))),
+  );
   return card(
-    `What each ${panels ? "term" : "attribute"} adds to the score of ${viewName()}${inUnits()}`,
-    faint(hint),
-    html("div", { class: "panels" }, drawn),
-    items.length > state.panels &&
-      button("Show more", () => update({ panels: state.panels + 6 }), { id: "more" }),
+    "What matters most",
+    faint(
+      `How far each moves a score, on average over all ${shown(data.total)} rows. These are ${names.length} of ${shown(of)}.`,
+    ),
+    html("table", { id: "importance" }, lines),
   );
 }
 
-export const modelTab = () => [
-  cards(performance()),
-  cards(importance(), truth && mistakes()),
-  data.kind === "table" && terms(),
-];
+export const overview = () =>
+  data.overall
+    ? cards(overall(data.overall))
+    : [cards(performance()), cards(importance(), truth && mistakes())];

@@ -1,249 +1,254 @@
 // One row: its reasons, another row beside it, and what if it were different.
 
-import { patch, photo, survivalChart } from "./charts.js";
+import { survivalChart } from "./charts.js";
 import {
-  cell,
   columnNamed,
-  columns,
   data,
   eachPart,
-  evidence,
+  everyone,
   largest,
   outcome,
   range,
   scoresOf,
   sources,
-  state,
   sum,
   truth,
   views,
+  wordsIn,
 } from "./data.js";
-import { isoOf, seasonOf, yearsOf } from "./dates.js";
 import {
-  bar,
   button,
   card,
   cards,
-  colour,
+  controls,
+  explained,
   faint,
   field,
   figure,
+  headings,
   html,
   inUnits,
-  openRow,
+  line,
+  number,
+  percent,
   predictionName,
+  scrolling,
   select,
   shown,
   shownPrediction,
-  signed,
-  tint,
-  update,
+  stepper,
   viewName,
   written,
 } from "./dom.js";
+import { trueLabel } from "./fields.js";
 import { inputCards } from "./inputs.js";
-import { inView, isScore, predict, run } from "./model.js";
+import { colourKey, markedPhoto, markedText, marksOf } from "./marks.js";
+import { classOf, isScore, predict, run } from "./model.js";
+import { computedAccount, differences, storedAccount, valueText, waterfall } from "./reasons.js";
 import { listed } from "./rows.js";
+import { evidence, horizon, openRow, predicted, state, update, viewOf } from "./state.js";
+import { beyondData, changedColumns, refusal, trialValues, whatIf } from "./whatif.js";
 
-const SHOWN_PARTS = 12;
-const valuesOf = (row) => new Map(columns.map((one) => [one.name, cell(one, row)]));
-let trial = { row: null }; // the values that the reader has typed
-
-function stored(row) {
-  const contributions = [];
-  eachPart(row, (_, entry) => contributions.push(evidence(entry)));
-  const at = row * views + state.view;
-  const [bias, offset, own] = [data.bias[at], data.offset?.[at], data.own?.[at]];
-  return { scores: scoresOf(row), bias, offset, own, contributions };
+// What gets the full colour: the same for every class, and for both rows of a comparison.
+function strongestPart(row) {
+  let size = 0;
+  for (const own of [row, state.row, state.pinned].filter((one) => one !== null)) {
+    eachPart(own, (_, entry) => {
+      for (let view = 0; view < views; view++)
+        size = Math.max(size, Math.abs(evidence(entry, view)));
+    });
+  }
+  return size;
 }
 
-function waterfall(names, { scores, bias, offset, own, contributions }) {
-  const total = inView(scores, state.view);
-  const order = range(names.length).sort(
-    (a, b) => Math.abs(contributions[b]) - Math.abs(contributions[a]),
-  );
-  const steps = order.slice(0, SHOWN_PARTS).map((i) => [names[i], contributions[i]]);
-  if (own !== undefined) steps.push(["The context's own part", own]);
-  if (offset !== undefined) steps.unshift(["Exposure or offset", offset]);
-  const rest = total - bias - sum(steps.map(([, size]) => size));
-  if (order.length > SHOWN_PARTS || Math.abs(rest) > 1e-4 * (1 + Math.abs(total)))
-    steps.push(["Everything else", rest]);
-  const ends = [bias];
-  for (const [, size] of steps) ends.push(ends.at(-1) + size);
-  const [low, high] = [-largest(ends.map((one) => -one)), largest(ends)];
-  const at = (value) => (value - low) / (high - low || 1);
-  const write = signed(largest(steps.map(([, size]) => Math.abs(size))) / 2);
-  const line = (name, mark, value, kind) =>
-    html(
-      "tr",
-      { class: kind },
-      html("th", {}, name),
-      mark,
-      html("td", { class: "number" }, write(value)),
-    );
-  const tick = (value) => bar(at(value), at(value), "var(--ink)");
+// The photo in colour, and its evidence for this class and for the likeliest other one.
+function overlays(row, view, size) {
+  const chances = predicted(row).map((one, i) => (i === view ? -Infinity : one));
+  const rival = state.rival ?? chances.indexOf(largest(chances));
+  const overlay = (own) =>
+    markedPhoto(data.photos[row], marksOf(storedAccount(row, own).contributions, size));
+  const choose = select(`rival-${row}`, outcome.views, (one) => update({ rival: one }), rival);
   return html(
-    "table",
-    { class: "reasons" },
-    line("Starting point", tick(bias), bias),
-    steps.map(([name, size], i) =>
-      line(name, bar(at(ends[i]), at(ends[i + 1]), colour(size)), size),
-    ),
-    line(isScore ? "Sum" : `Sum${inUnits()}`, tick(total), total, "total"),
+    "div",
+    { class: "overlays" },
+    html("div", {}, markedPhoto(data.photos[row])),
+    html("div", {}, overlay(view), faint(`Evidence for ${viewName(view)}`)),
+    views > 1 &&
+      html(
+        "div",
+        {},
+        overlay(rival),
+        faint(`Evidence for ${viewName(rival)}`),
+        controls(field("Set beside it", choose)),
+      ),
   );
 }
 
-function marked(row, contributions) {
-  const size = largest(contributions.map(Math.abs));
-  const marks = contributions.map((one) => ({
-    title: shown(one),
-    style: `background:${tint(one / size)}`,
-  }));
-  if (data.words) {
-    const words = data.words[row].map((word, i) => [
-      data.gaps[row][i],
-      html("span", marks[i], word),
-    ]);
-    return html("p", { class: "text", dir: "auto" }, words, data.gaps[row].at(-1));
-  }
-  return (
-    data.photos && photo(row, data.patches ? marks.map((mark, place) => patch(place, mark)) : [])
-  );
-}
-
-function curve(scores) {
-  const edges = [0, ...outcome.grid];
-  const times = [
-    0,
-    ...outcome.grid.flatMap((end, i) =>
-      [1, 2, 3, 4].map((k) => edges[i] + ((end - edges[i]) * k) / 4),
-    ),
+function painted(row, { view, contributions }) {
+  if (data.kind === "table") return data.photos && markedPhoto(data.photos[row]);
+  const size = strongestPart(row);
+  return [
+    data.words ? markedText(wordsIn(row), marksOf(contributions, size)) : overlays(row, view, size),
+    size > 0 && colourKey(size, inUnits()),
   ];
-  const risks = times.map((time) => predict(scores, time));
-  const curves = { "No event yet": times.map((time, i) => [time, 1 - sum(risks[i])]) };
-  if (views > 1)
-    curves[`Risk of ${viewName()}`] = times.map((time, i) => [time, risks[i][state.view]]);
-  return survivalChart(curves, outcome.timeUnit ?? "time");
 }
 
-function reasons(row, values) {
-  const isBad = ([name, one]) => Number.isNaN(one) || (name === data.model.exposure && !(one > 0));
-  const [bad] = (values && [...values].find(isBad)) || [];
-  if (bad !== undefined) {
-    const rule = bad === data.model.exposure ? "a number above zero" : "a number, or nothing";
-    return card("No prediction", html("p", { role: "alert" }, `Give ${bad} ${rule}.`));
-  }
-  const found = values ? run(values) : stored(row);
-  const own = predict(found.scores);
-  const label = (column) =>
-    `${column.name} = ${written(column, values ? values.get(column.name) : cell(column, row))}`;
+function curves(scores) {
+  const edges = [0, ...outcome.grid];
+  const within = (end, i) => [1, 2, 3, 4].map((k) => edges[i] + ((end - edges[i]) * k) / 4);
+  const times = [0, ...outcome.grid.flatMap(within)];
+  const risks = times.map((time) => predict(scores, time));
+  const points = (value) => times.map((time, i) => [time, value(risks[i])]);
+  const each = outcome.views.map((name, view) => [`Risk of ${name}`, points((own) => own[view])]);
+  const none = ["No event yet", points((own) => 1 - sum(own))];
+  return survivalChart([none, ...each], outcome.timeUnit ?? "time", horizon());
+}
+
+function experts(row, view) {
+  const { shares, scores } = outcome.experts;
+  const share = (i) => shares[row * scores.length + i];
+  const lines = range(scores.length)
+    .sort((a, b) => share(b) - share(a))
+    .slice(0, 8)
+    .map((i) => {
+      const own = predict(scoresOf(row, scores[i]), horizon())[view];
+      return line(`Expert ${i}`, number(percent(share(i))), number(shownPrediction(own)));
+    });
+  return [
+    faint(
+      "The model averages its experts' predictions. The lines above are the mean of their reasons, and mixing adds the rest.",
+    ),
+    html("table", { class: "experts" }, headings(["", "Share", predictionName(view)]), lines),
+  ];
+}
+
+// The other steps of a row's sequence.
+function sequence(row) {
+  const steps = everyone.filter((one) => data.owners[one] === data.owners[row]);
+  const name = (one) =>
+    outcome.hasClasses ? viewName(classOf(one)) : shownPrediction(predicted(one)[state.view]);
+  const open = (one, i) =>
+    stepper(
+      `${i}: ${name(one)}`,
+      `step-${one}`,
+      one !== row && (() => openRow(one, null, `step-${one}`)),
+    );
+  return card("This sequence's steps", controls(steps.map(open)));
+}
+
+// `values` are the reader's, if any differ from the row's.
+export function reasonsCard(row, view, values) {
+  const before = storedAccount(row, view);
+  const found = values ? computedAccount(values, view) : before;
+  const own = predict(found.scores, horizon());
+  const label = (name) => {
+    const [now, old] = [
+      values && written(columnNamed.get(name), values.get(name)),
+      valueText(name, row),
+    ];
+    return `${name} = ${now && now !== old ? `${now} (was ${old})` : old}`;
+  };
   const names =
-    data.words?.[row] ??
-    sources.map((name) => (columnNamed.has(name) ? label(columnNamed.get(name)) : name));
+    data.words?.[row] ?? sources.map((name) => (columnNamed.has(name) ? label(name) : name));
+  const typed = new Set(values ? changedColumns(row).map((one) => one.name) : []);
+  const least = 0.02 * largest(found.contributions.map(Math.abs));
+  const hasMoved = (i) =>
+    typed.has(sources[i]) || Math.abs(found.contributions[i] - before.contributions[i]) > least;
+  const sumOf =
+    outcome.matrix.length > 1 && outcome.hasClasses ? "Beside the other classes' sums, the" : "The";
   return card(
-    values ? `Row ${data.labels[row]}, with your changes` : `Row ${data.labels[row]}`,
+    `Row ${data.labels[row]}${values ? ", with your changes" : ""}`,
     html(
       "div",
       { class: "figures" },
-      figure(predictionName(), shownPrediction(own[state.view])),
-      values && figure("Before", shownPrediction(predict(scoresOf(row))[state.view])),
+      figure(predictionName(view), shownPrediction(own[view])),
+      values && figure("Before", shownPrediction(predicted(row)[view])),
       outcome.hasClasses && figure("Predicted", outcome.views[own.indexOf(largest(own))]),
-      truth && !values && figure("True", truth.labels[row]),
+      truth && !values && figure("True", shown(trueLabel(row, view))),
     ),
-    marked(row, found.contributions),
-    faint(`Orange raises the score of ${viewName()}, and blue lowers it.`),
-    waterfall(names, found),
-    !isScore &&
-      !outcome.grid &&
-      faint(
-        `${outcome.matrix.length > 1 && outcome.hasClasses ? "Beside the other classes' sums, that" : "That"} stands for ${shownPrediction(own[state.view])}.`,
-      ),
-    outcome.grid && curve(found.scores),
+    painted(row, found),
+    faint(
+      `Orange raises ${explained(view)}, and blue lowers it.`,
+      !isScore && !outcome.times && ` ${sumOf} sum stands for ${shownPrediction(own[view])}.`,
+    ),
+    waterfall(names, found, new Set(range(names.length).filter(hasMoved))),
+    outcome.experts && experts(row, view),
+    outcome.times && curves(found.scores),
   );
 }
 
-function whatIf(redraw) {
-  const controls = columns.map(({ name, levels, isDate, season }, i) => {
-    if (season) return null;
-    const [id, value] = [`what-if-${i}`, trial.values.get(name)];
-    const set = (changed) => {
-      trial.values.set(name, changed);
-      for (const one of columns.filter((other) => other.name === `${name} (${other.season})`)) {
-        trial.values.set(one.name, changed ? seasonOf(changed, one.season) : null);
-      }
-      trial.isChanged = true;
-      redraw();
-    };
-    if (levels) {
-      const axis = data.model.components
-        .flatMap((one) => one.axes)
-        .find((one) => one.column === name);
-      const options = [
-        null,
-        ...new Set([...levels, ...(axis?.levels ?? [])].filter((one) => one !== null)),
-      ];
-      return field(
-        name,
-        select(id, options.map(shown), (at) => set(options[at]), options.indexOf(value)),
-      );
-    }
-    const oninput = ({ target }) => {
-      if (target.validity.badInput) set(Number.NaN);
-      else if (target.value === "") set(null);
-      else set(isDate ? yearsOf(target.valueAsNumber) : target.valueAsNumber);
-    };
-    const kind = isDate
-      ? { type: "datetime-local", value: value && isoOf(value) }
-      : { type: "number", value };
-    return field(
-      name,
-      html("input", { ...kind, step: "any", id, placeholder: "missing", oninput }),
+// The row's reasons as the reader's values change them, and the card in which to type those.
+function trialCards(row, view) {
+  const [place, summary] = [html("div"), html("div", { class: "kept", role: "status" })];
+  const redraw = () => {
+    const changed = changedColumns(row);
+    const values = changed.length > 0 && trialValues(row);
+    const refused = values && refusal(values);
+    const warnings = changed.map((one) => beyondData(one, values.get(one.name))).filter(Boolean);
+    const notes = () => warnings.map((text) => html("p", { class: "warning" }, text));
+    const now = !refused && predict(values ? run(values).scores : scoresOf(row), horizon())[view];
+    summary.replaceChildren(
+      refused || `${predictionName(view)}: ${shownPrediction(now)}`,
+      ...notes(),
     );
-  });
-  const undo = () => {
-    trial = { row: null };
-    update({});
+    place.replaceChildren(
+      refused
+        ? card("No prediction", html("p", { role: "alert" }, refused))
+        : reasonsCard(row, view, values),
+    );
+    place.querySelector(".figures")?.after(...notes());
   };
-  return card(
-    "What if",
-    faint(
-      "Change a value, and the page runs the whole model again. That shows what the model would say, and not what would happen. Far from the training rows it means little.",
-    ),
-    html("div", { class: "controls" }, controls),
-    button("Undo my changes", undo, { id: "undo" }),
-  );
+  redraw();
+  return [place, whatIf(row, summary, redraw)];
 }
+
+function comparisonCards(from, to, view) {
+  const both = [from, to];
+  const figures = both.map((row) =>
+    figure(`Row ${data.labels[row]}`, shownPrediction(predicted(row)[view])),
+  );
+  return [
+    cards(
+      card(
+        `${predictionName(view)}: from row ${data.labels[from]} to row ${data.labels[to]}`,
+        html("div", { class: "figures" }, figures),
+        both.map((row) => painted(row, storedAccount(row, view))),
+        scrolling(differences(from, to, view)),
+      ),
+    ),
+    cards(both.map((row) => inputCards(row, view))),
+  ];
+}
+
+// The row that was opened, unless the filters leave it out.
+export const shownRow = (rows = listed()) => (rows.includes(state.row) ? state.row : rows[0]);
 
 export function rowTab() {
-  const { row, pinned } = state;
-  if (trial.row !== row) trial = { row, values: valuesOf(row), isChanged: false };
-  const current = () => reasons(row, trial.isChanged && trial.values);
-  const both = cards(
-    current(),
-    inputCards(row),
-    pinned !== null && [reasons(pinned), inputCards(pinned)],
-  );
-  const redraw = () => both.firstChild.replaceWith(current());
-  if (data.model) both.append(whatIf(redraw));
   const rows = listed();
-  const step = (text, to) =>
-    button(text, () => openRow(to), {
-      id: text.split(" ")[0].toLowerCase(),
-      disabled: to === undefined,
-    });
-  const pin = () => update({ pinned: pinned === null ? row : null });
+  const [row, { pinned }] = [shownRow(rows), state];
+  if (row === undefined) return null;
+  const view = viewOf(row);
+  const step = (text, id, to) =>
+    stepper(
+      text,
+      id,
+      to !== undefined && (() => openRow(to, pinned === null ? null : state.rowView, id)),
+    );
+  const pin = () => update({ row, pinned: pinned === null ? row : null });
+  const isComparing = pinned !== null && pinned !== row;
   return [
-    html(
-      "div",
-      { class: "controls" },
-      step("Previous row", rows[rows.indexOf(row) - 1]),
-      step("Next row", rows[rows.indexOf(row) + 1]),
-      button(pinned === null ? "Keep this row, to compare" : "Stop comparing", pin, { id: "pin" }),
+    controls(
+      step("Previous row", "previous", rows[rows.indexOf(row) - 1]),
+      step("Next row", "next", rows[rows.indexOf(row) + 1]),
+      button(pinned === null ? "Compare with another row" : "Stop comparing", pin, { id: "pin" }),
     ),
-    both,
+    pinned === row &&
+      html("p", { role: "status" }, 'Now choose the other row: with "Next row", or in "The rows".'),
+    data.owners && cards(sequence(row)),
+    isComparing
+      ? comparisonCards(pinned, row, view)
+      : cards(data.model ? trialCards(row, view) : reasonsCard(row, view), inputCards(row, view)),
     !data.model &&
-      faint(
-        "Values cannot be changed here, because that would take running the network. Only a glass box runs inside the page.",
-      ),
+      faint("Values cannot be changed here, because only a glass box runs inside the page."),
   ];
 }

@@ -1,211 +1,67 @@
-// The filters, and the list of the rows that pass them.
+// The list of the rows that pass the filters.
 
+import { data, eachPart, sources } from "./data.js";
 import {
-  cell,
-  columns,
-  data,
-  eachPart,
-  everyone,
-  evidence,
-  isWrong,
-  outcome,
-  sources,
-  state,
-  textOf,
-  truth,
-} from "./data.js";
-import {
-  button,
   card,
+  controls,
+  explained,
   faint,
-  field,
   html,
   linked,
-  openRow,
-  predictionName,
-  select,
+  scrolling,
   shown,
-  shownPrediction,
-  update,
-  viewName,
-  written,
+  stepper,
 } from "./dom.js";
-import { inputs, wording } from "./inputs.js";
-import { classOf, confidence, predicted } from "./model.js";
+import { fields } from "./fields.js";
+import { chosenRows, searchPattern } from "./filters.js";
+import { evidence, openRow, state, UNFILTERED, update } from "./state.js";
 
-const PAGE = 25;
-const tests = new Map();
-
-function filter(name, test) {
-  if (test) tests.set(name, test);
-  else tests.delete(name);
-  const active = [...tests.values()];
-  update({ chosen: everyone.filter((row) => active.every((one) => one(row))), page: 0 });
-}
-
-function search(text) {
-  const has = (one) => one.toLowerCase().includes(text);
-  const number = Number(text);
-  const inColumns = columns.map(({ levels, values }) => {
-    const found = levels?.map(has);
-    return (row) => (found ? found[values[row]] : values[row] === number);
-  });
-  return (row) =>
-    has(data.labels[row]) ||
-    inputs.some((one) => has(wording(one, row))) ||
-    (data.words ? has(textOf(row)) : inColumns.some((one) => one(row)));
-}
-
-// Two fields, for the least and the most that a value may be.
-function between(name, id, value) {
-  const ends = [-Infinity, Infinity];
-  return ["from", "to"].map((word, side) => {
-    const oninput = ({ target }) => {
-      ends[side] = target.value === "" ? [-Infinity, Infinity][side] : target.valueAsNumber;
-      filter(
-        id,
-        ends.some(Number.isFinite) && ((row) => value(row) >= ends[0] && value(row) <= ends[1]),
-      );
-    };
-    return field(
-      side ? word : `${name} ${word}`,
-      html("input", { type: "number", step: "any", id: `${id}-${word}`, oninput }),
-    );
-  });
-}
-
-function columnFilter() {
-  const values = html("span");
-  const choose = (place) => {
-    const column = columns[place - 1];
-    const byLevel = (level) =>
-      filter("value", level && ((row) => column.values[row] === level - 2));
-    values.replaceChildren();
-    if (column?.levels)
-      values.append(
-        field("is", select("level", ["anything", "missing", ...column.levels], byLevel)),
-      );
-    else if (column) values.append(...between("", "value", (row) => column.values[row]));
-    filter("value", null);
-  };
-  return [
-    field("Column", select("column", ["any", ...columns.map((one) => one.name)], choose)),
-    values,
-  ];
-}
-
-export function filterBar() {
-  const oninput = ({ target }) =>
-    filter("search", target.value.trim() && search(target.value.trim().toLowerCase()));
-  const byClass = (i) => filter("class", i && ((row) => classOf(row) === i - 1));
-  const byResult = (i) => filter("result", i && ((row) => isWrong(row) === (i === 2)));
-  const results = outcome.hasClasses
-    ? ["any", "right", "wrong"]
-    : ["any", "the better four fifths", "the worst fifth"];
-  const clear = () => {
-    tests.clear();
-    own.replaceWith(filterBar());
-    update({ chosen: everyone, source: null, sort: { key: "row", sign: 1 }, page: 0 }, "clear");
-  };
-  const own = html(
-    "div",
-    { class: "controls", role: "search" },
-    field("Search", html("input", { type: "search", id: "search", oninput })),
-    outcome.hasClasses && field("Predicted", select("class", ["any", ...outcome.views], byClass)),
-    outcome.hasClasses && between("Confidence, %", "confidence", (row) => 100 * confidence(row)),
-    truth && field("Result", select("result", results, byResult)),
-    columns.length > 0 && columnFilter(),
-    button("Clear", clear, { id: "clear" }),
-  );
-  return own;
-}
+const [PAGE, LONGEST, MOST_FIELDS] = [25, 160, 70];
+const COLLATOR = new Intl.Collator("en", { numeric: true });
 
 // What the chosen source adds to a row, or null if the row lacks it.
 function sourceIn(row) {
   let found = null;
   eachPart(row, (source, entry) => {
     if (source === state.source) found += evidence(entry);
-    if (state.source === "strongest") found = Math.max(found ?? -Infinity, evidence(entry));
   });
   return found;
 }
 
-function fields() {
-  const open = (row) => linked(data.labels[row], () => openRow(row, "tab-row"));
-  const adds = state.source === "strongest" ? "Strongest patch" : `${sources[state.source]} adds`;
-  return [
-    { key: "row", name: "Row", value: (row) => row, show: open },
-    data.photos && {
-      name: "Photo",
-      show: (row) => html("img", { src: data.photos[row], alt: "" }),
-    },
-    state.source !== null && {
-      key: "source",
-      name: adds,
-      value: sourceIn,
-      order: (row) => Math.abs(sourceIn(row)),
-    },
-    {
-      key: "prediction",
-      name: predictionName(),
-      value: (row) => predicted(row)[state.view],
-      write: shownPrediction,
-    },
-    outcome.hasClasses && {
-      key: "class",
-      name: "Predicted",
-      value: (row) => outcome.views[classOf(row)],
-    },
-    outcome.hasClasses &&
-      outcome.views.length > 2 && {
-        key: "confidence",
-        name: "Confidence",
-        value: confidence,
-        write: shownPrediction,
-      },
-    truth && {
-      key: "truth",
-      name: "True",
-      value: (row) => truth.labels[row],
-      order: (row) => truth.order[row],
-    },
-    truth &&
-      outcome.hasClasses && {
-        key: "result",
-        name: "Result",
-        value: (row) => (isWrong(row) ? "wrong" : "right"),
-      },
-    data.words && { key: "text", name: "Text", value: textOf, write: (text) => text.slice(0, 200) },
-    ...inputs.map((one, i) =>
-      one.noun === "patch"
-        ? {
-            name: one.name,
-            show: (row) => one.rows[row] && html("img", { src: one.rows[row].photo, alt: "" }),
-          }
-        : one.noun !== "window" && {
-            key: `input-${i}`,
-            name: one.name,
-            value: (row) => wording(one, row),
-            write: (text) => text.slice(0, 200),
-          },
-    ),
-    ...columns.slice(0, 60).map((one, i) => ({
-      key: `column-${i}`,
-      name: one.name,
-      value: (row) => cell(one, row),
-      write: (value) => written(one, value),
-    })),
-  ].filter(Boolean);
+function listFields() {
+  const [first, ...others] = fields();
+  const adds = {
+    key: "source",
+    name: `${sources[state.source]} adds`,
+    value: sourceIn,
+    write: shown,
+  };
+  return state.source === null ? [first, ...others] : [first, adds, ...others];
 }
 
 // The chosen rows, in the list's order. Missing values come last.
 export function listed() {
-  const { order, value } = fields().find((one) => one.key === state.sort.key);
-  const rows =
-    state.source === null ? state.chosen : state.chosen.filter((row) => sourceIn(row) !== null);
-  const keyed = rows.map((row) => [(order ?? value)(row), row]);
-  keyed.sort(([a], [b]) => (a === null) - (b === null) || state.sort.sign * ((a > b) - (a < b)));
+  const all = listFields();
+  const { order, value } = all.find((one) => one.key === state.sort.key) ?? all[0];
+  const rows = chosenRows().filter((row) => state.source === null || sourceIn(row) !== null);
+  const keyed = rows.map((row) => [(order || value)(row), row]);
+  const compare = (a, b) => (typeof a === "string" ? COLLATOR.compare(a, b) : a - b);
+  keyed.sort(([a], [b]) => (a === null) - (b === null) || state.sort.sign * compare(a, b));
   return keyed.map(([, row]) => row);
+}
+
+export const listSource = (source, sign, more = {}) =>
+  update(
+    { tab: "rows", source, sort: { key: "source", sign }, page: 0, ...more },
+    { focus: "tab-rows" },
+  );
+
+// A text from a little before the searched words, which are marked.
+function excerpt(text, pattern) {
+  const start = pattern && text.length > 50 ? Math.max(0, text.search(pattern) - 20) : 0;
+  const rest = text.slice(start, start + LONGEST);
+  const pieces = pattern ? rest.split(pattern) : [rest];
+  return [start > 0 && "…", pieces.map((one, i) => (i % 2 ? html("mark", {}, one) : one))];
 }
 
 function header({ key, name }) {
@@ -220,41 +76,42 @@ function header({ key, name }) {
 }
 
 export function rowsTab() {
-  const [rows, shownFields, start] = [listed(), fields(), state.page * PAGE];
-  const line = (row) =>
+  const [rows, own, pattern] = [listed(), listFields().slice(0, MOST_FIELDS), searchPattern()];
+  const page = Math.min(state.page, Math.max(0, Math.ceil(rows.length / PAGE) - 1));
+  const start = page * PAGE;
+  const content = ({ key, photo, value, write }, row) => {
+    if (photo) return photo(row) && html("img", { src: photo(row), alt: "" });
+    // A click on the button reaches the line, as any other on it does.
+    if (key === "row") return linked(data.labels[row], () => {}, { id: `open-${row}` });
+    return typeof value(row) === "string" ? excerpt(value(row), pattern) : write(value(row));
+  };
+  const lines = rows.slice(start, start + PAGE).map((row) =>
     html(
       "tr",
-      {},
-      shownFields.map((one) =>
-        html("td", {}, one.show?.(row) ?? (one.write ?? shown)(one.value(row))),
-      ),
-    );
-  const turn = (text, step, disabled) =>
-    button(text, () => update({ page: state.page + step }), { id: text.toLowerCase(), disabled });
-  const forget = () => update({ source: null, sort: { key: "row", sign: 1 }, page: 0 }, "tab-rows");
+      { onclick: () => openRow(row) },
+      own.map((one) => html("td", {}, content(one, row))),
+    ),
+  );
+  const turn = (text, step, isOpen) =>
+    stepper(text, text.toLowerCase(), isOpen && (() => update({ page: page + step })));
+  const forget = () =>
+    update({ source: null, sort: UNFILTERED.sort, page: 0 }, { focus: "tab-rows" });
   return card(
-    `Rows ${shown(Math.min(start + 1, rows.length))} to ${shown(Math.min(start + PAGE, rows.length))} of ${shown(rows.length)}`,
+    `Rows ${shown(Math.min(start + 1, rows.length))} to ${shown(start + lines.length)} of ${shown(rows.length)}`,
     state.source === null
       ? faint("Choose a row to see its reasons, or a heading to sort.")
       : faint(
-          `Where ${sources[state.source] ?? "one patch"} moves the score of ${viewName()} most. `,
+          `What ${sources[state.source]} adds to ${explained()}. `,
           linked("Back to the plain list", forget),
         ),
-    html(
-      "div",
-      { class: "scroll" },
+    scrolling(
       html(
         "table",
         { class: "list" },
-        html("thead", {}, html("tr", {}, shownFields.map(header))),
-        html("tbody", {}, rows.slice(start, start + PAGE).map(line)),
+        html("thead", {}, html("tr", {}, own.map(header))),
+        html("tbody", {}, lines),
       ),
     ),
-    html(
-      "div",
-      { class: "controls" },
-      turn("Previous", -1, !start),
-      turn("Next", 1, start + PAGE >= rows.length),
-    ),
+    controls(turn("Previous", -1, start > 0), turn("Next", 1, start + PAGE < rows.length)),
   );
 }

@@ -1,8 +1,7 @@
-"""One HTML page about a model and its data."""
+"""The explorer as a report: it judges a model on all rows, and holds only a few of them."""
 
 import os
 from collections.abc import Callable, Sequence
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +10,8 @@ from cen._explain.opening import read
 from cen._types import ArrayLike, LayerChoice
 from cen.analysis import _files
 from cen.analysis._diagnosis import alignment
+from cen.analysis._explorer import content, document, verdict
 from cen.analysis._posthoc import lime_runners
-from cen.analysis._report.sections import Sections
-
-_PAGE = """<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>{title}</title>
-<style>
-body {{font: 16px/1.5 system-ui, sans-serif; max-width: 56em; margin: 2em auto; padding: 0 1em;
-  color: #222; background: #fff; overflow-wrap: anywhere}}
-h2 {{border-bottom: 1px solid #ccc; margin-top: 2em}}
-img {{max-width: 100%; display: block; margin: 1em 0}}
-table {{border-collapse: collapse; font-size: 14px}}
-td, th {{padding: 0.2em 0.7em; border-bottom: 1px solid #eee; text-align: right}}
-tbody th {{text-align: left; font-weight: normal}}
-p {{margin: 0.4em 0}}
-.wide {{overflow-x: auto; overflow-wrap: normal; margin: 1em 0}}
-</style></head><body><h1>{title}</h1>
-{body}
-</body></html>
-"""
 
 
 def write_report(
@@ -54,9 +32,10 @@ def write_report(
     groups: ArrayLike | None = None,
     attributes_from: Callable[[Any], Any] | None = None,
 ) -> Path:
-    """Writes one self-contained HTML file: verdict, performance, faithfulness and some rows.
+    """Writes the page of `cen.explore`, opened on its verdict and fit to print.
 
-    The page shows the chosen rows' labels and values, so treat it as you treat the data.
+    The verdict, the scores and the test by removal are of all rows. The page holds only the chosen
+    rows' labels and values, but treat it as you treat the data.
 
     Args:
         model: As in `diagnose`, like `inputs`, `y`, `layer`, `attribute_names`, `seed`, `groups`
@@ -81,11 +60,20 @@ def write_report(
         except ImportError as error:
             raise ImportError(f"{error} Or pass `with_lime=False`.") from error
     subject = read(model, inputs, layer, (attribute_names, output_names), verbose)
-    positions = _checks.rows(rows, len(subject.parts))
+    seed, positions = _checks.integer("seed", seed, 0), _checks.rows(rows, len(subject.parts))
     subject.input.check_labels(subgroups, "subgroups")
     data = alignment.observe(subject, y, groups)
-    sections = Sections(subject, attributes_from, with_lime, seed, verbose)
-    html = sections.all(data, subgroups, positions)
-    body = "".join(f"\n<h2>{name}</h2>{section}" for name, section in html.items())
-    _files.write(path, _PAGE.format(title=escape(title), body=body))
+    labels = data.parts.labels.take(positions).as_index()
+    outcome, found = content.of_rows(subject, data.parts, positions, labels)
+    document.require_room(found, 1, len(positions))
+    against = ["lime"] if with_lime else []
+    found |= content.of_model(subject, outcome, data, positions, against, attributes_from, verbose)
+    found |= {
+        "title": str(title),
+        "total": len(data.parts),
+        "verdict": verdict.gather(subject, data, subgroups, attributes_from, seed, verbose),
+        "removal": verdict.removal(subject, [*against, "random"], attributes_from, seed, verbose),
+        "overall": verdict.importance(data.parts),
+    }
+    _files.write(path, document.build(found))
     return path

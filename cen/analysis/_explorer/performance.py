@@ -17,17 +17,35 @@ from cen.analysis._plots import drawing
 from cen.analysis._plots.survival import plot_calibration
 from cen.survival import _concordance
 
+_MAX_SUBGROUPS = 50
+
 
 def table(data: Observations, subgroups: Any) -> pd.DataFrame:
     """A line for all rows, and one for each subgroup. A score that is undefined there is NaN."""
     predicted, owners = data.predict(data.parts), data.parts.owners
-    everyone = drawing.split_groups(None, len(data.parts))
-    members = everyone | drawing.split_groups(subgroups, len(data.parts))
+    members = {"all rows": np.ones(len(data.parts), bool)} | _members(subgroups, len(data.parts))
     lines = {
         name: {"rows": rows.sum(), **_scores(data, predicted, rows[owners])}
         for name, rows in members.items()
     }
     return pd.DataFrame.from_dict(lines, "index")
+
+
+def _members(subgroups: Any, rows: int) -> dict[str, Array]:
+    if subgroups is None:
+        return {}
+    if np.ndim(subgroups) != 1 or len(subgroups) != rows:
+        raise ValueError(
+            f"`subgroups` needs one label for each of the {rows:,} rows. "
+            f"Received shape {np.shape(subgroups)}"
+        )
+    codes, names = pd.factorize(pd.Series(subgroups), sort=True, use_na_sentinel=False)
+    if len(names) > _MAX_SUBGROUPS:
+        raise ValueError(
+            f"`subgroups` has {len(names):,} labels, and the limit is {_MAX_SUBGROUPS}. Bin it "
+            "first, for example with `pd.qcut`."
+        )
+    return {str(name): codes == code for code, name in enumerate(names)}
 
 
 def _scores(data: Observations, predicted: Array, chosen: Array) -> dict[str, float]:
