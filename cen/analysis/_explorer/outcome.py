@@ -26,7 +26,7 @@ class Outcome:
         self._bias = parts.flat(self.parts.bias()).astype(float)
         self.times: list[float] = []
         if (grid := parts.family.time_grid) is not None:
-            ticks = MaxNLocator(6, steps=[1, 2, 3, 5, 6, 10]).tick_values(0, grid[-1])
+            ticks = MaxNLocator(8, steps=[1, 2, 3, 5, 6, 10]).tick_values(0, grid[-1])
             self.times = [float(f"{one:.6g}") for one in ticks if 0 < one <= grid[-1]]
 
     def _figures(self, scores: Array) -> Array:

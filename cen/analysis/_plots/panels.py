@@ -22,7 +22,7 @@ class Side(NamedTuple):
     def show(self, numbers: Array) -> list[str]:
         if self.is_date:
             return [text[:10] for text in dates.to_texts(numbers)]
-        return [f"{one:.4g}" for one in numbers]
+        return [f"{one:,.0f}" if 1e3 <= abs(one) < 1e12 else f"{one:.4g}" for one in numbers]
 
     @property
     def labels(self) -> list[str]:
@@ -103,7 +103,7 @@ def _bulk(side: Side, grid: Array) -> tuple[Side, Array]:
     if not 0 < 2 * (high - low) < np.ptp(side.numbers):
         return side, grid
     is_kept = np.abs(side.numbers - (low + high) / 2) <= 0.7 * (high - low)
-    name = f"{side.name} (without the farthest {rows[~is_kept].sum() / rows.sum():.1%})"
+    name = f"{side.name} (without the farthest {max(rows[~is_kept].sum() / rows.sum(), 1e-3):.1%})"
     shown = grid[..., np.append(is_kept, np.ones(len(side.levels), bool))]
     return side._replace(name=name, numbers=side.numbers[is_kept]), shown
 

@@ -102,6 +102,7 @@ def _curves(ax: Axes, panel: panels.Panel) -> None:
     ax.vlines(
         x, 0, heights, drawing.NEUTRAL, lw=width, alpha=0.35, transform=ax.get_xaxis_transform()
     )
+    ax.locator_params("x", nbins=5)
     if not joined:
         _ticks(ax.xaxis, side.labels, x)
         ax.margins(x=0.1)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from cen._types import Array
 from cen.estimators._fitting.fitted import Fitted
 
 BEYOND, MISSING, OTHER = "(per unit beyond)", "(missing)", "(other)"
-_FEW_KNOTS = 8
+_FEW_KNOTS, _DRAWN_KNOTS = 8, 20
 
 
 class Node(NamedTuple):
@@ -174,13 +175,15 @@ class LevelAxis:
 Axis = NumberAxis | LevelAxis
 
 
-def axis_of(fitted: Fitted, column: Column, terms: Iterable[Term], is_fine: bool = False) -> Axis:
-    """A column's axis. A fine one has more numbers than its few knots, to show where rows lie."""
+def axis_of(fitted: Fitted, column: Column, terms: Iterable[Term], most: int = 0) -> Axis:
+    """A column's axis. One of few knots gains up to `most` numbers, to show where rows lie."""
     coder = fitted.columns.coders[fitted.columns.label_of(column.name)]
     if isinstance(coder, Categorical):
         return LevelAxis(column, coder)
     knots = np.concatenate([b.knots for t in terms for b in t.bases if b.column is column])
-    more = coder.knots if is_fine and len(knots) < _FEW_KNOTS else knots[:0]
+    more = knots[:0]
+    if most and len(knots) < _FEW_KNOTS:
+        more = coder.knots[:: 1 + len(coder.knots) // most]
     return NumberAxis.of(column, coder, np.append(knots + coder.mean, more))
 
 
@@ -268,7 +271,8 @@ def grids(fitted: Fitted, to_draw: bool = False) -> list[Grid]:
         if not terms:
             continue
         ordered, is_alone = sorted(columns, key=lambda c: c.start), len(columns) + has_time == 1
-        axes = [axis_of(fitted, column, terms, is_alone or to_draw) for column in ordered]
+        most = sys.maxsize if is_alone else _DRAWN_KNOTS * to_draw
+        axes = [axis_of(fitted, column, terms, most) for column in ordered]
         name = " and ".join([axis.column.name for axis in axes] + ["time"] * has_time)
         name = name or "intercept"
         while name in result:  # a column may be called "a and b"

@@ -25,7 +25,7 @@ const FIRST = {
   ...UNFILTERED,
   tab: data.verdict ? "verdict" : "model",
   view: hasManyClasses ? commonestClass() : Number(outcome.hasClasses),
-  time: Math.floor(((outcome.times?.length ?? 1) - 1) / 2),
+  time: Math.floor(((outcome.times?.length ?? 1) - 1) / 3),
   isCentred: Boolean(data.means),
   row: 0,
   rowView: null, // of many classes, the one that is explained, if not the row's own
