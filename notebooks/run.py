@@ -1,9 +1,10 @@
 """Runs notebooks, and stores their outputs without the libraries' log lines.
 
 python notebooks/run.py [notebook ...]
+
+Set `CEN_DATA` to the folder with the files that docs/benchmarks.md lists.
 """
 
-import os
 import sys
 from pathlib import Path
 
@@ -17,9 +18,9 @@ def is_log(output):
     return output.get("name") == "stderr" or output.get("text", "").startswith("WARNING:")
 
 
-def run(path):
+def run(path, prelude=""):
     notebook = nbformat.read(path, as_version=4)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(PICTURES))
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(f"{PICTURES}\n{prelude}"))
     folder = {"metadata": {"path": str(Path(__file__).parent)}}
     NotebookClient(notebook, timeout=3600, record_timing=False, resources=folder).execute()
     del notebook.cells[0]
@@ -30,6 +31,5 @@ def run(path):
 
 
 if __name__ == "__main__":
-    os.environ.pop("CEN_OFFLINE", None)  # stored outputs come from the real data
     for path in sys.argv[1:] or sorted(Path(__file__).parent.glob("*.ipynb")):
         nbformat.write(run(path), path)

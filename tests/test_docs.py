@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from helpers import ROOT
+import stand_ins
+from helpers import BACKEND, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -14,10 +15,17 @@ EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    stand_ins.replace_presets(monkeypatch.setattr)
+    monkeypatch.setenv("KERAS_BACKEND", BACKEND)  # an example sets it
     namespace = {}
     for example in EXAMPLE.findall(page.read_text()):
         exec(compile(example, page.name, "exec"), namespace)
     assert "cen" in namespace
+
+
+def test_no_example_escapes_the_tests():
+    fences = {one for page in PAGES for one in re.findall(r"^```(\w+)", page.read_text(), re.M)}
+    assert fences <= {"python", "sh", "bash", "text"}
 
 
 def test_links_lead_somewhere():

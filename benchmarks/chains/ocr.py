@@ -15,8 +15,8 @@ from keras import layers
 
 import cen
 from benchmarks import _common as common
+from benchmarks import _readers as readers
 from benchmarks.chains import _tagging as tagging
-from notebooks import readers
 
 LENGTHS = (5, 9, 14)
 # The linear models' are chosen by `--tune`, on a fifth of the training words.

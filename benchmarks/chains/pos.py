@@ -15,8 +15,8 @@ from keras import layers
 
 import cen
 from benchmarks import _common as common
+from benchmarks import _readers as readers
 from benchmarks.chains import _tagging as tagging
-from notebooks import readers
 
 LENGTHS = (8, 16, 28, 48, 160)
 NUM_FEATURES, EPOCHS = 1000, 6

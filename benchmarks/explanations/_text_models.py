@@ -9,10 +9,10 @@ from keras import layers, ops
 import cen
 from benchmarks import _common as common
 from benchmarks import _experiment as experiment
+from benchmarks import _readers as readers
 from benchmarks.paper import _imdb
 from benchmarks.paper._imdb import WORDS
 from cen.datasets import _texts
-from notebooks import readers
 
 CONSISTENT = "pooling, trained for removal"
 WEIGHTS = common.Results("benchmarks.explanations.weights")

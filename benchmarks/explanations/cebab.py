@@ -15,8 +15,8 @@ from keras import layers
 import cen
 from benchmarks import _common as common
 from benchmarks import _experiment as experiment
+from benchmarks import _readers as readers
 from cen.datasets import _texts
-from notebooks import readers
 
 LENGTH, PAIRS, SAMPLES = 64, 300, 1000
 

@@ -13,11 +13,11 @@ from keras import layers, ops
 
 import cen
 from benchmarks import _common as common
+from benchmarks import _readers as readers
 from benchmarks.speed._measures import alternate
 from cen import _backend
 from cen.inputs import _patches, _presets
 from cen.inputs._geometry import overlaps
-from notebooks import readers
 
 PRESETS = {
     "dinov2": "hf://facebook/dinov2-small",

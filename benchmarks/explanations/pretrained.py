@@ -17,6 +17,7 @@ from scipy import special
 
 import cen
 from benchmarks import _common as common
+from benchmarks import _readers as readers
 from benchmarks.explanations import _transformers as nets
 from benchmarks.explanations._transformers import MEASURES, MINILM, Sentence, judge
 from benchmarks.speed._measures import alternate
@@ -24,7 +25,6 @@ from cen._explain.opening import open_subject
 from cen.analysis._posthoc import peers
 from cen.analysis._posthoc.removal import Removal, RowRemoval
 from cen.inputs import _texts
-from notebooks import readers
 
 SEEDS = {"sst": (0,), "banking": (0,), "imdb": (0,), "twin": (0,)}
 EPOCHS = {"sst": 2, "banking": 3, "imdb": 1, "twin": 1}

@@ -14,10 +14,10 @@ import pandas as pd
 import cen
 from benchmarks import _common as common
 from benchmarks import _experiment as experiment
+from benchmarks import _readers as readers
 from benchmarks.explanations import _image_models as images
 from benchmarks.explanations import _text_models as text
 from benchmarks.paper import _cifar, _imdb
-from notebooks import readers
 
 
 def measure(model, inputs, rows, **options):

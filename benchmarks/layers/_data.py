@@ -9,10 +9,10 @@ from sklearn.model_selection import GroupShuffleSplit
 
 import cen
 from benchmarks import _common as common
+from benchmarks import _readers as readers
 from benchmarks.chains import ocr
 from benchmarks.paper import poverty as satellites
 from cen.datasets import _tables
-from notebooks import readers
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 ASPECTS = ("food", "ambiance", "service", "noise")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import _common as common
-from notebooks import readers
+from benchmarks import _readers as readers
 
 MINILM, RESNET = "hf://sentence-transformers/all-MiniLM-L6-v2", "hf://timm/resnet18.a1_in1k"
 

@@ -8,8 +8,8 @@ from keras import layers
 import cen
 from benchmarks import _common as common
 from benchmarks import _experiment as experiment
+from benchmarks import _readers as readers
 from cen.datasets._images import oriented_gradients
-from notebooks import readers
 
 OPTIONS = {"epochs": 6, "rate": 0.005, "atoms": 32}
 

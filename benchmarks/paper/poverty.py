@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 import cen
 from benchmarks import _common as common
 from benchmarks import _experiment as experiment
-from notebooks import readers
+from benchmarks import _readers as readers
 
 SURVEY = [
     "rooms",

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from benchmarks import _common as common
-from notebooks import readers
+from benchmarks import _readers as readers
 
 MINILM, BATCH = "sentence-transformers/all-MiniLM-L6-v2", 32
 PHOTOS, EPOCHS = 320, 3

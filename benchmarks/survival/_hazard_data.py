@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold
 
+from benchmarks import _readers as readers
 from cen.datasets import _support2
-from notebooks import readers
 
 
 def _read(name):

@@ -17,10 +17,10 @@ from sklearn.model_selection import train_test_split
 
 import cen
 from benchmarks import _common as common
+from benchmarks import _readers as readers
 from benchmarks.survival import _hazard_data as hazard_data
 from benchmarks.survival._hazard_models import MODELS, for_hazardous
 from cen.estimators import CENHazard
-from notebooks import readers
 
 RESULTS = common.Results(__name__)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
-from notebooks import readers
+from benchmarks import _readers as readers
 
 TABLES = ("adult", "taiwan", "bike", "california")
 PMLB = {

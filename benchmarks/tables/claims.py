@@ -15,9 +15,9 @@ import pandas as pd
 from sklearn import ensemble, linear_model, metrics, model_selection
 
 from benchmarks import _common as common
+from benchmarks import _readers as readers
 from benchmarks.tables import _peers
 from cen.estimators import CENRegressor
-from notebooks import readers
 
 
 def load():

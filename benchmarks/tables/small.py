@@ -14,8 +14,8 @@ from scipy import stats
 from sklearn.model_selection import train_test_split
 
 from benchmarks import _common as common
+from benchmarks import _readers as readers
 from benchmarks.tables import _peers, suite
-from notebooks import readers
 
 TUNING = {
     "classification": "analcatdata_authorship dermatology glass hypothyroid new-thyroid spectf",

@@ -14,6 +14,7 @@ from cen._explain.subject import Subject
 from cen.analysis._diagnosis.api import diagnose_subject
 from cen.analysis._diagnosis.observations import Observations
 from cen.analysis._explorer import performance
+from cen.analysis._plots.population import ranked_importance
 from cen.analysis._posthoc.faithfulness import draw_rows, measure
 from cen.analysis._posthoc.removal import Removal
 from cen.explanations._parts import Parts
@@ -78,10 +79,9 @@ def removal(
 
 def importance(parts: Parts) -> dict[str, Any]:
     """What moves the scores most over all rows, for a page that holds only a few of them."""
-    names, sizes = parts.importance()
-    sizes = sizes.mean(axis=1) / parts.observed.sum()
-    order = np.argsort(-sizes, kind="stable")[:_MOST_IMPORTANT]
-    return {"names": [names[i] for i in order], "sizes": sizes[order].tolist(), "of": len(names)}
+    every = ranked_importance(parts, np.full(parts.num_outputs, 1 / parts.num_outputs))
+    sizes = every[:_MOST_IMPORTANT]
+    return {"names": list(sizes.index), "sizes": sizes.tolist(), "of": len(every)}
 
 
 def _table(table: pd.DataFrame, notes: list[str]) -> dict[str, Any]:

@@ -11,10 +11,11 @@ from cen._types import Array, ArrayLike
 from cen.analysis._plots import drawing
 from cen.explanations._explanation import Explanation, parts_of
 from cen.explanations._linear_parts import LinearParts
-from cen.explanations._parts import INTERCEPT
+from cen.explanations._parts import INTERCEPT, Parts
 from cen.explanations._view import choose_attribute, choose_output, required_output, show_value
 
 _MAX_POINTS, _MAX_LINES = 3000, 12
+_UNSEEN = 4  # a word is ranked as if it also occurred in so many rows with no evidence
 
 
 def plot_importance(
@@ -26,6 +27,8 @@ def plot_importance(
 ) -> Axes:
     """Draws each attribute's mean absolute contribution, with the bias's variation for scale.
 
+    A word's mean is over the rows that have it, or the commonest words would always lead.
+
     Args:
         explanation: Many rows.
         output: A name or position. By default, the mean over all outputs.
@@ -36,8 +39,8 @@ def plot_importance(
     even = np.full(parts.num_outputs, 1 / parts.num_outputs)
     shares = even if output is None else np.abs(choose_output(parts, output).signs)
     count = _checks.integer("max_attributes", max_attributes)
-    every = explanation.importance() @ shares
-    sizes = every.nlargest(count)
+    every = ranked_importance(parts, shares)
+    sizes = every[:count]
     lines = parts.unconstrained().bias_lines()
     rest = {f"{name} (from its mean)": one for name, one in lines.items() if name != INTERCEPT}
     centred = [parts.family.centre(parts.flat(one)) for one in rest.values()]
@@ -50,9 +53,27 @@ def plot_importance(
     ax.margins(y=0.02)
     drawing.name_ticks(ax.yaxis, names)
     subject = "all outputs" if shares.max() < 1 else parts.names.outputs[shares.argmax()]
-    x = drawing.with_units("Mean absolute contribution", parts.family.wording.units)
+    where = ", where it occurs" * (parts.token_ids is not None)
+    x = drawing.with_units(f"Mean absolute contribution{where}", parts.family.wording.units)
     y = "Attribute" if len(every) <= count else f"The {count} largest of {len(every):,} attributes"
     return drawing.label(ax, f"Importance over {len(parts):,} rows, for {subject}", x, y, parts)
+
+
+def ranked_importance(parts: Parts, shares: Array) -> pd.Series:
+    """The mean absolute contributions, mixed over outputs by `shares`, with the strongest first."""
+    names, totals = parts.importance()
+    sizes = pd.Series(totals @ shares, list(names))
+    counts: Any = parts.observed.sum()
+    if parts.token_ids is not None:
+        rows = (
+            np.unique(ids[own])
+            for ids, own in zip(parts.token_ids, parts.extras()["mask"](), strict=True)
+        )
+        words = np.array(parts.names.attributes, object)[np.concatenate(list(rows))]
+        counts = pd.Series(words).value_counts().reindex(sizes.index)
+    return (sizes / counts).iloc[
+        np.argsort(-(sizes / (counts + _UNSEEN)).to_numpy(), kind="stable")
+    ]
 
 
 def plot_weight_distribution(

@@ -30,7 +30,8 @@ function chart({ xs, ys, xTicks, yTicks, xName, yName, left = LEFT, hasRules = t
   const x = (v) => left + 8 + ((v - xs[0]) / (xs[1] - xs[0])) * (RIGHT - left - 16);
   const y = (v) =>
     BOTTOM - ((Math.max(ys[0], Math.min(ys[1], v)) - ys[0]) / (ys[1] - ys[0])) * (BOTTOM - TOP);
-  const isTight = largest(xTicks.map(([, text]) => short(text).length)) * xTicks.length > (RIGHT - left) / 6.5;
+  const isTight =
+    largest(xTicks.map(([, text]) => short(text).length)) * xTicks.length > (RIGHT - left) / 6.5;
   const height = BOTTOM + (isTight ? 82 : 32);
   const across = xTicks.map(([at, text]) => {
     const transform = `translate(${x(at)},${BOTTOM + 12})${isTight ? " rotate(-45)" : ""}`;

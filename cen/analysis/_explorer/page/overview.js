@@ -194,14 +194,14 @@ function mistakes() {
 
 // For a report, whose few rows would say little.
 function overall({ names, sizes, of }) {
-  const write = (value) => signed(sizes[0])(value).replace("+", "");
+  const write = (value) => signed(largest(sizes))(value).replace("+", "");
   const lines = names.map((name, i) =>
-    line(name, bar(0, sizes[i] / sizes[0], "var(--mark)"), number(write(sizes[i]))),
+    line(name, bar(0, sizes[i] / largest(sizes), "var(--mark)"), number(write(sizes[i]))),
   );
   return card(
     "What matters most",
     faint(
-      `How far each moves a score, on average over all ${shown(data.total)} rows. These are ${names.length} of ${shown(of)}.`,
+      `How far each moves a score, on average over ${data.words ? "those of the" : "all"} ${shown(data.total)} rows${data.words ? " that have it" : ""}. These are ${names.length} of ${shown(of)}.`,
     ),
     html("table", { id: "importance" }, lines),
   );

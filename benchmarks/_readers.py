@@ -1,7 +1,4 @@
-"""Readers of the public data sets that both the notebooks and the benchmarks use.
-
-The benchmarks import this as `notebooks.readers`, so it must import none of its siblings.
-"""
+"""Readers of the public data sets that the benchmarks use."""
 
 import gzip
 import io
