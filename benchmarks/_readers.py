@@ -26,7 +26,7 @@ def _data_folder():
 def data_file(*names):
     path = _data_folder().joinpath(*names)
     if not path.exists():
-        raise SystemExit(f"{path} is missing. Set CEN_DATA, and see docs/benchmarks.md.")
+        raise SystemExit(f"{path} is missing. Set CEN_DATA, and see docs/datasets.md.")
     return path
 
 

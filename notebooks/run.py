@@ -2,7 +2,7 @@
 
 python notebooks/run.py [notebook ...]
 
-Set `CEN_DATA` to the folder with the files that docs/benchmarks.md lists.
+Set `CEN_DATA` to the folder with the files that docs/datasets.md lists.
 """
 
 import sys

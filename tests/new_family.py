@@ -1,4 +1,10 @@
-"""A kind of outcome that the package does not have: events under a complementary log-log link."""
+"""A kind of outcome that the package does not have: events under a complementary log-log link.
+
+A real one goes in a file under `cen/_families/`, which that package imports. It needs a `name` for
+stored files, the `activations` that select it, and a `wording`. Write `predict` and `loss` with
+`ops_for(scores)`, so that they run on arrays and tensors, and `to_scores`, `gradient` and
+`curvature` in NumPy. tests/families/test_families.py checks them against finite differences.
+"""
 
 import numpy as np
 

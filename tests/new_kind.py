@@ -1,4 +1,10 @@
-"""A kind of explanation that the package does not have: contributions added up by topic."""
+"""A kind of explanation that the package does not have: contributions added up by topic.
+
+A real one is a frozen dataclass under `cen/explanations/`: of `LinearParts` if its weights are
+`codes @ atoms`. `ROW_FIELDS` lists the fields with a rows axis. Scores, tables and displays follow
+from `contributions`; override `remarks`, `terms`, `to_frame`, `importance` or `extras` to say more.
+Name it in `KINDS`, in `_stored.py`, and raise `FORMAT` there.
+"""
 
 import dataclasses
 

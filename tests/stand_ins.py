@@ -34,7 +34,9 @@ def _text_classifier(preset, num_classes, **options):
 
 
 def _existing_classifier(name, from_model=cen.models.TextClassifier.from_model):
-    given = {one: keras.Input((None,), dtype="int32") for one in ("token_ids", "padding_mask")}
+    given = {
+        one: keras.Input((None,), dtype="int32", name=one) for one in ("token_ids", "padding_mask")
+    }
     words = keras.layers.Embedding(len(WORDS) + 4, 2)(given["token_ids"])
     total = keras.ops.sum(words * keras.ops.cast(given["padding_mask"], "float32")[..., None], 1)
     return from_model(keras.Model(given, total), _tokenizer())

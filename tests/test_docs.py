@@ -17,6 +17,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     stand_ins.replace_presets(monkeypatch.setattr)
     monkeypatch.setenv("KERAS_BACKEND", BACKEND)  # an example sets it
+    monkeypatch.setattr("cen.datasets.load_support2", lambda fold: (None, None))
     namespace = {}
     for example in EXAMPLE.findall(page.read_text()):
         exec(compile(example, page.name, "exec"), namespace)

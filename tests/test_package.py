@@ -4,6 +4,7 @@ import ast
 import collections
 import graphlib
 import inspect
+import json
 import os
 import re
 
@@ -110,6 +111,7 @@ def describe(path, value):
     assert value.__doc__, f"{path} has no docstring"
     if inspect.isclass(value):
         for name, member in sorted(own_members(value).items()):
+            member = member.__func__ if isinstance(member, staticmethod) else member
             yield f"{path}.{name}" + (signature(member) if inspect.isfunction(member) else "")
 
 
@@ -134,7 +136,11 @@ def test_public_api_matches_its_snapshot():
     assert lines == snapshot.read_text().splitlines()
 
 
-def test_every_public_name_is_in_the_docs():
-    docs = " ".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+def test_every_public_name_has_an_example_that_the_tests_run():
+    pages = " ".join(path.read_text() for path in ROOT.glob("docs/*.md"))
+    code = re.findall(r"^```python\n(.*?)^```", pages, re.DOTALL | re.MULTILINE)
+    for path in ROOT.glob("notebooks/*.ipynb"):
+        cells = json.loads(path.read_text())["cells"]
+        code += ["".join(one["source"]) for one in cells if one["cell_type"] == "code"]
     names = {line.split("(")[0].split(".")[-1] for line in describe("cen", cen)}
-    assert not [name for name in names if not re.search(rf"\b{name}\b", docs)]
+    assert not names - {"call", *re.findall(r"\w+", " ".join(code))}

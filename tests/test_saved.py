@@ -1,4 +1,26 @@
-"""Files that earlier releases wrote still open, whole. Never regenerate them."""
+"""Files that earlier releases wrote still open, whole. Never regenerate them.
+
+What must stay, for each format:
+
+- `.keras` models, 1: registered class names, config keys, sublayers' attribute names, and the order
+  and layout of weights. Also what gives weights their meaning: the gains of `ContextualPooling`,
+  `ContextualHazard` and `AttributesFirst`; the hazard's first guess at the baseline; the survival
+  layer's waves; the default form's scale of an attribute, rate of averaging and threshold.
+- Pickled explanations, 5: the path `cen.Explanation`, and the keys in `explanations/_stored.py` and
+  `_additive/stored.py`. Before format 5, a field tells the kind, and not its `kind`.
+- Pickled estimators, 5: the paths in `cen.estimators`, `cen.inputs` and `cen.layers._encoders`; the
+  keys in `estimators/_stored.py`; and the readers' fields and features. Formats 1 and 2 hold a
+  network alone, and 1 takes ten standard deviations for the usual ranges that it lacks. Format 4
+  adds the positive class, quartiles, intervals, counts and edits; 5 adds codes, dates, a slot for
+  other levels, inputs and several labels. Older ones see an outlier eight widths beyond the data.
+- JSON, 1: the keys in docs/reference.md.
+- Pickled `Dataset`, `Diagnosis`, `Stability`, `LimeComparison` and `Faithfulness`, 1: their
+  modules' paths, and their fields.
+
+A stored config that lacks a key keeps the old behaviour: without `padding_id`, id 0 pads whatever
+the mask; without `attributes_first`, or that sublayer's weights, the layer has the paper's form;
+without `is_by_word`, each word is tokenised alone.
+"""
 
 import json
 import pickle

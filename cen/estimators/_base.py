@@ -372,7 +372,7 @@ class CENEstimator(BaseEstimator):
         """
         return term_table.terms(self._glass_box(), _checks.level(level))
 
-    def _terms_to_draw(self, level: float = 0.95) -> pd.DataFrame:
+    def __cen_terms__(self, level: float = 0.95) -> pd.DataFrame:
         """`terms()`, with points between the two ends of a straight line."""
         return term_table.terms(self._glass_box(), _checks.level(level), to_draw=True)
 

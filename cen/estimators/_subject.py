@@ -172,6 +172,6 @@ class EstimatorSubject(Subject):
         exposure = self._fitted.columns.exposure
         return GlassBox(
             list(map(components.as_plain, components.components(self._fitted))),
-            self._estimator._terms_to_draw(),
+            self._estimator.__cen_terms__(),
             None if exposure is None else self.input.name_of(exposure),
         )

@@ -28,6 +28,19 @@ def test_many_weak_curves_are_found_together(monkeypatch):
     assert errors.mean() < 0.9 * np.mean([error(seed)[0] for seed in seeds(12)])
 
 
+def test_weak_curves_leave_a_straight_columns_weight_unshrunk():
+    def weight(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(400, 8))
+        scores = x[:, 0] + 0.55 * np.sum(np.abs(x[:, 2:]) - 0.8, axis=1)
+        model = CENClassifier().fit(x, scores + rng.logistic(size=400) > 0)
+        return model.summary()["weight"].iloc[0], WEAK in model.selection_.index
+
+    weights, are_kept = np.transpose([weight(seed) for seed in seeds(25)])
+    assert_at_least(are_kept, 0.7)
+    assert abs(weights.mean() - 1) < 3.3 * weights.std() / 5
+
+
 @pytest.mark.parametrize("case", ["30 rows", "heavy tails", "a rare class", "repeated rows"])
 def test_a_straight_truth_gets_no_weak_curves(case):
     def is_kept(seed):

@@ -137,7 +137,7 @@ def test_a_skewed_columns_axis_and_a_pairs_counts_follow_the_rows():
     X["b"] = X["a"] + rng.normal(0, 0.5, 3000)
     y = np.log1p(X["paid"]) + X["a"] * X["b"] + rng.normal(0, 0.3, 3000)
     model = CENRegressor(encoder="additive").fit(X, y)
-    found = {one.title: one for one in panels.panels(model._terms_to_draw(), "prediction")}
+    found = {one.title: one for one in panels.panels(model.__cen_terms__(), "prediction")}
     assert 0.95 < (X["paid"] <= found["paid"].sides[0].numbers[-1]).mean() < 0.995
     pair = found["a and b"]
     edges = [[-99, *(one.numbers[1:] + one.numbers[:-1]) / 2, 99] for one in pair.sides]

@@ -36,7 +36,7 @@ def plot_terms(
             "`plot_terms` takes a fitted estimator from `cen.estimators`. For a Pipeline, pass "
             f"`pipeline[-1]`. Received a {type(estimator).__name__}"
         )
-    table = estimator._terms_to_draw(level)
+    table = estimator.__cen_terms__(level)
     outputs = panels.outputs(table)
     output = outputs[0] if len(outputs) == 1 and output is None else output
     if output not in outputs:

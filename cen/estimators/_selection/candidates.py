@@ -152,17 +152,17 @@ class Candidates:
     def _own_curves(self, shape: Shape) -> Iterator[tuple[Basis]]:
         for column in self.context:
             if self.marginals[column].is_continuous or not column.priority:
-                has_own_line = bool(column.priority) and not self._is_ranked(column)
+                has_own_line = bool(column.priority) and not self.is_ranked(column)
                 yield (self.basis(column, shape, has_own_line),)
 
-    def _is_ranked(self, column: Column) -> bool:
+    def is_ranked(self, column: Column) -> bool:
         """Whether it is skewed, and free to act through its ranks in place of its values."""
         is_free = column.priority in (bases.CONTEXT_ONLY, bases.CONTINUOUS)
         return is_free and self.marginals[column].is_skewed
 
     def _line(self, column: Column) -> Basis:
         """A column's line in a product: in ranks, if a few far rows would otherwise decide it."""
-        return self.basis(column, marginals.RANK if self._is_ranked(column) else LINE)
+        return self.basis(column, marginals.RANK if self.is_ranked(column) else LINE)
 
     def pairs(self, strongest: Sequence[Column]) -> list[Term]:
         """A weight's curve over another column, and the bias's surface over two."""

@@ -123,10 +123,10 @@ class Tabulator:
         """The terms' design, or None where plain passes over the rows would be better."""
         if self._latest[0] != tuple(terms):
             self._latest = (), None  # frees its tables first
-            self._latest = tuple(terms), self._make(terms)
+            self._latest = tuple(terms), self._tabulate(terms)
         return self._latest[1]
 
-    def _make(self, terms: Sequence[Term]) -> Cells | None:
+    def _tabulate(self, terms: Sequence[Term]) -> Cells | None:
         groups = self._grouped(terms)
         widths = [sum(term.size for term in own) for own in groups.values()]
         # Nanoseconds a row for one Gram matrix, either way.

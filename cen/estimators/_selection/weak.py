@@ -14,14 +14,15 @@ from cen.estimators._selection.tuning import TUNING
 def with_weak_curves(search: Search) -> tuple[Search, float, float]:
     """Gives every column a slow curve, all with one variance, if they have the evidence together.
 
-    Returns the search with or without them, that evidence, and what was needed.
+    Returns the search with or without them, that evidence, and what was needed. Survival models go
+    without: their ratios are there to be set beside Cox's.
     """
     candidates, room = search.candidates, search.room
     curves = []
     for term in candidates.weak_curves(search.strongest()):
         if term not in search.model.priors and (room := room - term.size) >= 0:
             curves.append(term)
-    if not curves:
+    if not curves or search.likelihood.family.time_grid is not None:
         return search, 0.0, TUNING.threshold
     trial = copy.copy(search)
     trial.add({term: TUNING.first_variance * search.unit(term) for term in curves})
@@ -30,8 +31,8 @@ def with_weak_curves(search: Search) -> tuple[Search, float, float]:
         prior.pool, prior.is_optional = ("curves", term.directions), False
         (column,) = term.columns
         line = trial.model.priors.get(Term((candidates.basis(column, LINE),), term.directions))
-        if line and not line.is_random and line.pool is not None:
-            # A slope goes on for ever, so it should shrink if a curve can do its work.
+        if line and candidates.is_ranked(column):
+            # Far rows decide a skewed column's slope, so it may shrink if a curve does its work.
             line.pool, line.floor = ("slopes", term.directions), prior.floor
             line.variance = min(line.variance, TUNING.first_variance * prior.variance)
     trial.model.solve()
