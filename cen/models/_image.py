@@ -141,7 +141,8 @@ class ImageClassifier(Classifier):
 
     def call(self, inputs: Any, training: bool = False) -> Tensor:
         if isinstance(inputs, tuple | list) and len(inputs) == 2:
-            with self.network.model.features.knowing(inputs[1]):
+            # Keras builds outside training, where no damaged copy would be left to read.
+            with self.network.model.features.knowing(inputs[1] if training else None):
                 return self.call(inputs[0], training)
         photos = _photos.resize(ops.cast(inputs, self.compute_dtype), self._input.side)
         return self.network(photos, training=training)

@@ -318,6 +318,7 @@ def test_a_frozen_backbone_reads_each_whole_photo_once(monkeypatch):
         model.compile(keras.optimizers.SGD(0.1), run_eagerly=BACKEND != "tensorflow")
         counts.clear()
         model.fit(photos, np.arange(12) % 2, batch_size=4, epochs=3, verbose=0)
+        assert 0 not in counts
         return max(one or 0 for one in counts), model.predict(photos, verbose=0)
 
     monkeypatch.setattr(

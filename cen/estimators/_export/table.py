@@ -34,7 +34,8 @@ def level_of(node: Node) -> str | None:
 
 def terms(fitted: Fitted, level: float, to_draw: bool = False) -> pd.DataFrame:
     intercept, *others = grids(fitted, to_draw)
-    others.sort(key=lambda grid: -_size(grid, _rows(fitted, grid)))
+    sizes = {grid.name: _size(grid, _rows(fitted, grid)) for grid in grids(fitted)[1:]}
+    others.sort(key=lambda grid: -sizes[grid.name])
     # The intercept comes last, so that a file that was cut short is noticed.
     table = pd.concat(
         [_lines(fitted, one, level) for one in (*others, intercept)], ignore_index=True
