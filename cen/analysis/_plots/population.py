@@ -27,7 +27,7 @@ def plot_importance(
 ) -> Axes:
     """Draws each attribute's mean absolute contribution, with the bias's variation for scale.
 
-    A word's mean is over the rows that have it, or the commonest words would always lead.
+    A word's mean is over the rows that have it. Words are ordered by total / (rows + 4).
 
     Args:
         explanation: Many rows.
