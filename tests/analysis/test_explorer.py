@@ -143,6 +143,11 @@ def test_a_network_has_no_what_if_and_two_pages_keep_apart(show):
     for tab in ("rows", "peers", "row"):
         first.click(f"#tab-{tab}")
         assert ATTACK in first.inner_text("main")
+    first.click("#tab-peers")
+    own = {one[0]: one[2] for one in lines(first, ".cards:first-of-type")}
+    expected = network.explain(X).contributions[7, :4, 0]
+    assert_allclose([number(own[name]) for name in X.columns[:4]], expected, atol=0.006)
+    first.click("#tab-row")
     assert headline(first) == pytest.approx(network.predict(X)[7], rel=6e-4)
     assert not first.locator("main input, img").count()
     assert "integrated Brier score" in second.inner_text("main")
@@ -287,6 +292,8 @@ def test_a_rows_columns_stand_beside_its_text_photo_and_series(show):
     page.select_option("#origin", index=1)
     found, error = reasons(page)
     assert_allclose(found[row.attribute_names], row.contributions[:, 0], atol=error)
+    page.select_option("#origin", index=0)
+    assert reasons(page)[0]["title"] == pytest.approx(found["title"], abs=20 * error)
     marks = "all => all.map(one => one.title ?? one.textContent)"
     words = page.eval_on_selector_all(".input .text span", marks)
     expected = [row.within("title", weight_of=one).evidence for one in (None, "size")]

@@ -66,9 +66,9 @@ def diagnose_subject(
 ) -> Diagnosis:
     rng = np.random.default_rng(_checks.integer("seed", seed, minimum=0))
     if len(data) < _MIN_ROWS or data.clusters().max() < 3:
+        groups = ", and any `groups` must be 4 or more" * (len(data) >= _MIN_ROWS)
         raise ValueError(
-            f"A diagnosis needs at least {_MIN_ROWS} rows, and any `groups` must be 4 or more. "
-            f"Received {len(data.parts)} rows."
+            f"A diagnosis needs at least {_MIN_ROWS} rows{groups}. Received {len(data.parts)} rows."
         )
     if len(data) > _MAX_OBSERVATIONS:
         count = max(4, len(data.parts) * _MAX_OBSERVATIONS // len(data))

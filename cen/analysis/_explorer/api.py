@@ -93,6 +93,8 @@ def explore(
         raise ValueError(f"A page holds at most {_MAX_ROWS:,} rows. Set `rows` lower.")
     given = {"y": y, "subgroups": subgroups, "groups": groups}
     for name, values in given.items():
+        if isinstance(values, str):
+            raise TypeError(f"`{name}` takes a value for each row, such as `X[{values!r}]`.")
         if values is not None and len(values) != total:
             raise ValueError(
                 f"`{name}` needs one {'target' if values is y else 'label'} for each of the "

@@ -87,6 +87,8 @@ def _means(parts: LinearParts, kept: Array, views: Views) -> dict[str, Array]:
     """Over all rows: what each source adds, the bias without any offset, and their total."""
     count, offset = parts.observed.sum(), parts.full_offset
     each = sum(one.summands().sum(axis=0, dtype=float) for one in parts.chunks()) / count
+    if parts.inputs:  # their lines stay the sums of their words, regions or windows
+        each[np.isin(parts.names.attributes, list(parts.inputs))] = 0
     bias = parts.flat(parts.bias() - (0 if offset is None else offset)).mean(axis=0, dtype=float)
     found = {"evidence": each[kept], "bias": bias, "total": bias + each.sum(axis=0)}
     return {name: one @ views.matrix for name, one in found.items()}

@@ -60,6 +60,11 @@ def _compared(
     positions = list(itertools.islice((i for i, size in enumerate(sizes) if size > 1), _ROWS))
     for position in _progress.track(positions, None, "Comparing", "row", verbose):
         row = RowRemoval(removal, int(rows[position]), output)
+        views = row.parts.views()
+        along = row.direction @ views.matrix
+        view = int(np.abs(along).argmax())
+        if not family.has_classes:  # so that the signs are those of the row's reasons
+            row.direction = row.direction * np.sign(along[view])
         losses, results = row.losses(), []
         for name, method in methods.items():
             if name not in ("lime", "shap"):
@@ -78,7 +83,7 @@ def _compared(
                     "r": None if np.isnan(r) else r,
                 }
             )
-        toward = RowView(row.parts).output if family.has_classes else None
+        toward = RowView(row.parts).output if family.has_classes else views.names[view]
         parts = list(map(str, row.labels()))
         found.append(
             {

@@ -143,7 +143,8 @@ class RowRemoval:
 
     def scores(self, kept: Array) -> Array:
         """(copies,): the scores for a (copies, parts) mask."""
-        return self.all_scores(np.asarray(kept, bool)) @ self.direction
+        distinct, places = np.unique(np.asarray(kept, bool), axis=0, return_inverse=True)
+        return (self.all_scores(distinct) @ self.direction)[places.ravel()]
 
     def _direction(self, output: str | int | None) -> Array:
         """The direction to the predicted class; for a number, away from the empty row's score."""

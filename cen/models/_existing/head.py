@@ -85,15 +85,19 @@ class Head(keras.layers.Layer):
 
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         is_read, is_part = (ops.cast(inputs[one], "float32")[..., None] for one in _MASKS)
-        states = zero_padding(inputs["states"], is_read[..., 0] > 0)
+        # The states are far wider than the units, so as little as possible is done to them.
+        states, width = inputs["states"], self.mean.shape[0]
+        states = zero_padding(states, is_read[..., 0] > 0) if training else states
         scaled = (states - self.mean) * self.inverse
-        if self.mean.shape[0] >= UNITS:  # of a few features, the length says much
-            scaled = _unit_length(scaled)
-        scaled = self.dropout(scaled, training=training)
+        own = self.alone(self.dropout(scaled, training=training))
+        if width >= UNITS:  # of a few features, the length says much
+            own = (
+                own * ops.rsqrt(ops.einsum("rpf,rpf->rp", scaled, scaled) / width + 1e-6)[..., None]
+            )
         units, codes = 0.0, 0.0
         if self.lens is not None:
             units, codes = self.lens(states, inputs["logits"], ops.stop_gradient(self.basis * 1))
-        alone = ops.gelu(self.alone(scaled) + self.positions + units)
+        alone = ops.gelu(zero_padding(own, is_read[..., 0] > 0) + self.positions + units)
         context = ops.sum(alone * is_read, axis=1) / ops.maximum(ops.sum(is_read, axis=1), 1.0)
         gap = ops.matmul(inputs["gap"], ops.transpose(self.basis)) / self.unit
         row = self.of_row(ops.concatenate([context, gap], axis=1))[:, None]

@@ -20,7 +20,7 @@ function roundTicks([low, high], label = shown) {
   const unit = 10 ** Math.floor(Math.log10((high - low) / 4));
   const step = unit * [1, 2, 5, 10].find((one) => (high - low) / (one * unit) <= 5);
   const all = range(7).map((i) => (Math.ceil(low / step) + i) * step);
-  return all.filter((one) => one <= high).map((one) => [one, label(one)]);
+  return all.filter((one) => one <= high + 1e-9 * step).map((one) => [one, label(one)]);
 }
 
 const ticksOf = ({ isDate }, ends) => roundTicks(ends, isDate ? dayOf : shown);

@@ -101,11 +101,12 @@ export function predictionName(view = state.view) {
   return name === "prediction" ? "Prediction" : `Predicted ${name}`;
 }
 
+export const scoreName = (view = state.view) =>
+  viewName(view) === "prediction" ? "the score" : `the score of ${viewName(view)}`;
+
 // What a row's reasons add up to.
 export const explained = (view = state.view) =>
-  outcome.times
-    ? `the risk of ${viewName(view)} by ${timeName(horizon())}`
-    : `the score of ${viewName(view)}`;
+  outcome.times ? `the risk of ${viewName(view)} by ${timeName(horizon())}` : scoreName(view);
 
 // A table's cell with a bar between two shares of its width.
 export function bar(from, to, background, ...more) {

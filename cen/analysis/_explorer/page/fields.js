@@ -17,7 +17,7 @@ import { classOf, confidence } from "./model.js";
 import { hasManyClasses, horizon, predicted, slotOf, state } from "./state.js";
 
 // The prediction that is shown, less what came true. It is null where follow-up does not say.
-export function errorOf(row) {
+function errorOf(row) {
   const own = predicted(row)[state.view];
   if (truth.values) return own - truth.values[row * views + state.view];
   const hasEnded = truth.times[row] <= horizon() && truth.codes[row] > 0;

@@ -1,6 +1,6 @@
 // The filters, which combine, and the rows that pass them.
 
-import { cell, everyone, listedColumns, outcome, truth } from "./data.js";
+import { cell, data, everyone, listedColumns, outcome, truth } from "./data.js";
 import { dayOf, yearsOf } from "./dates.js";
 import { button, field, html, select, shown } from "./dom.js";
 import { fields, isWrong } from "./fields.js";
@@ -140,7 +140,8 @@ export function filterBar() {
         refilter({ confidence }, true),
       ),
     ],
-    truth &&
+    // A report's few rows would make a worst fifth of their own.
+    (truth?.classes || (truth && !data.overall)) &&
       field(
         "Result",
         optional(

@@ -109,7 +109,7 @@ function fillPaper() {
     modelTab(),
     each,
     left,
-    data.peers && peersTab(),
+    data.peers && [html("h2", {}, "Against other methods"), peersTab()],
   ];
   paper.replaceChildren(html("div", {}, all));
   for (const one of paper.querySelectorAll("details")) one.open = true;

@@ -1,6 +1,6 @@
 // The model: what matters to the chosen rows, beside all rows.
 
-import { data, eachPart, everyone, largest, mean, outcome, range, sources, truth } from "./data.js";
+import { data, eachPart, everyone, largest, mean, range, sources, truth, views } from "./data.js";
 import {
   bar,
   card,
@@ -22,7 +22,7 @@ import {
   signed,
   viewName,
 } from "./dom.js";
-import { errorOf, isWrong } from "./fields.js";
+import { isWrong } from "./fields.js";
 import { chosenRows, folded, isFiltered } from "./filters.js";
 import { markedPhoto } from "./marks.js";
 import { classOf } from "./model.js";
@@ -170,23 +170,16 @@ function importance() {
   });
 }
 
+// Only for classes: a number's error has no part that the reasons could be blamed for.
 function mistakes() {
   const rows = chosenRows().filter(isWrong);
-  const size = truth.classes
-    ? (entry, row) =>
-        (evidence(entry, classOf(row)) - evidence(entry, truth.classes[row])) /
-        (outcome.matrix.length > 1 ? 1 : 2)
-    : (entry, row) => evidence(entry) * Math.sign(errorOf(row));
-  const hint = truth.classes
-    ? `In the ${shown(rows.length)} rows that it gets wrong, the mean push toward its answer and away from the true one.`
-    : `In the ${shown(rows.length)} rows that are among the worst fifth, the mean push on ${explained()} in the direction of its error.`;
+  const size = (entry, row) =>
+    (evidence(entry, classOf(row)) - evidence(entry, truth.classes[row])) / (views > 2 ? 1 : 2);
+  const hint = `In the ${shown(rows.length)} rows that it gets wrong, the mean push toward its answer and away from the true one${inUnits()}.`;
   const open = (i) => listSource(i, -1, { isWrong: true });
   return card(
     "What pushes its mistakes",
-    faint(
-      rows.length ? hint : "None of these rows is a mistake.",
-      truth.times && " Rows whose follow-up does not reach that time are left out.",
-    ),
+    faint(rows.length ? hint : "None of these rows is a mistake."),
     rows.length > 0 &&
       ranking("mistakes", { rows, all: everyone.filter(isWrong), size, paint: "var(--up)", open }),
   );
@@ -201,7 +194,7 @@ function overall({ names, sizes, of }) {
   return card(
     "What matters most",
     faint(
-      `How far each moves a score, on average over ${data.words ? "those of the" : "all"} ${shown(data.total)} rows${data.words ? " that have it" : ""}. These are ${names.length} of ${shown(of)}.`,
+      `How far each moves a score, on average over ${data.words ? "those of the" : "all"} ${shown(data.total)} rows${data.words ? " that have it" : ""}. These are ${names.length} of ${shown(of)}, as Python measures them, whatever is chosen above.`,
     ),
     html("table", { id: "importance" }, lines),
   );
@@ -210,4 +203,4 @@ function overall({ names, sizes, of }) {
 export const overview = () =>
   data.overall
     ? cards(overall(data.overall))
-    : [cards(performance()), cards(importance(), truth && mistakes())];
+    : [cards(performance()), cards(importance(), truth?.classes && mistakes())];

@@ -27,7 +27,7 @@ const METHODS = {
   random: "Random",
 };
 const LOST = "Lost without it";
-const agreement = ({ r }) => r?.toFixed(2) ?? "undefined";
+const agreement = ({ r }) => r?.toFixed(2) ?? "none, with so few parts";
 const timeTaken = ({ seconds }) => `${shown(Math.round(1e4 * seconds) / 10)} ms`;
 
 // The row's text, and each word's value from the parts'. A part may be a word wherever it stands.
@@ -106,7 +106,6 @@ export function peersTab() {
       faint(
         `Each ${noun} was taken out in turn, and the whole model was run again. A true explanation follows what was lost: agreement is their correlation over all ${noun}s, and 1 is perfect. `,
         `A method that samples runs the model at least ${shown(samples)} times, or on every subset.`,
-        !outcome.hasClasses && " Signs are toward the side of the average on which the row lies.",
         outcome.times && ` The figures are scores, in ${outcome.termUnits}.`,
       ),
     notes.map((note) => faint(note)),

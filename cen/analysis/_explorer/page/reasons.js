@@ -94,7 +94,10 @@ function startNote({ view, others }) {
       outcome.matrix.length > 1 ? Array.from(data.means.total) : [data.means.total.at(-1)];
     const meaning = !isScore && others.offset === undefined;
     const stands = meaning ? `, which stands for ${shownPrediction(predict(means)[view])}` : "";
-    return `The starting point is the rows' mean score${stands}. Each line is measured from its own mean.`;
+    const empty = data.inputs.length
+      ? ` without their ${data.inputs.map((one) => one.name).join(" and ")}`
+      : "";
+    return `The starting point is the rows' mean score${empty}${stands}. Each column is measured from its own mean.`;
   }
   if (data.kind !== "table")
     return `The starting point is what is left without any ${data.noun ?? "patch"}.`;

@@ -2,7 +2,7 @@
 
 import { scatter, termChart } from "./charts.js";
 import { cell, columnNamed, data, outcome, sources } from "./data.js";
-import { button, card, explained, faint, html, inUnits, linked, viewName } from "./dom.js";
+import { button, card, explained, faint, html, inUnits, linked, scoreName } from "./dom.js";
 import { chosenRows } from "./filters.js";
 import { meansOf } from "./overview.js";
 import { listSource } from "./rows.js";
@@ -37,7 +37,7 @@ function dots() {
   const sample = rows.filter((_, i) => i % Math.ceil(rows.length / MOST_DOTS) === 0);
   return panelsCard(
     `What each attribute adds to ${explained()}${inUnits()}`,
-    "Each dot is one of the chosen rows. Dots above one value differ where other columns change its effect.",
+    "Each dot is one of the chosen rows. Dots above one value differ where the context changes its effect.",
     meansOf(rows, (entry) => Math.abs(evidence(entry))).order.filter((i) =>
       columnNamed.has(sources[i]),
     ),
@@ -56,7 +56,7 @@ export function terms() {
   const panels = data.panels[isOpposite ? 1 : state.view];
   if (!panels) return data.kind === "table" && !data.overall && dots();
   return panelsCard(
-    `What each term adds to the score of ${viewName()}${inUnits(outcome.termUnits)}`,
+    `What each term adds to ${scoreName()}${inUnits(outcome.termUnits)}`,
     "The score is the sum of such terms. Bands are 95% intervals, and grey bars show the training rows. Filters do not change them. A row's reasons share a term of two columns between those, so their figures differ.",
     panels,
     (panel) => [

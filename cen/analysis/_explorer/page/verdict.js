@@ -59,9 +59,10 @@ export function verdictTab() {
         "details",
         {},
         html("summary", {}, "The figures behind the verdict"),
-        faint(
-          "Equation numbers refer to Al-Shedivat, Principles of Learning in Multitask Settings (2021), chapter 7.",
-        ),
+        figures.names.some((one) => / 7\.\d/.test(one)) &&
+          faint(
+            "Equation numbers refer to Al-Shedivat, Principles of Learning in Multitask Settings (2021), chapter 7.",
+          ),
         scoreTable("checks", figures),
       ),
   ];
