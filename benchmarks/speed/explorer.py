@@ -13,12 +13,13 @@ from benchmarks.tables import _data
 from tests import browser
 
 CLICKS = {
+    "the model": "#tab-model",
     "an attribute": "#importance button",
     "sorting": "#sort-prediction",
     "the next page": "#next",
     "a row": ".list tbody button",
     "the next row": "#next",
-    "the model": "#tab-model",
+    "the model again": "#tab-model",
     "more terms": "#more",
     "clearing the filters": "#clear",
 }
