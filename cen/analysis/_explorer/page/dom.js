@@ -1,6 +1,6 @@
 // Elements and numbers. Text only ever enters the page as a text node.
 
-import { outcome } from "./data.js";
+import { outcome, range } from "./data.js";
 import { isoOf } from "./dates.js";
 import { isChance } from "./model.js";
 import { horizon, state } from "./state.js";
@@ -56,6 +56,11 @@ export function select(id, names, onchange, chosen = 0) {
 const DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
+const DECIMALS = range(21).map((digits) => {
+  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return new Intl.NumberFormat("en", { ...options, signDisplay: "exceptZero" }).format;
+});
+
 export function shown(value) {
   if (typeof value !== "number") return value ?? "missing";
   if (value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e12)) return value.toExponential(2);
@@ -79,9 +84,7 @@ export const shownPrediction = (value) => (isChance ? percent(value) : shown(val
 
 // Writes numbers of about this size with the same decimals, so that a column of them adds up.
 export function signed(size) {
-  const digits = Math.max(0, Math.min(20, 2 - Math.floor(Math.log10(size > 0 ? size : 1))));
-  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits };
-  return new Intl.NumberFormat("en", { ...options, signDisplay: "exceptZero" }).format;
+  return DECIMALS[Math.max(0, Math.min(20, 2 - Math.floor(Math.log10(size > 0 ? size : 1))))];
 }
 
 export const colour = (value) => (value > 0 ? "var(--up)" : "var(--down)");

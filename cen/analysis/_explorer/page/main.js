@@ -74,7 +74,7 @@ function redraw({ focus, isTyping } = {}) {
   content.replaceChildren(
     html("div", {}, lookedUp(), TABS.find(([tab]) => tab === state.tab)[2]()),
   );
-  content.querySelector(".scroll")?.scrollTo(scrolled, 0);
+  if (scrolled) content.querySelector(".scroll")?.scrollTo(scrolled, 0);
   if (focus || !active.isConnected) {
     (document.getElementById(focus ?? active.id) ?? content).focus({ preventScroll: true });
   }

@@ -39,8 +39,17 @@ function listFields() {
   return state.source === null ? [first, ...others] : [first, adds, ...others];
 }
 
-// The chosen rows, in the list's order. Missing values come last.
+let latest = {};
+
+// The chosen rows, in the list's order.
 export function listed() {
+  const [chosen, key] = [chosenRows(), JSON.stringify([state.source, state.sort, state.isCentred])];
+  if (latest.chosen !== chosen || latest.key !== key) latest = { chosen, key, rows: inOrder() };
+  return latest.rows;
+}
+
+// Missing values come last.
+function inOrder() {
   const all = listFields();
   const { order, value } = all.find((one) => one.key === state.sort.key) ?? all[0];
   const rows = chosenRows().filter((row) => state.source === null || sourceIn(row) !== null);
