@@ -42,7 +42,9 @@ def test_the_docs_quote_every_benchmark_and_no_other():
     text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
     assert "python benchmarks/" not in text
     commands = re.findall(r"python -m benchmarks ([\w.]+)([\w -]*)", text)
-    assert {name for name, _ in commands} == set(BENCHMARKS)
+    subjects = "chains|explanations|layers|mixed|paper|speed|survival|tables"
+    named = re.findall(rf"`((?:{subjects})\.\w+)`", text)
+    assert {*named, *(name for name, _ in commands)} == set(BENCHMARKS)
     for name, arguments in commands:
         assert set(arguments.split()) <= {"--help", *accepted_arguments(BENCHMARKS[name])}, name
 

@@ -1,6 +1,7 @@
 """TextClassifier, on tiny backbones with random weights."""
 
 import itertools
+import json
 import pickle
 import sys
 import types
@@ -331,5 +332,7 @@ def test_an_explorer_takes_class_names_and_has_the_usual_brier_score(model):
     labels[:9] = 1 - labels[:9]
     html = cen.explore(model, texts, np.array(["bad", "good"])[labels])._html
     chances = special.softmax(model.predict(texts, verbose=0), axis=1)[:, 1]
-    shown = float(html.split('"Brier score",')[1].partition("]")[0])
+    data = json.loads(html.split('id="data">')[1].partition("</script>")[0])
+    scores = data["verdict"]["scores"]
+    shown = scores["lines"][0][scores["headers"].index("Brier score")]
     assert shown == pytest.approx(np.mean((chances - labels) ** 2), rel=1e-3)
