@@ -17,7 +17,7 @@ from cen.inputs._texts import Word
 
 KEYS = ("token_ids", "padding_mask", "word_ids", "segment_ids")
 _MARKS = re.compile("^##|[\u0120\u2581]")  # that stand for a space, or for its absence
-_BATCH_TOKENS = 2048
+_BATCH_TOKENS = 1024  # a larger batch has more padding, and outgrows the processor's cache
 WINDOWS = {"word": 256, "sentence": 48}  # the most tokens that are read together
 
 
