@@ -125,7 +125,7 @@ def test_any_word_can_be_looked_up(show):
     (line,) = (one for one in lines(page, "main") if one[0] == "but")
     assert (number(line[2]), line[3]) == (pytest.approx(expected.mean(), abs=0.0051), "3")
     page.fill("#search", "but")
-    assert number(page.inner_text("#word").split()[2]) == pytest.approx(expected.mean(), rel=0.01)
+    assert number(page.inner_text(".word").split()[2]) == pytest.approx(expected.mean(), rel=0.01)
     page.fill("#search", "not")
     page.click("#tab-rows")
     assert page.locator("mark").all_inner_texts() == ["not", "not"]
@@ -236,3 +236,31 @@ def test_the_page_works_inside_jupyterlab(chromium, tmp_path):
         page.close()
         server.terminate()
         server.wait()
+
+
+def test_a_text_columns_words_are_listed_with_all_that_they_add(show):
+    rng = np.random.default_rng(0)
+    titles = [" ".join(rng.choice(["Loft", "loft", "damp", "flat", "top"], 3)) for _ in range(400)]
+    X = pd.DataFrame({"area": rng.normal(2, 1, 400), "title": titles})
+    lofts, damp = (X["title"].str.lower().str.count(word) for word in ("loft", "damp"))
+    y = X["area"] * (1 + lofts) + 2 * lofts - 3 * damp + rng.normal(0, 0.3, 400)
+    model = CENRegressor(inputs={"title": cen.inputs.Text()}, encoder="additive").fit(X, y)
+    assert model.selection_.loc["area and title", "is_kept"]
+    X = X[:40].assign(title=["", None, *titles[2:40]])
+    page, scales = show(cen.explore(model, X)), []
+    for word, side in (("loft", "for"), ("damp", "against")):
+        texts = X["title"].str.lower()
+        without = X.assign(title=texts.str.replace(word, "top"))
+        tops = X.assign(title=texts.str.replace(word, "top top"))
+        count = texts.str.count(word).sum()
+        # Removal is exact here: replace the word, and allow for what the stand-in adds.
+        gain = model.predict(X) - 2 * model.predict(without) + model.predict(tops)
+        name, _, mean, times = lines(page, f"#{side}-in-0")[0]
+        assert (name, int(times)) == (word, count)
+        assert number(mean) == pytest.approx(gain.sum() / count, abs=0.0051)
+        width = page.locator(f"#{side}-in-0 .bar div").first.evaluate("one => one.style.width")
+        scales.append(abs(gain.sum() / count) / number(width))
+    assert scales[0] == pytest.approx(scales[1], rel=0.01)
+    page.click("#against-in-0 button >> nth=0")
+    assert passing(page) == X["title"].str.contains("damp").sum()
+    assert page.inner_text(".word").startswith("“damp” in title adds")

@@ -3,10 +3,29 @@
 import { data, joinedText, largest, range, slots, sum } from "./data.js";
 import { card, faint, html, shown, signed, svg } from "./dom.js";
 import { markedPhoto, markedText, marksOf } from "./marks.js";
-import { slotOf } from "./state.js";
+import { slotOf, state } from "./state.js";
 
 export const inputs = data.inputs ?? [];
 export const wording = (input, row) => (input.rows[row]?.words ? joinedText(input.rows[row]) : "");
+
+// A text column's distinct words, and what each adds: by itself, and through the weights.
+function vocabularyOf({ name, noun, changed, rows }) {
+  const [known, terms] = [new Map(), range(changed.length + 1)];
+  const numbered = (word) => known.get(word) ?? known.set(word, known.size).size - 1;
+  const which = rows.map((own) => (own?.words ?? []).map((one) => numbered(one.toLowerCase())));
+  const at = (place, term) => (place * terms.length + term) * slots + slotOf(state.view);
+  return {
+    name,
+    noun,
+    sources: [...known.keys()],
+    eachPart: (row, visit) => which[row].forEach(visit),
+    adds: (place, row) => sum(terms.map((term) => rows[row].evidence[at(place, term)])),
+  };
+}
+
+export const textColumns = inputs
+  .filter((one) => one.rows.some((own) => own?.words))
+  .map(vocabularyOf);
 
 const patchesOf = ({ photo, patches }, marks) => markedPhoto(photo, marks, patches, [0, 1, 0, 1]);
 

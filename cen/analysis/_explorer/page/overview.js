@@ -24,16 +24,20 @@ import {
 } from "./dom.js";
 import { isWrong } from "./fields.js";
 import { chosenRows, folded, isFiltered } from "./filters.js";
+import { textColumns } from "./inputs.js";
 import { markedPhoto } from "./marks.js";
 import { classOf } from "./model.js";
 import { listSource } from "./rows.js";
-import { evidence, openRow, predicted, state } from "./state.js";
+import { evidence, openRow, predicted, state, update } from "./state.js";
 
 const TOP_COUNT = 12;
 const UNSEEN = 4; // a word is ranked as if it also occurred so often with no evidence
 
+// The page's own parts, in the form of a text column's.
+const MAIN = { sources, eachPart, noun: data.noun, adds: (entry) => evidence(entry) };
+
 // For each source: how often it occurs, the mean of `size(entry, row)`, and what ranks it.
-export function meansOf(rows, size) {
+export function meansOf(rows, size, { sources, eachPart } = MAIN) {
   const [totals, counts] = [0, 0].map(() => new Float64Array(sources.length));
   for (const row of rows) {
     eachPart(row, (source, entry) => {
@@ -49,27 +53,30 @@ export function meansOf(rows, size) {
 }
 
 // `open` gets the source that the reader chooses. The figures are the means times `sign`.
-function ranking(id, { rows, all, size, paint, open, sign }) {
+function ranking(id, { rows, all, size, paint, open, sign, parts = MAIN }) {
   if (data.kind === "photo") return gallery(id, rows, size);
-  const { counts, order, means } = meansOf(rows, size);
-  const others = isFiltered() && meansOf(all, size).means;
+  const { counts, order, means } = meansOf(rows, size, parts);
+  const others = isFiltered() && meansOf(all, size, parts).means;
   const top = order.slice(0, TOP_COUNT);
-  const width = largest(top.flatMap((i) => [means[i], others ? others[i] : 0]));
+  // The lists for and against stand side by side, and so share a scale.
+  const opposite = sign ? meansOf(rows, (entry, row) => -size(entry, row), parts).order : [];
+  const scaled = [...top, ...opposite.slice(0, TOP_COUNT)];
+  const width = largest(scaled.flatMap((i) => [means[i], others ? others[i] : 0]).map(Math.abs));
   const write = (value) =>
     sign ? signed(width)(sign * value) : signed(width)(value).replace("+", "");
   const everyones = (i) =>
     html("div", { class: "everyone", style: `width:${Math.max(0, (100 * others[i]) / width)}%` });
   const lines = top.map((i) =>
     line(
-      linked(sources[i], () => open(i), { id: `${id}-${i}` }),
+      linked(parts.sources[i], () => open(i), { id: `${id}-${i}` }),
       bar(0, means[i] / width, paint, others && everyones(i)),
       number(write(means[i])),
       others && number(write(others[i]), "faint"),
-      data.words && number(shown(counts[i]), "faint"),
+      parts.noun && number(shown(counts[i]), "faint"),
     ),
   );
-  const names = ["", "", others ? "chosen" : "mean", others && "all", data.words && "times"];
-  const header = (others || data.words) && headings(names.filter((one) => typeof one === "string"));
+  const names = ["", "", others ? "chosen" : "mean", others && "all", parts.noun && "times"];
+  const header = (others || parts.noun) && headings(names.filter((one) => typeof one === "string"));
   return top.length ? html("table", { id }, header, lines) : faint("Nothing.");
 }
 
@@ -97,22 +104,22 @@ function gallery(id, rows, size) {
   return html("div", { id, class: "gallery" }, tiles);
 }
 
-// The searched word's mean evidence, if the texts have that word.
-export function lookedUp() {
-  const source = data.words ? sources.findIndex((one) => folded(one) === folded(state.search)) : -1;
-  if (source < 0 || !state.search.trim()) return null;
-  const { counts, means } = meansOf(chosenRows(), (entry) => evidence(entry));
-  if (!counts[source]) return null;
-  const [size, times] = [signed(Math.abs(means[source]))(means[source]), shown(counts[source])];
-  return html(
-    "p",
-    { id: "word" },
-    `“${sources[source]}” adds ${size} to ${explained()} on average. Times that it occurs: ${times}. `,
-    linked("List what it adds", () => listSource(source, means[source] > 0 ? -1 : 1), {
-      id: "list-word",
-    }),
-  );
-}
+// The searched word's mean evidence, wherever the texts have that word.
+export const lookedUp = () =>
+  (data.words ? [MAIN] : textColumns).map((parts) => {
+    const source = parts.sources.findIndex((one) => folded(one) === folded(state.search));
+    if (source < 0 || !state.search.trim()) return null;
+    const { counts, means } = meansOf(chosenRows(), parts.adds, parts);
+    if (!counts[source]) return null;
+    const [size, times] = [signed(Math.abs(means[source]))(means[source]), shown(counts[source])];
+    const list = () => listSource(source, means[source] > 0 ? -1 : 1);
+    return html(
+      "p",
+      { class: "word" },
+      `“${parts.sources[source]}”${parts.name ? ` in ${parts.name}` : ""} adds ${size} to ${explained()} on average. Times that it occurs: ${times}. `,
+      parts === MAIN && linked("List what it adds", list, { id: "list-word" }),
+    );
+  });
 
 function performance() {
   const both = (name, write, value) => {
@@ -138,36 +145,35 @@ function performance() {
 }
 
 function importance() {
-  const rows = { rows: chosenRows(), all: everyone };
-  if (data.kind === "table") {
-    const size = (entry) => Math.abs(evidence(entry));
-    return card(
-      "What matters most",
-      faint(
-        `How far each moves ${explained()} in a typical row, up or down${inUnits()}. Choose one to list its rows.`,
-      ),
-      ranking("importance", {
-        ...rows,
-        size,
-        paint: "var(--mark)",
-        open: (i) => listSource(i, -1),
-      }),
-    );
-  }
-  const hint = data.words
-    ? `What a ${data.noun} adds where it occurs${inUnits()}. A rare one stands lower in the list. Search for any other.`
+  if (data.kind !== "table") return bothWays(MAIN, "", (i, sign) => listSource(i, -sign));
+  const hint = `How far each moves ${explained()} in a typical row, up or down${inUnits()}. Choose one to list its rows.`;
+  const [size, open] = [(entry) => Math.abs(evidence(entry)), (i) => listSource(i, -1)];
+  const options = { rows: chosenRows(), all: everyone, size, paint: "var(--mark)", open };
+  return card("What matters most", faint(hint), ranking("importance", options));
+}
+
+// The words or patches that raise the score most, and those that lower it.
+function bothWays(parts, ending, open) {
+  const hint = parts.noun
+    ? `What a ${parts.noun} adds where it occurs${inUnits()}. A rare one stands lower in the list. Search for any other.`
     : "The strongest patches, one from each photo.";
-  return [
-    ["for", 1],
-    ["against", -1],
-  ].map(([word, sign]) => {
-    const [size, open] = [(entry) => sign * evidence(entry), (i) => listSource(i, -sign)];
+  return Object.entries({ for: 1, against: -1 }).map(([word, sign]) => {
+    const size = (entry, row) => sign * parts.adds(entry, row);
+    const options = { rows: chosenRows(), all: everyone, size, paint: colour(sign), sign, parts };
     return card(
-      `Evidence ${word} ${viewName()}`,
+      parts.name
+        ? `What ${sign > 0 ? "raises" : "lowers"} ${explained()}, in ${parts.name}`
+        : `Evidence ${word} ${viewName()}`,
       faint(hint),
-      ranking(word, { ...rows, size, paint: colour(sign), open, sign }),
+      ranking(word + ending, { ...options, open: (i) => open(i, sign) }),
     );
   });
+}
+
+function wordsOfColumn(parts, place) {
+  const open = (i) =>
+    update({ tab: "rows", search: parts.sources[i], page: 0 }, { focus: "tab-rows" });
+  return cards(bothWays(parts, `-in-${place}`, open));
 }
 
 // Only for classes: a number's error has no part that the reasons could be blamed for.
@@ -203,4 +209,8 @@ function overall({ names, sizes, of }) {
 export const overview = () =>
   data.overall
     ? cards(overall(data.overall))
-    : [cards(performance()), cards(importance(), truth?.classes && mistakes())];
+    : [
+        cards(performance()),
+        cards(importance(), truth?.classes && mistakes()),
+        textColumns.map(wordsOfColumn),
+      ];
