@@ -59,6 +59,7 @@ def test_sets_r_is_low_where_no_sum_of_words_can_follow_the_classifier():
     model = TextClassifier.from_model(theirs, existing.tokenizer())
     model.fit(existing.texts(100), verbose=0)
     assert model.sets_r < 0.4
+    assert "on 10 rows" in repr(cen.explain(model, NEW)[0])  # a tenth of 100
 
 
 def test_pairs_empty_texts_and_those_past_the_limit():

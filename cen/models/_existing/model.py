@@ -56,7 +56,7 @@ class ExistingNetwork(Explaining, keras.layers.Layer):
         self.head = Head(features, outputs, places if reading.grid else 0, lens)
         self.grid = reading.grid
         self.biases = self.add_weight((2, outputs), "zeros", trainable=False, name="biases")
-        # Whether it was fitted; its sets r; and that of the score spread evenly.
+        # The rows that judged it, or 0 before `fit`; its sets r; and that of an even spread.
         self.figures = self.add_weight((3,), "zeros", trainable=False, name="figures")
         self.built = reader.built = True
 
@@ -126,10 +126,10 @@ class ExistingClassifier(EvidenceModel):
         return float(found) if is_fitted else None
 
     def _describe(self) -> str:
-        _, found, even = _backend.view(self.network.figures)
+        rows, found, even = _backend.view(self.network.figures)
         return (
-            f"Evidence approximates removal: held-out sets r {found:.2f}, against {even:.2f} for "
-            "an even spread"
+            f"Evidence approximates removal: held-out sets r {found:.2f} on "
+            f"{_checks.count(int(rows), 'row')}, against {even:.2f} for an even spread"
         )
 
     def compile(self, *arguments: Any, **kwargs: Any) -> None:
@@ -201,7 +201,7 @@ class ExistingClassifier(EvidenceModel):
         if head.lens is not None:
             head.lens.kernel.assign(family.centre(self.network.reader.last_kernel()))
         history = training.train(head, examples, family, epochs, rng, **options)
-        self.network.figures.assign([1, *training.judge(head, held, family)])
+        self.network.figures.assign(training.judge(head, held, family))
         history.history["sets_r"] = [self.sets_r]
         if options["verbose"]:
             print(f"{self._describe()}.")

@@ -200,7 +200,10 @@ def train(
 
 
 def judge(head: Head, examples: Sequence[Example], family: Family) -> Array:
-    """The mean sets r of the evidence for each row's top output, and of the gap spread evenly."""
+    """The rows that could be judged, and for their top outputs two means of sets r.
+
+    The first is the evidence's, and the second that of the gap spread evenly.
+    """
     trainer, found = _Trainer(head, family.is_relative), []
     for start in range(0, len(examples), 8):
         own = examples[start : start + 8]
@@ -218,4 +221,4 @@ def judge(head: Head, examples: Sequence[Example], family: Family) -> Array:
             "The classifier's scores do not change when parts are removed, so there is nothing to "
             "explain. Check its weights, and its `tokenizer` or `preprocess`."
         )
-    return np.asarray(np.mean(found, axis=0))
+    return np.append(len(found), np.mean(found, axis=0))
