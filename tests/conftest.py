@@ -9,6 +9,7 @@ os.environ["MPLBACKEND"] = "Agg"
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 import keras
 import matplotlib.pyplot as plt
@@ -21,7 +22,12 @@ from matplotlib import get_cachedir
 os.environ.setdefault("MPLCONFIGDIR", get_cachedir())
 # Tracing makes millions of objects, and the collector would walk all the libraries' each time.
 gc.freeze()
-gc.set_threshold(50_000, 20, 20)
+gc.set_threshold(50_000, 20, 1_000_000)
+
+
+def pytest_sessionfinish():
+    """Pytest and Python would each walk all the old graphs before they exit."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

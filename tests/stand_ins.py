@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from sklearn.datasets import load_digits
 
 import cen
+from cen.models._existing import training
 
 WORDS = ["good", "bad", "not", "very", "the", "film", "was", "funny"]
 
@@ -46,6 +47,7 @@ def replace_presets(replace=setattr):
     replace(cen.models.ImageClassifier, "from_preset", _image_classifier)
     replace(cen.models.TextClassifier, "from_preset", _text_classifier)
     replace(cen.models.TextClassifier, "from_model", _existing_classifier)
+    replace(training, "_MOST_EPOCHS", 6)
 
 
 def for_notebooks():

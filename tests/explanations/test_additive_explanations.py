@@ -278,7 +278,7 @@ def test_the_encoder_learns_curves_and_names_their_columns(tmp_path):
         inputs,
         (curve + 2 * context["flag"]).to_numpy() * x[:, 0],
         epochs=12,
-        batch_size=32,
+        batch_size=64,
         verbose=0,
     )
     model.save(tmp_path / "model.keras")

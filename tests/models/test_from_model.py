@@ -28,7 +28,7 @@ def logits(texts, outputs=3):
 def fitted():
     theirs = existing.of_texts(activation="softmax")
     model = TextClassifier.from_model(theirs, existing.tokenizer(), class_names=["a", "b", "c"])
-    return model, model.fit(existing.texts(400), verbose=0)
+    return model, model.fit(existing.texts(400), epochs=15, verbose=0)
 
 
 def centred(values):
@@ -174,7 +174,7 @@ def test_regions_that_do_not_interact_get_what_blanking_them_does(channels):
     shape = (8, 12, channels)
     theirs, photos = existing.of_photos(layers.Dense(2), shape=shape), existing.photos(300, shape)
     model = ImageClassifier.from_model(theirs)
-    model.fit(photos, verbose=0)
+    model.fit(photos, epochs=20, verbose=0)
     (photo,), blank = existing.photos(1, shape, seed=1), photos.mean(axis=0)
     regions = np.kron(np.arange(16).reshape(4, 4), np.ones((2, 3)))[..., None]
     copies = [photo, blank, *(np.where(regions == i, blank, photo) for i in range(16))]
