@@ -37,10 +37,14 @@ class Encoded:
 
     @functools.cached_property
     def matrix(self) -> Array:
-        """Every column that is in use, in raw units, measured from the training means."""
-        return self._side_by_side(
-            one.attributes(self.values[c]) for c, one in self.columns.coders.items()
-        )
+        """Every column that is in use, in raw units, measured from the training means.
+
+        It lies in memory column by column, as the additive fit reads it, which saves a copy.
+        """
+        coders = self.columns.coders
+        pieces = [one.attributes(self.values[c]) for c, one in coders.items()]
+        made = np.empty((len(self.index), sum(one.shape[1] for one in pieces)), order="F")
+        return np.concatenate(pieces, axis=1, out=made) if pieces else made
 
     @functools.cached_property
     def attributes(self) -> Array:

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from cen.estimators import CENRegressor
 from cen.estimators._fitting import repeats
 from cen.estimators._selection import cells
+from cen.estimators._selection.likelihood import Likelihood
 from cen.estimators._selection.tuning import TUNING
 
 
@@ -68,3 +69,15 @@ def test_a_slab_of_a_long_table_shows_whether_it_has_copies(copies, monkeypatch)
         values[order] + rng.normal(0, 1e-3, (len(order), 4)), errors[order]
     )
     assert found is None if copies == 1 else np.mean(np.bincount(found) == 2) > 0.95
+
+
+def test_the_fit_reads_the_encoded_table_without_a_copy(monkeypatch):
+    shared, start = [], Likelihood.__init__
+
+    def watched(own, values, sample):
+        start(own, values, sample)
+        shared.append(np.shares_memory(own.values, values))
+
+    monkeypatch.setattr(Likelihood, "__init__", watched)
+    CENRegressor(family="poisson", encoder="additive").fit(*policies(300)[:2])
+    assert shared == [True]

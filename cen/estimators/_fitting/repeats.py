@@ -77,7 +77,8 @@ def _near_copies(values: Array, errors: Array) -> Array | None:
 
 def _joined_copies(values: Array, errors: Array) -> Array | None:
     """Groups twins that share several many-valued columns, as after a join, and no more."""
-    by_chance = (values == np.roll(values, len(values) // 2, axis=0)).mean(axis=0)
+    half = len(values) // 2
+    by_chance = (values[:half] == values[-half:]).mean(axis=0)
     ordered = np.sort(values := values[:, by_chance < 0.05], axis=0)
     counts = 1 + np.count_nonzero(np.diff(ordered, axis=0), axis=0)
     repeating = np.flatnonzero(counts <= (1 - _SHARE / 2) * len(values))

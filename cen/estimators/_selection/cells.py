@@ -53,8 +53,10 @@ class Cells:
 
     def moved(self, steps: Array) -> Iterator[tuple[slice, Array]]:
         """Some rows, and their (rows, n) scores for (coefficients, n) steps."""
-        tables = [one.table @ steps[one.places] for one in self._blocks]
-        firsts, stacked = np.cumsum([0, *map(len, tables[:-1])]), np.vstack(tables)
+        *firsts, count = np.cumsum([0, *(len(one.table) for one in self._blocks)])
+        stacked = np.empty((count, steps.shape[1]))
+        for one, own in zip(self._blocks, np.split(stacked, firsts[1:]), strict=True):
+            np.matmul(one.table, steps[one.places], out=own)
         for start in range(0, self._rows, _CHUNK):
             rows = slice(start, start + _CHUNK)
             cells = np.transpose([one.cells[rows] for one in self._blocks]) + firsts
