@@ -46,6 +46,7 @@ SEARCH = {
     "refinements of pairs": without("refinements"),
     "a lower threshold for one coefficient": tuned(single_threshold=TUNING.threshold),
     "less than the whole multiplicity": tuned(multiplicity=1),
+    "refitting where Wald's test fails": tuned(wald_error=np.inf),
     "dropping negligible terms": tuned(negligible=0),
     "a round's allowance": tuned(round_coefficients=np.inf),
     "small terms first": tuned(size_handicap=1e9),

@@ -79,3 +79,14 @@ def test_nearly_separable_classes_are_shrunk_less(monkeypatch):
     widened = np.mean([loss(seed) for seed in seeds(5)])
     monkeypatch.setattr(TUNING, "widenings", 0)
     assert widened < 0.8 * np.mean([loss(seed) for seed in seeds(5)])
+
+
+def test_steps_that_separate_the_classes_are_kept_and_nothing_else():
+    def kept(seed):
+        x = np.random.default_rng(seed).lognormal(size=(300, 4))
+        model = CENClassifier().fit(x, (x[:, 0] > 1) & (x[:, 1] > 0.6))
+        return set(model.selection_.query("is_kept").index) - {WEAK}
+
+    found = [kept(seed) for seed in seeds(30)]
+    assert_at_least([one >= {"column 0", "column 1"} for one in found], 0.95)
+    assert_at_most([bool(one - {"column 0", "column 1"}) for one in found], 0.05)

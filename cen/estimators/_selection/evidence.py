@@ -1,5 +1,6 @@
 """Sets each term's prior variance by the evidence, on a quadratic model of the loss."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -124,6 +125,10 @@ class Quadratic:
         """The log Bayes factor for these terms, given all others."""
         return self._evidence(self.indices(terms), self.variances, self.scales)
 
+    def occam(self, terms: Sequence[Term]) -> float:
+        """The part of `evidence` that is the price of their freedom. Wald's χ² / 2 is the rest."""
+        return self._evidence(self.indices(terms), self.variances, np.inf * self.scales)
+
     def _evidence(self, index: Array, variances: Array, scales: Array) -> float:
         spreads = np.sqrt(variances[index])
         own = self.covariance[np.ix_(index, index)] / spreads / spreads[:, None]
@@ -157,6 +162,11 @@ class Quadratic:
             found |= {t: self._evidence(index, variances, scales) for t, index in left.items()}
             self._keep([term for term in self.terms if term in left or term not in found])
         return found
+
+    def without(self, term: Term) -> "Quadratic":
+        result = copy.copy(self)
+        result._keep([one for one in self.terms if one != term])
+        return result
 
     def _keep(self, terms: list[Term]) -> None:
         index, centre = self.indices(terms), self.centre.copy()

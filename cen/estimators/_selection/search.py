@@ -251,12 +251,44 @@ class Search:
     def _try(self, terms: list[Term]) -> None:
         self.add({term: self.score_tests[term].variance for term in terms})
         self.settle()
+        full = copy.copy(self)
+        if has_classes := self.likelihood.family.has_classes:
+            full.model = dataclasses.replace(self.model)
         self.evidence |= (found := self.model.prune(self.threshold))
         self.thresholds |= {term: self.threshold(term) for term in found}
-        if len(self.model.mean) < len(self.coefficients):
-            self.coefficients = self.model.centre
-            self.scores = self.likelihood.scores(self.model.terms, self.coefficients)
+        if dropped := [term for term in found if term not in self.model.priors]:
+            self._move_to_centre()
         self._descend(0.1)
+        if has_classes and dropped:
+            wald = full.model.evidence(dropped) - full.model.occam(dropped)
+            if self._loss_against(full, dropped) > TUNING.wald_error * wald + TUNING.threshold:
+                vars(self).update(vars(full._pruned_by_refitting(dropped)))
+
+    def _pruned_by_refitting(self, doubtful: list[Term]) -> "Search":
+        """Judges these terms by the likelihood ratio, the weakest first.
+
+        Wald's statistic vanishes for a term that separates the classes (Hauck and Donner 1977).
+        """
+        search = self
+        search._descend(0.1)
+        for term in sorted(doubtful, key=lambda one: self.evidence[one] - self.thresholds[one]):
+            trial = copy.copy(search)
+            trial.model = search.model.without(term)
+            trial._move_to_centre()
+            trial._expand_here(0.15)
+            trial._descend(0.1)
+            self.evidence[term] = trial._loss_against(search, [term]) + search.model.occam([term])
+            search = trial if self.evidence[term] < self.thresholds[term] else search
+        return search
+
+    def _loss_against(self, full: "Search", dropped: list[Term]) -> float:
+        """How much higher the penalised loss is here, over these terms' design effect."""
+        own, other = (one.objective(0 * one.coefficients, 0 * one.scores) for one in (self, full))
+        return (own - other) / min(full.model.priors[term].design_effect for term in dropped)
+
+    def _move_to_centre(self) -> None:
+        self.coefficients = self.model.centre
+        self.scores = self.likelihood.scores(self.model.terms, self.coefficients)
 
     def _squares(self, scores: Array) -> Array:
         likelihood = self.likelihood

@@ -28,6 +28,7 @@ class Tuning:
     threshold: float = 2.0  # for a lone candidate: a Bayes factor of about 7
     single_threshold: float = 1.2  # one coefficient's evidence has a lighter tail
     multiplicity: float = 0.8  # times the log of the candidates for each term that is in use
+    wald_error: float = 1.5  # times Wald's figure for the loss of dropping, beyond which we refit
     negligible: float = 2e-5  # of all evidence so far, for each coefficient: this only saves time
     screening: float = 0.6  # of the threshold, which a term's score test must reach
     rounds: int = 8
