@@ -10,7 +10,8 @@ ON_JAX ?= tests/layers/test_contract.py tests/layers/test_attributes_first.py \
 	tests/layers/test_distribution.py tests/chain tests/explain tests/test_saved.py \
 	tests/models/test_from_model.py tests/models/test_keras_habits.py
 
-.PHONY: demo test test-backends test-versions test-hub test-install lint lint-page docs
+.PHONY: demo test test-backends test-jax test-torch test-versions test-hub test-install
+.PHONY: lint lint-page docs
 
 demo: $(VENV)/.peers
 	$(BIN)/python examples/demo.py
@@ -18,8 +19,12 @@ demo: $(VENV)/.peers
 test: $(VENV)/.dev
 	$(PYTEST) -n 2 --dist worksteal
 
-test-backends: $(VENV)/.backends
+test-backends: test-jax test-torch
+
+test-jax: $(VENV)/.backends
 	EVERY_THIRD=1 KERAS_BACKEND=jax $(PYTEST) -m "$(TENSOR)" $(ON_JAX)
+
+test-torch: $(VENV)/.backends
 	KERAS_BACKEND=torch $(PYTEST) -m "$(TENSOR)"
 
 # The oldest Keras that we support, which Colab ships; and pandas 3, which a plain install gets but
